@@ -15,7 +15,7 @@ local BARRED = "The owner has barred you from this room."
 local LIMITS = {
   waiting = 512, -- connections not yet logged in
   waiting_each = 256, -- of those, from one address
-  failures = 20, -- wrong passwords and links from one address, in
+  failures = 20, -- different wrong passwords from one address, in
   failure_seconds = 60,
   token_seconds = 600,
 }
@@ -38,7 +38,7 @@ local LIMITS = {
 ---@field limits hh.AdmissionLimits
 ---@field private room hh.Room
 ---@field private barred table<string, string> by key or address, the name that was kicked
----@field private failures table<string, integer> by address, in this period
+---@field private failures table<string, string[]> by address, the digests of its wrong passwords in this period
 ---@field private period_end number
 ---@field private tokens table<hh.Member, { secret: string, expires: number }>
 ---@field private waiting table<string, integer> by address, with the sum under "all"
@@ -131,12 +131,29 @@ end
 
 ---@private
 ---@param address string
----@return integer wrong passwords in this period
+---@return string[] digests of its wrong passwords in this period
 function Admission:failures_of(address)
   if fiber.now() >= self.period_end then
     self.failures, self.period_end = {}, fiber.now() + self.limits.failure_seconds
   end
-  return self.failures[address] or 0
+  return self.failures[address] or {}
+end
+
+---A class's slips must not add up to a lock. So a guess that is repeated counts once, since it teaches nothing,
+---and each login takes one off the count, since only someone with no need to guess can earn that.
+---@private
+---@param address string
+---@param password string
+---@return boolean right
+function Admission:try_password(address, password)
+  local failures, digest = self:failures_of(address), sys.sha256(password)
+  local right = matches(password, self.password) and not self.barred[address]
+  if right then
+    table.remove(failures, 1)
+  elseif not tables.find(failures, digest) then
+    self.failures[address] = tables.join(failures, { digest })
+  end
+  return right
 end
 
 ---@param attempt hh.Attempt
@@ -152,17 +169,15 @@ function Admission:judge(attempt)
     return not refusal and guest or nil, refusal
   elseif own_keys[1] and not password then
     return -- its next key may be the one, whatever others at its address have done
-  elseif self:failures_of(address) >= self.limits.failures then
-    local seconds = math.ceil(self.period_end - fiber.now())
-    return nil, ("Too many wrong passwords from %s. Try again in %d s."):format(address, seconds)
+  elseif #self:failures_of(address) >= self.limits.failures then
+    local words = "Too many wrong passwords from %s. Try again in %d s, or ask the owner for a browser link."
+    return nil, words:format(address, math.ceil(self.period_end - fiber.now()))
   elseif password and token and matches(password, token) then
     return { name = name, kind = "human", auth = "password", address = address, member = member }
   elseif self.barred[address] and not token then
     return nil, BARRED
-  elseif password and matches(password, self.password) and not self.barred[address] then
+  elseif password and self:try_password(address, password) then
     return { name = name, kind = "human", auth = "password", address = address }
-  elseif password then
-    self.failures[address] = self:failures_of(address) + 1
   end
 end
 
@@ -172,18 +187,13 @@ function Admission:link_token(kind)
   return self.links:issue(kind, self.limits.token_seconds)
 end
 
+---A token is too long to guess, so wrong ones are not counted, and nobody can lock a right one out.
 ---@param attempt { name: string, address: string, token: string }
 ---@return hh.Who? who
 ---@return string? refusal
 function Admission:judge_link(attempt)
-  local address = attempt.address
-  if self:failures_of(address) >= self.limits.failures then
-    local seconds = math.ceil(self.period_end - fiber.now())
-    return nil, ("Too many wrong links from %s. Try again in %d s."):format(address, seconds)
-  end
-  local kind = self.links:redeem(attempt.token)
+  local address, kind = attempt.address, self.links:redeem(attempt.token)
   if not kind then
-    self.failures[address] = self:failures_of(address) + 1
     return nil, "This link does not work. It may be cut short, used up or revoked. Ask the owner for a new one."
   elseif kind == "owner" then
     return { owner = true, auth = "link", address = address }

@@ -272,14 +272,29 @@ describe("the ssh door", function()
   describe("limits", function()
     it("stop an address that guesses, but not keys or other addresses, and only for a time", function()
       local _ <close> = open({}, { failures = 2 })
-      for _ = 1, 2 do
-        assert.matches("Permission denied", refusal({ name = "bob", password = "guess" }))
+      for _, guess in ipairs({ "one", "two" }) do
+        assert.matches("Permission denied", refusal({ name = "bob", password = guess }))
       end
       assert.matches("Too many wrong passwords from 127.0.0.1. Try again in %d+ s", refusal("bob"))
       admitted(keys.kim)
       admitted(from("127.0.0.2", "bob"))
       hosted.house.admission.period_end = fiber.now()
       admitted("bob")
+    end)
+
+    it("let a class in whose slips are alike, or come between its logins", function()
+      local _ <close> = open({}, { failures = 2 })
+      local function enters(password)
+        return hosted.house.admission:judge({ name = "bob", address = "192.0.2.7", password = password }) ~= nil
+      end
+      for round = 1, 5 do
+        for _ = 1, 3 do
+          assert.is_false(enters("slip" .. round))
+        end
+        assert.is_true(enters(hosted.door.password))
+      end
+      assert.is_true(enters(hosted.door.password)) -- which is not saved up for later guesses
+      assert.same({ false, false, false }, { enters("one"), enters("two"), enters(hosted.door.password) })
     end)
 
     it("end a connection that tries too much", function()

@@ -154,8 +154,8 @@ describe("a link", function()
     end
   end)
 
-  it("gets nobody in once it is wrong, revoked, guessed at, or its holder kicked", function()
-    local hosted <close> = open(nil, { failures = 4 })
+  it("gets nobody in once it is wrong or revoked, or its holder kicked", function()
+    local hosted <close> = open()
     local port, old = hosted.web.port, hosted.token()
     local bob <close> = assert(hosted.join("bob", { page = true }))
     hosted:run("/invite web revoke")
@@ -169,7 +169,18 @@ describe("a link", function()
     for _, token in ipairs({ "", hosted.house.admission.password, { 1 } }) do
       assert.matches("does not work", select(2, Socket.join(port, { name = "eve", token = token })))
     end
-    assert.matches("Too many wrong links", select(2, hosted.join("eve")))
+  end)
+
+  it("works at an address that has guessed too much, and a wrong one locks out no password", function()
+    local hosted <close> = open(nil, { failures = 1 })
+    local function log_in(password)
+      return hosted.house.admission:judge({ name = "carol", address = "127.0.0.1", password = password })
+    end
+    assert.matches("does not work", select(2, hosted.join("eve", { token = "wrong" })))
+    assert(log_in(hosted.door.password))
+    assert.is_nil(log_in("guess"))
+    assert.matches("Too many wrong passwords.*browser link", select(2, log_in(hosted.door.password)))
+    assert(hosted.join("bob")):close()
   end)
 
   it("for watching gives no right, whatever the policy and the room file say", function()

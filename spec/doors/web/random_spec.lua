@@ -27,7 +27,7 @@ end
 
 describe("the browser door", function()
   random.it("lets input through exactly when its sender has drive, whatever came before", function()
-    local hosted <close> = Hosted.open({ web = "127.0.0.1:0" }, { failures = math.huge })
+    local hosted <close> = Hosted.open({ web = "127.0.0.1:0" })
     local room, port, typed, passed = hosted.room, hosted.web.port, 0, 0
     local main = hosted.house.terminals.main
     function main.running()
@@ -112,7 +112,7 @@ describe("the browser door", function()
   end)
 
   random.it("raises nothing and serves on, whatever damage a request or a WebSocket has", function()
-    local hosted <close> = Hosted.open({ web = { listen = "0", url = "https://r.example" } }, { failures = math.huge })
+    local hosted <close> = Hosted.open({ web = { listen = "0", url = "https://r.example" } })
     local port, errors, statuses = hosted.web.port, {}, {}
     hosted.room.events:on("error", function(failure)
       table.insert(errors, failure.text)
