@@ -1,0 +1,266 @@
+-- Starts a room's container, or takes over the one that a crash left. A container gets no mount of any kind,
+-- and no network interface unless the room asks for an open one.
+local build = require("backends.container.build")
+local fiber = require("hh.async.fiber")
+local images = require("backends.container.images")
+local limits = require("backends.container.limits")
+local owners = require("backends.container.owners")
+local ownership = require("hh.sandbox.ownership")
+local paths = require("hh.util.paths")
+local process = require("hh.async.process")
+local tables = require("hh.util.tables")
+local text = require("hh.util.text")
+
+local HELPER = "/opt/hh/helper"
+
+---@class hh.ContainerInstance: hh.Instance
+---@field id string
+---@field prepared_as? string the image to cache it as
+---@field recipe? string
+
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param origin hh.Origin
+---@param dropped string[] the limits to go without
+---@return string[]
+local function creation_flags(engine, spec, origin, dropped)
+  return tables.join(
+    { "--name", spec.name, "--hostname", (spec.name:gsub("[_.]", "-")) },
+    { "--pull=never", "--user", "0:0", "--workdir", "/" },
+    owners.flags(spec),
+    { "--label", "hh.network=" .. spec.network, "--label", "hh.base=" .. origin.base },
+    { "--label", "hh.persist=" .. (spec.persist or "") }, -- even if empty, since an image's labels are inherited
+    limits.flags(spec.limits, dropped),
+    spec.network == "open" and (engine.open_flags or {}) or { "--network", "none" },
+    engine.run_flags,
+    engine.options.run_flags or {},
+    { "--no-healthcheck", "--entrypoint", HELPER, origin.image, "init" }
+  )
+end
+
+---Puts today's helper into a container that is not running, and starts it.
+---@param engine hh.Engine
+---@param id string
+---@return string? output
+---@return string? problem or its warnings
+local function start_with_helper(engine, id)
+  -- As a tar, since then both engines make missing folders and keep its owner.
+  local archive = assert(process.output({
+    "tar",
+    "--create",
+    "--owner=0",
+    "--group=0",
+    "--numeric-owner",
+    "--mode=755",
+    "--dereference",
+    "--absolute-names",
+    "--transform=s|.*|" .. HELPER:sub(2) .. "|",
+    "--file=-",
+    paths.helper(),
+  }))
+  local copied, problem = engine:run({ "cp", "-", id .. ":/" }, { stdin = archive })
+  if not copied then
+    return nil, problem
+  end
+  return engine:run({ "start", id })
+end
+
+---@param config table the Config part of what `inspect` gives
+---@return table<string, string> the variables that the image sets
+local function image_variables(config)
+  local variables = {}
+  for _, entry in ipairs(config.Env) do
+    local name, value = entry:match("^([%w_]+)=(.+)$")
+    if name and name ~= "TERM" and name ~= "HOSTNAME" then
+      variables[name] = value
+    end
+  end
+  return variables
+end
+
+---Takes over a container that a crash left, with its files and without its processes.
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param found table what `inspect` says of it
+---@param context hh.BackendContext
+---@return hh.ContainerInstance?
+---@return string? problem
+local function take_over(engine, spec, found, context)
+  local labels, lock, machine = found.Config.Labels, owners.marks(found)
+  if not lock then
+    local refusal = "%s has a container named %s that hh did not make for you. Remove it, or rename the room."
+    return nil, refusal:format(engine.engine, spec.name)
+  end
+  local is_local = ownership.state(lock, machine) ~= "elsewhere"
+  if is_local and owners.linked(engine, found) then
+    local refusal = "another open room is using %s, perhaps on another machine. Give this one another name. If "
+      .. "there is no such room, run `%s stop %s` and try again."
+    return nil, refusal:format(spec.name, engine.engine, spec.name)
+  elseif is_local and (labels["hh.network"] == "open") ~= (spec.network == "open") then
+    local refusal = "%s was left behind, with its files and another network mode. Take it over with /sbx %s %s."
+    return nil, refusal:format(spec.name, engine.engine, labels["hh.network"])
+  end
+  local adopted, refusal = ownership.adopt(spec, lock, context, machine)
+  if not adopted then
+    return nil, refusal
+  end
+  engine:run({ "unpause", found.Id })
+  engine:run({ "stop", "--time", "0", found.Id })
+  local started, problem = start_with_helper(engine, found.Id)
+  if not started then
+    return nil, ("cannot take over %s: %s. `hh clean` removes it."):format(spec.name, problem)
+  end
+  return {
+    id = found.Id,
+    base = labels["hh.base"],
+    resumed = true,
+    made = { network = labels["hh.network"], persist = labels["hh.persist"] },
+    provision = true,
+    env = image_variables(found.Config),
+    labels = labels,
+  }
+end
+
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param origin hh.Origin
+---@param dropped string[] the limits to go without
+---@return hh.ContainerInstance?
+---@return string? cause
+local function try_to_create(engine, spec, origin, dropped)
+  local instance, attempt = nil, text.token(8)
+  local _ <close> = fiber.defer(function()
+    local left = not instance and engine:inspect("container", spec.name)
+    if left and left.Config.Labels["hh.attempt"] == attempt then -- another machine may have taken the name
+      engine:remove(left.Id)
+    end
+  end)
+  -- An engine that is interrupted halfway may still make the container, after we have looked for it.
+  local verb = origin.is_prepared and { "run", "--detach" } or { "create" }
+  local flags = creation_flags(engine, spec, origin, dropped)
+  local id, said = fiber.shield(engine.run, engine, tables.join(verb, { "--label", "hh.attempt=" .. attempt }, flags))
+  local started, cause = id, said
+  if id and not origin.is_prepared then
+    started, cause = start_with_helper(engine, spec.name)
+  end
+  if not (id and started) then
+    return nil, cause
+  end
+  instance = {
+    id = text.trim(id),
+    base = origin.base,
+    pristine = origin.pristine,
+    provision = not origin.is_prepared,
+    prepared_as = origin.prepared_as,
+    recipe = spec.recipe,
+    env = image_variables(origin.config),
+    labels = origin.config.Labels,
+    user = origin.config.User,
+    ignored = limits.ignored(engine, text.trim(id), said or "", spec.limits, dropped),
+  }
+  return instance
+end
+
+---Makes and starts a container, without those limits that would keep it from starting.
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param origin hh.Origin
+---@return hh.ContainerInstance?
+---@return string? problem
+local function create(engine, spec, origin)
+  local dropped = {}
+  while true do
+    local instance, cause = try_to_create(engine, spec, origin, dropped)
+    if instance then
+      return instance
+    end
+    local refused = limits.refused(tostring(cause), spec.limits, dropped)
+    if not refused[1] then
+      return nil, ("%s could not start %s: %s. `hh doctor` may say why."):format(engine.engine, origin.shown, cause)
+    end
+    dropped = tables.join(dropped, refused)
+  end
+end
+
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param origin hh.Origin
+---@param context hh.BackendContext
+---@return hh.ContainerInstance?
+---@return string? problem
+local function create_unprepared(engine, spec, origin, context)
+  if next(origin.config.Volumes) then
+    context.progress("Copying the image without its volumes")
+    local copy, problem = images.without_volumes(engine, origin, spec.recipe)
+    if not copy then
+      return nil, problem
+    end
+    origin.image = copy
+  end
+  return create(engine, spec, origin)
+end
+
+---@param origin hh.Origin
+---@return hh.Origin
+local function prepared(origin)
+  return tables.merge(origin, { image = origin.prepared_as, is_prepared = true })
+end
+
+---Starts from an image that is still to be prepared, unless another launch prepares it first.
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param origin hh.Origin
+---@param context hh.BackendContext
+---@return hh.ContainerInstance?
+---@return string? problem
+local function create_in_turn(engine, spec, origin, context)
+  if not origin.prepared_as then
+    return create_unprepared(engine, spec, origin, context)
+  end
+  local turn = images.await_turn(engine, origin.prepared_as, context)
+  if engine:inspect("image", origin.prepared_as) then
+    turn:finish()
+    return create(engine, spec, prepared(origin))
+  end
+  local instance, problem = create_unprepared(engine, spec, origin, context)
+  if not instance then
+    turn:close()
+    return nil, problem
+  end
+  function instance.provisioned()
+    turn:finish()
+  end
+  return instance
+end
+
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param context hh.BackendContext
+---@return hh.ContainerInstance?
+---@return string? problem
+return function(engine, spec, context)
+  if spec.build then
+    local found = engine:inspect("container", spec.name)
+    if found then
+      return take_over(engine, spec, found, context)
+    end
+    local image, problem = build.image(engine, spec, context)
+    if not image then
+      return nil, problem
+    end
+    spec = tables.merge(spec, { image = image })
+  end
+  local origin, problem = images.choose(engine, spec, context)
+  -- Mostly the image is prepared and the name is free. Trying is quicker than asking about either first.
+  local instance = origin and origin.prepared_as and create(engine, spec, prepared(origin))
+  if instance then
+    return instance
+  end
+  local found = engine:inspect("container", spec.name)
+  if found then
+    return take_over(engine, spec, found, context)
+  elseif not origin then
+    return nil, problem
+  end
+  return create_in_turn(engine, spec, origin, context)
+end
