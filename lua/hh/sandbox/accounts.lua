@@ -26,7 +26,7 @@ homes=$1 shell=/bin/sh guards=]] .. GIT_GUARDS .. [[
 
 shift
 [ ! -x /bin/bash ] || shell=/bin/bash
-mkdir -p "$homes" /etc/sudoers.d
+[ -d "$homes" ] && [ -d /etc/sudoers.d ] || mkdir -p "$homes" /etc/sudoers.d
 rules=/etc/sudoers.d/zz-hh
 guard() {
   umask 022 && mkdir -p $guards || return
@@ -37,12 +37,15 @@ guard() {
 (umask 227 && cat >$rules.new && guard && mv -f $rules.new $rules) || { rm -f $rules; exit 1; }
 for file in $guards/*; do grep -q "^#${file##*/} " $rules || rm -f "$file"; done
 while [ $# -gt 0 ]; do
-  old=$(sed -n "s/^$1:x:\([0-9]*\):20000:.*/\1/p" /etc/passwd)
-  if [ -n "$old" ] && [ "$old" != "$2" ]; then
-    [ ! -d "$homes/$1" ] || mv "$homes/$1" "$homes/$1.$old"
-    echo "$1.$old:x:$old:20000::$homes/$1.$old:/bin/false" >>/etc/passwd
+  old=
+  if grep -q "^$1:" /etc/passwd; then
+    old=$(sed -n "s/^$1:x:\([0-9]*\):20000:.*/\1/p" /etc/passwd)
+    if [ -n "$old" ] && [ "$old" != "$2" ]; then
+      [ ! -d "$homes/$1" ] || mv "$homes/$1" "$homes/$1.$old"
+      echo "$1.$old:x:$old:20000::$homes/$1.$old:/bin/false" >>/etc/passwd
+    fi
+    sed -i "/^$1:/d" /etc/passwd
   fi
-  sed -i "/^$1:/d" /etc/passwd
   echo "$1:x:$2:20000:,,,,$3:$homes/$1:$shell" >>/etc/passwd
   if [ "$old" != "$2" ]; then
     [ ! -f /etc/shadow ] || grep -q "^$1:" /etc/shadow || echo "$1:*:::::::" >>/etc/shadow

@@ -1,10 +1,7 @@
 -- Turns a bare image into a sandbox: the toolchain and the harnesses' programs (slow, and cached by the
 -- backend), then what each launch needs (quick), then what the room file asks for.
-local Accounts = require("hh.sandbox.accounts")
 local Progress = require("hh.sandbox.progress")
 local Sandbox = require("hh.sandbox")
-local clock = require("hh.sandbox.clock")
-local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local inside = require("hh.sandbox.devcontainer.inside")
 local jsonc = require("hh.util.jsonc")
@@ -12,6 +9,7 @@ local modules = require("hh.modules")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local programs = require("hh.sandbox.programs")
+local refresh = require("hh.sandbox.refresh")
 local schema = require("hh.util.schema")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
@@ -19,44 +17,6 @@ local text = require("hh.util.text")
 
 local BOOTSTRAP_SECONDS, SETUP_SECONDS = 3600, 1800
 local INCOMPLETE = 3 -- sandbox-bootstrap.sh's exit code when it has said what is missing
-
--- Arguments: hh's folder, the workspace, the members' group, the proxy's URL and hh's name server, or nothing;
--- then the host's time zone. stdin is the shared shell's start-up file.
-local EACH_LAUNCH = [[
-set -e
-mkdir -p "$1/bin" "$2"
-cat >"$1/bashrc"
-[ -n "$3" ] || exit 0
-chmod 755 "$1" "$1/bin"
-grep -qs ":$3:" /etc/group || echo "hh:x:$3:" >>/etc/group
-chgrp "$3" "$2"
-chmod 2775 "$2"
-if [ -d /etc/apt/apt.conf.d ]; then
-  rm -f /etc/apt/apt.conf.d/99hh-proxy
-  [ -z "$4" ] || printf 'Acquire::%s::Proxy "%s";\n' http "$4" https "$4" >/etc/apt/apt.conf.d/99hh-proxy
-fi
-if [ -n "$5" ]; then
-  [ ! -L /etc/resolv.conf ] || rm /etc/resolv.conf
-  read -r name </proc/sys/kernel/hostname
-  echo "nameserver $5" >/etc/resolv.conf || true # an owner may have mounted these read-only
-  grep -qsw "$name" /etc/hosts || echo "127.0.0.1 $name" >>/etc/hosts || true
-fi
-# Members' git trusts the workspace, whose files have many owners. Root's must not, as older snapshots had it;
-# nor may it take a folder of root's that anyone can fill, such as the workspace itself, for a bare repository.
-: >>/etc/gitconfig
-sed -i '/^\s*directory = \*$/d' /etc/gitconfig
-grep -q bareRepository /etc/gitconfig || printf '[safe]\n\tbareRepository = explicit\n' >>/etc/gitconfig
-printf '[include]\npath = /etc/gitconfig\n[safe]\ndirectory = *\nbareRepository = all\n' >"$1/gitconfig"
-if [ -f "/usr/share/zoneinfo/$6" ]; then
-  { ln -sf "/usr/share/zoneinfo/$6" /etc/localtime && echo "$6" >/etc/timezone; } || true
-fi
-mkdir -p /etc/profile.d
-{
-  echo "[ \"\$(id -u)\" = 0 ] || { umask 002; export GIT_CONFIG_SYSTEM=$1/gitconfig; }"
-  echo "PATH=\$PATH:$1/bin"
-  [ -z "$4" ] || echo "export http_proxy=$4 https_proxy=$4 HTTP_PROXY=$4 HTTPS_PROXY=$4 no_proxy=$no_proxy NO_PROXY=$no_proxy"
-} >/etc/profile.d/hh.sh
-]]
 
 local APT_SOURCES = [[
 cd /etc/apt && for file in sources.list sources.list.d/*.list sources.list.d/*.sources; do cat "$file"; echo; echo; done
@@ -186,29 +146,6 @@ local function bootstrap(sandbox, recipe, context)
   end
   context.notice("warn", "The sandbox works, but is not complete. " .. said)
   return false
-end
-
----Today's proxy settings, start-up file, accounts, sudo rules and approved scripts, whatever the image held.
----@param sandbox hh.Sandbox
----@param scripts hh.Scripts
----@return boolean? ok
----@return string? problem
-local function refresh(sandbox, scripts)
-  local group = sandbox.backend.accounts and tostring(Accounts.GID) or ""
-  local proxy = sandbox:proxy_variables().http_proxy or ""
-  local argv =
-    { "sh", "-c", EACH_LAUNCH, "sh", sandbox.prefix, sandbox.workspace, group, proxy, sandbox.nameserver or "" }
-  table.insert(argv, clock.zone())
-  local done, problem = process.succeeded(sandbox:administer(argv, assert(fs.read(modules.config_file("bashrc")))))
-  if not done then
-    return nil, ("cannot set the sandbox up, for which its image needs sh and the core utilities: %s"):format(problem)
-  end
-  local installing <close> = fiber.spawn(scripts.follow, scripts, sandbox)
-  local synced, cause = sandbox.accounts:sync()
-  if not synced then
-    return nil, cause
-  end
-  return installing:join()
 end
 
 ---The room file's repository, files and set-up commands.
