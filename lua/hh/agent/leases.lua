@@ -5,12 +5,10 @@ local Conversations = require("hh.agent.conversations")
 local approvals = require("hh.agent.approvals")
 local fiber = require("hh.async.fiber")
 local log = require("hh.util.log")
+local modules = require("hh.modules")
 local tables = require("hh.util.tables")
 
 local debug = log.new("leases")
-
-local CANNOT_ASK = "its calls must be judged here, and the %s harness does not ask before a call. "
-  .. "Start the agent with the goose harness"
 
 ---@class hh.Lease
 ---@field room hh.Room
@@ -59,6 +57,16 @@ local CANNOT_ASK = "its calls must be judged here, and the %s harness does not a
 local Leases = {}
 Leases.__index = Leases
 
+---@param harness string
+---@return string why it may not act, and which would
+local function cannot_ask(harness)
+  local others = tables.filter(modules.names("harness"), function(name)
+    return (modules.find("harness", name) or {}).asks
+  end)
+  local cure = others[1] and ". Start the agent with one that does: " .. table.concat(others, ", ") or ""
+  return ("its calls must be judged here, and the %s harness does not ask before a call%s"):format(harness, cure)
+end
+
 ---@param room hh.Room
 ---@param conversations hh.Conversations
 ---@param gate hh.Gate
@@ -78,7 +86,7 @@ function Leases.new(room, conversations, gate)
     room.events:on(event, function()
       for _, lease in pairs(tables.merge(self.held)) do
         if not lease.asks and approvals.needed(room, lease.agent) then
-          self:finish(lease, CANNOT_ASK:format(lease.profile.harness), true)
+          self:finish(lease, cannot_ask(lease.profile.harness), true)
         end
       end
     end)
@@ -128,7 +136,7 @@ function Leases:grant(request)
     return nil, cause or "it is at work on another task", kind
   elseif not request.asks and approvals.needed(room, name) then
     self.conversations:close(conversation, "its calls must be judged")
-    return nil, CANNOT_ASK:format(conversation.profile.harness), "failed"
+    return nil, cannot_ask(conversation.profile.harness), "failed"
   end
   local sandbox = conversation.sandbox
   local lease = {
