@@ -9,20 +9,21 @@ local text = require("hh.util.text")
 
 local LINE_BYTES = 16 * 1024 * 1024
 
----Shows Goose's events in the report until its output ends.
+---Shows Goose's events in the report, up to its last.
 ---@param stdout hh.Stream
 ---@param report hh.Report
 ---@return hh.GooseOutcome
 local function follow(stdout, report)
   local seen = {}
-  while true do
+  while not seen.complete do
     local line, _, code = stdout:line(LINE_BYTES)
     if line then
       render(line, report, seen)
     elseif code ~= "E2BIG" then -- an overlong line is passed over
-      return seen
+      break
     end
   end
+  return seen
 end
 
 ---@type hh.Harness
@@ -32,7 +33,7 @@ return {
   run = function(work)
     local turns, remark = tostring(work.profile.max_turns), launch.remark()
     local arguments = { "run", "-i", "-", "--no-session", "-q", "--output-format", "stream-json", "--max-turns", turns }
-    local goose <close>, problem = work.spawn(launch.command(work, arguments), { env = launch.variables(work, "auto") })
+    local goose, problem = work.spawn(launch.command(work, arguments), { env = launch.variables(work, "auto") })
     if not goose then
       return "failed", tostring(problem)
     elseif remark then
@@ -43,13 +44,15 @@ return {
 
     local errors = fiber.spawn(outcomes.tail, goose.stderr)
     local seen = follow(goose.stdout, work.report)
-    local stderr, code = errors:join() or "", goose:wait()
+    if seen.complete then -- the engine is slow to tell of an exit, and the task's end stops Goose in any case
+      goose.stderr:close()
+    end
+    local stderr = errors:join() or ""
     if stderr:find("%S") and seen.events then
       work.report:note("Goose's stderr: " .. text.trim(stderr))
     end
-    local has_reason = work.model.problem or seen.turn_limit or seen.problem
-    if not has_reason and (code ~= 0 or not seen.complete) then
-      return outcomes.of_exit("Goose", code, stderr, work.model.calls == 0 and not seen.events)
+    if not (seen.complete or work.model.problem or seen.turn_limit or seen.problem) then
+      return outcomes.of_exit("Goose", goose:wait(), stderr, work.model.calls == 0 and not seen.events)
     end
     return outcomes.of_task(work, "Goose", { at_limit = seen.turn_limit, problem = seen.problem })
   end,

@@ -11,8 +11,11 @@ local unattended = require("hh.agent.unattended")
 local LAUNCHER = [[
 # Start from hh's config, whatever an earlier task left in this home.
 own=$HOME/.config/goose
-{ chmod u+rwx "$HOME" "$HOME/.config"; chmod -R u+rwX "$own" "$HOME/.agents"; } 2>/dev/null
-rm -rf "$own" "$HOME/.agents" && mkdir -p "$own" || exit 3
+clear() { rm -rf "$own" "$HOME/.agents" && mkdir -p "$own"; }
+[ -r "$HOME" ] && [ -w "$HOME" ] && clear 2>/dev/null || {
+  { chmod u+rwx "$HOME" "$HOME/.config"; chmod -R u+rwX "$own" "$HOME/.agents"; } 2>/dev/null
+  clear || exit 3
+}
 
 # An agent without a shell has no need to start in the workspace.
 [ "$1" != approved ] || cd "$own" || exit 3

@@ -40,7 +40,7 @@ local LATER_LOG_BYTES = 32 * 1024
 ---@field private reports { task?: hh.Report, question?: hh.Report } the latest task's, and a later question's
 ---@field private frames hh.Events
 ---@field private changed hh.Condition
----@field private scope hh.Fiber
+---@field scope hh.Fiber
 ---@field private keeper? hh.Keeper
 ---@field private warmed? boolean it has had its start since it last could not act
 ---@field private requests integer

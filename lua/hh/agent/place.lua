@@ -78,9 +78,10 @@ end
 ---@param command { argv: string[], relay?: hh.Relay } for the host
 ---@param setting hh.Launch
 ---@param scope hh.Fiber the process ends with it, if not before
+---@param outer hh.Fiber waits for the engine's command to end
 ---@return hh.Running?
 ---@return string? problem
-local function start(command, setting, scope)
+local function start(command, setting, scope, outer)
   local preamble = wire.preamble(setting)
   local engine, problem
   if command.relay then
@@ -92,13 +93,19 @@ local function start(command, setting, scope)
     return nil, problem
   end
   engine.stdin:send(preamble)
-  local holder = scope:start(function()
+  local holder = outer:start(function()
     local _ <close> = engine
     local _ <close> = fiber.defer(function()
       engine.stdin:close() -- on which the helper kills all that the command started
       fiber.timeout(PARTING_SECONDS, engine.wait, engine)
     end)
     fiber.forever()
+  end)
+  scope:start(function()
+    local _ <close> = fiber.defer(function()
+      holder:cancel()
+    end)
+    holder:ended()
   end)
   local function close()
     holder:close()
@@ -114,8 +121,9 @@ end
 ---Processes end with the task that calls this.
 ---@param fields { profile: hh.Profile, sandbox: table, lease: hh.LeaseFrame }
 ---@param request fun(frame: table): table sends a frame to the room, and waits for its answer
+---@param outer? hh.Fiber lets the task end ahead of the engine's commands, which are slow to notice an exit
 ---@return hh.Place
-return function(fields, request)
+return function(fields, request, outer)
   local lease, scope = fields.lease, fiber.current()
 
   ---@param argv string[]
@@ -133,7 +141,7 @@ return function(fields, request)
     local cwd = given.cwd or lease.cwd
     local setting = { argv = {}, env = environment(lease, given.env), uid = lease.uid, gid = lease.gid }
     setting.cwd = cwd:sub(1, 1) == "/" and cwd or lease.cwd .. "/" .. cwd
-    return start(request({ _lease = "command", tag = lease.tag, argv = argv }), setting, scope)
+    return start(request({ _lease = "command", tag = lease.tag, argv = argv }), setting, scope, outer or scope)
   end
 
   return tables.merge(fields, {

@@ -44,9 +44,11 @@ end
 ---@return hh.Work
 return function(bridge, job, fields)
   local id = job.frame.task
+  -- The room kills all that a task started. But where a conversation is kept, it tells chat of what it finds.
+  local outer = not fields.conversation and bridge.scope or nil
   local work = new_place(fields, function(request)
     return bridge:request(request)
-  end)
+  end, outer)
   return tables.merge(work, {
     text = job.frame.text,
     model = job.model,
