@@ -73,12 +73,10 @@ end
 ---@param blocks hh.FencedBlock[]
 ---@return hh.FencedBlock?
 local function best_of(blocks)
-  for _, block in ipairs(blocks) do
-    if block.language ~= "" then
-      return block
-    end
-  end
-  return blocks[1]
+  local marked = tables.first(blocks, function(block)
+    return block.language ~= ""
+  end)
+  return marked or blocks[1]
 end
 
 ---@param block hh.FencedBlock

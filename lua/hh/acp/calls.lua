@@ -45,9 +45,11 @@ function calls.absorb(call, fields)
     return
   end
   call.paths = call.paths or {}
-  for _, diff in ipairs(table.move(diffs, 1, math.min(#diffs, MOST_DIFFS), 1, {})) do
+  for _, diff in ipairs(tables.head(diffs, MOST_DIFFS)) do
     local path = at(diff, "string", "path")
-    call.paths[#call.paths + 1] = not tables.find(call.paths, path) and path or nil
+    if path and not tables.find(call.paths, path) then
+      table.insert(call.paths, path)
+    end
   end
   -- One diff cannot stand for several, so such a call is shown by its arguments.
   local only = not diffs[2] and diffs[1] or nil

@@ -131,11 +131,9 @@ end
 ---@param id integer
 ---@return hh.BridgeJob?
 function Bridge:job_of(id)
-  for _, job in ipairs(self.jobs) do
-    if job.frame.task == id then
-      return job
-    end
-  end
+  return tables.first(self.jobs, function(job)
+    return job.frame.task == id
+  end)
 end
 
 ---@private

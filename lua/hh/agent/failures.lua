@@ -2,6 +2,7 @@
 local backoff = require("hh.agent.backoff")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
+local masking = require("hh.util.masking")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -53,7 +54,7 @@ end
 ---@param words string
 ---@return string
 local function without_key(profile, words)
-  return profile.key and words:gsub(profile.key:gsub("%p", "%%%0"), "[key]") or words
+  return masking.whole(words, { profile.key }, "[key]")
 end
 
 ---A server's words about an error, without our key, which some of them repeat.

@@ -100,11 +100,9 @@ end
 ---@param id any
 ---@return hh.Job?
 function Jobs:job_of(client, id)
-  for _, job in ipairs(self.open) do
-    if job.id == id and job.client == client and not job.closing then
-      return job
-    end
-  end
+  return tables.first(self.open, function(job)
+    return job.id == id and job.client == client and not job.closing
+  end)
 end
 
 ---@return string[]
@@ -239,9 +237,9 @@ function Jobs:steer(from, agent, words)
     return nil, ("Refused: %s."):format(Member.WATCH_ONLY:format(from.name))
   end
   local open = self:of_agent(agent)
-  local job = tables.filter(open, function(candidate)
+  local job = tables.first(open, function(candidate)
     return candidate.lease and not candidate.cancelled
-  end)[1]
+  end)
   if not job then
     local why = open[1] and "has not begun to act. Try again when it has" or "is not running a task"
     return nil, ("%s %s. /ai %s !TASK gives it a new one."):format(agent, why, agent)

@@ -32,7 +32,7 @@ end
 function Live:run()
   while next(self.waiting) do
     fiber.sleep(self:pace().seconds)
-    local batch, each = self.waiting, self:pace().bytes // math.max(#tables.keys(self.waiting), 1)
+    local batch, each = self.waiting, self:pace().bytes // math.max(tables.size(self.waiting), 1)
     self.waiting = {}
     for call, output in pairs(batch) do
       if #output > each then -- from the start of a line if there is one, and on a line of its own

@@ -1,5 +1,6 @@
 -- How a task went, for harnesses that run an agent's program. Such programs exit 0 on most failures,
 -- so what the gate saw comes first.
+local failures = require("hh.agent.failures")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -63,8 +64,7 @@ function outcomes.of_task(work, title, seen)
   elseif seen.problem then
     return "failed", seen.problem
   elseif is_tool_call(answer) then
-    local cure = "Try a larger model, or the simple harness."
-    return "failed", "The model wrote a tool call as text, so it did not run. " .. cure
+    return "failed", failures.TEXT_CALL
   end
   return "ok", answer
 end

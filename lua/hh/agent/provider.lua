@@ -114,12 +114,12 @@ local function locate(problem)
   if problem == fiber.CANCELLED then
     return problem
   end
-  local own, found = "@" .. paths.shipped("lua/"), nil
+  local found
   for level = 2, 200 do
     local info = debug.getinfo(level, "Slf")
     if not info or (info.func == xpcall and found) then
       break
-    elseif info.currentline > 0 and (not found or found.source:sub(1, #own) == own) then
+    elseif info.currentline > 0 and (not found or paths.is_own_source(found.source)) then
       found = info
     end
   end

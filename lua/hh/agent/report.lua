@@ -215,7 +215,7 @@ end
 ---The agent's plan, in place of the last one.
 ---@param entries { text: string, status?: string }[] a status is "pending", "in_progress" or "completed"
 function Report:plan(entries)
-  local lines = tables.map(table.move(entries, 1, PLAN_LINES, 1, {}), function(entry)
+  local lines = tables.map(tables.head(entries, PLAN_LINES), function(entry)
     return (MARKS[entry.status] or "[ ] ") .. text.brief(entry.text, LINE_BYTES)
   end)
   self:flush()

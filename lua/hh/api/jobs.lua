@@ -27,10 +27,10 @@ end
 ---@param seconds? number after which it is cancelled
 ---@return hh.TaskResult
 function jobs.run(seat, agent, words, seconds)
-  local named = tables.filter(seat.members, function(member)
+  local named = tables.first(seat.members, function(member)
     return member.name == agent and member.kind == "agent"
   end)
-  if #named == 0 then
+  if not named then
     return result_of({ text = ("No agent is called %s."):format(agent) })
   end
   local queued, problem = seat:call(("/ai %s %s"):format(agent, words))
@@ -51,9 +51,9 @@ function jobs.run(seat, agent, words, seconds)
     done = record.done and record.done.status ~= "cancelled" and record.done or tables.merge(record.done, stopped)
   end
   done = done or { text = cause }
-  local ending = tables.filter(record.events, function(event)
+  local ending = tables.first(record.events, function(event)
     return event.kind == "end"
-  end)[1] or {}
+  end) or {}
   local shown = done.files and done.files[1] and seat:call("/diff " .. record.id) or {}
   return result_of({
     task = record.id,

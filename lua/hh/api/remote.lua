@@ -7,7 +7,7 @@ local invites = require("hh.doors.ssh.invite")
 local remote_sandbox = require("hh.api.sandbox")
 local ssh = require("hh.doors.ssh.client")
 
-local FRAME_BYTES = 32 * 1024 * 1024 -- a repaint of the largest screen
+local STDERR_BYTES = 32 * 1024 * 1024
 local JOIN_SECONDS = 90 -- the policy may ask the owner first
 local PARTING_SECONDS = 2
 
@@ -35,7 +35,7 @@ local function over_ssh(invite, options)
     stdin = running.stdin,
     stdout = running.stdout,
     cause = function()
-      return ssh.cause(running.stderr:all(FRAME_BYTES) or "", login)
+      return ssh.cause(running.stderr:all(STDERR_BYTES) or "", login)
     end,
     close = function()
       running.stdin:shutdown()
@@ -81,7 +81,7 @@ function remote.connect(where, options)
   end
   seat:when_closed(line.close)
   seat.scope:spawn(function()
-    for frame in frames.reader(line.stdout, FRAME_BYTES) do
+    for frame in frames.reader(line.stdout, frames.FROM_ROOM_BYTES) do
       seat:receive(frame or {})
     end
     seat:receive({ _room = "bye", text = line.cause and line.cause() or "the connection ended" })

@@ -5,7 +5,6 @@ local fiber = require("hh.async.fiber")
 local frames = require("hh.doors.frames")
 local paths = require("hh.util.paths")
 
-local FRAME_BYTES = 32 * 1024 * 1024 -- a repaint of the largest screen
 local RELEASE_SECONDS = 10 -- from the room's goodbye to the release of its name
 
 ---@param socket hh.Stream
@@ -13,7 +12,7 @@ local RELEASE_SECONDS = 10 -- from the room's goodbye to the release of its name
 ---@return string? problem
 local function follow(socket)
   local outcome, welcomed = {}, false
-  for frame in frames.reader(socket, FRAME_BYTES) do
+  for frame in frames.reader(socket, frames.FROM_ROOM_BYTES) do
     frame = frame or {}
     if frame._room == "welcome" then
       welcomed = true

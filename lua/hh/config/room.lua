@@ -16,6 +16,7 @@ local paths = require("hh.util.paths")
 local profiles = require("hh.agent.profiles")
 local schema = require("hh.util.schema")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local usercode = require("hh.util.usercode")
 local uv = require("luv")
 
@@ -84,10 +85,10 @@ local name = schema.text("a name", function(value)
   return ok, problem and "is not valid: " .. problem
 end)
 local label = schema.text("up to 40 letters, digits, hyphens or underscores", function(value)
-  return #value <= 40 and value:find("^%w[%w_-]*$")
+  return text.is_label(value, 40)
 end)
 local terminal = schema.text("up to 32 letters, digits, hyphens or underscores, and not main or root", function(value)
-  return #value <= 32 and value:find("^%w[%w_-]*$") and value ~= "main" and value ~= "root"
+  return text.is_label(value, 32) and value ~= "main" and value ~= "root"
 end)
 local size = schema.text('a size such as "512m" or "4g"', "^%d+[kmgKMG]$")
 local address = schema.text('an address such as "127.0.0.1:4173"', net.split)

@@ -11,6 +11,7 @@ local profiles = require("hh.agent.profiles")
 local provision = require("hh.sandbox.provision")
 local stale = require("hh.room.stale")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local usercode = require("hh.util.usercode")
 
 local check = {}
@@ -200,7 +201,7 @@ function check.file(path)
   elseif source:find("^\xff\xfe") or source:find("^\xfe\xff") then
     return nil, path .. " is in UTF-16. Save it as UTF-8."
   end
-  return kinds[kind_of(path, (source:gsub("^\u{feff}", "")))](path)
+  return kinds[kind_of(path, text.without_bom(source))](path)
 end
 
 ---@return string[] all that a bare `hh` would read

@@ -9,8 +9,6 @@ local frames = require("hh.doors.frames")
 local sys = require("hh.core.sys")
 local ui = require("hh.ui")
 
-local FRAME_BYTES = 32 * 1024 * 1024 -- a paint of the largest screen, every cell in its own colours
-
 local attach = {}
 
 ---The room's end.
@@ -96,7 +94,7 @@ function attach.relay(socket, terminal)
     end
     return "left"
   end, function()
-    for frame in frames.reader(socket, FRAME_BYTES) do
+    for frame in frames.reader(socket, frames.FROM_ROOM_BYTES) do
       if frame and frame._tty == "closed" then
         return "closed"
       end

@@ -11,6 +11,9 @@ local FAREWELL_SECONDS = 1
 
 local frames = {}
 
+-- The largest frame that a room sends: a repaint of the largest screen, with every cell in its own colours.
+frames.FROM_ROOM_BYTES = 32 * 1024 * 1024
+
 ---@param stream hh.Stream
 ---@param value table
 function frames.send(stream, value)

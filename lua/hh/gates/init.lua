@@ -70,9 +70,9 @@ end
 ---@param token string
 ---@return hh.Opening?
 function Gate:find(token)
-  return tables.filter(self.openings, function(opening)
+  return tables.first(self.openings, function(opening)
     return not opening.lease.scope.cancelled and sys.same_secret(opening.token, token)
-  end)[1]
+  end)
 end
 
 ---@private

@@ -1,7 +1,6 @@
 -- Reads a request to the model gate: whether it may pass, and what the gate needs to know of it.
-local Condition = require("hh.async.condition")
+local Mutex = require("hh.async.mutex")
 local Usage = require("hh.agent.usage")
-local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local lpeg = require("lpeg")
 local openai = require("hh.providers.openai")
@@ -45,7 +44,7 @@ lpeg.setmaxstack(1000) -- frame.decode has refused anything deeper than 100
 
 local inspection = {}
 
-local is_reading, has_read = false, Condition.new()
+local reading = Mutex.new()
 
 ---Whether messages attach something by its address or its id in the account, which the provider would fetch.
 ---@param value any
@@ -130,14 +129,7 @@ function inspection.of(body, allowed)
   if #body <= SMALL_BYTES then
     return inspection.now(body, allowed)
   end
-  while is_reading do
-    has_read:wait()
-  end
-  is_reading = true
-  local _ <close> = fiber.defer(function()
-    is_reading = false
-    has_read:notify()
-  end)
+  local _ <close> = reading:lock()
   local script = paths.shipped("lua/hh/gates/inspector.lua")
   local reader <close>, problem = process.spawn({ paths.program, "--builtin", "run", script })
   if not reader then

@@ -115,7 +115,7 @@ return function(room, tasks)
       if undone.files[1] and agent and agent.kind == "agent" then
         agent:deliver({ _lease = "undone", task = record.task, text = ("%s. %s"):format(deed, words:match("[^\n]*")) })
       end
-      local left = tables.map(table.move(undone.left, 1, MOST_LEFT, 1, {}), function(item)
+      local left = tables.map(tables.head(undone.left, MOST_LEFT), function(item)
         return { path = describe.paths({ item.path })[1], reason = item.reason }
       end)
       return {

@@ -41,9 +41,9 @@ return function(registry, views, shells)
   ---@param name string
   ---@return hh.TerminalFacts?
   function terminals:get(name)
-    return tables.filter(self:list(), function(terminal)
+    return tables.first(self:list(), function(terminal)
       return terminal.name == name
-    end)[1]
+    end)
   end
 
   ---Opens a shared terminal, and returns once one can type. A shell's closes when it exits; a command's stays.

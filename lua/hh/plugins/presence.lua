@@ -16,7 +16,7 @@ local function announcer(plugin, verb)
     local shown = table.concat(names, ", ", 1, math.min(math.max(#names - 1, 1), NAMES_SHOWN))
     local rest = #names > NAMES_SHOWN + 1 and #names - NAMES_SHOWN .. " more" or names[2] and names[#names]
     room:notice("info", ("%s%s %s."):format(shown, rest and " and " .. rest or "", verb))
-    if #tables.keys(room.members) > CROWD then
+    if tables.size(room.members) > CROWD then
       gathered = {}
       plugin:after(GATHER_SECONDS, function()
         local later = gathered or {}

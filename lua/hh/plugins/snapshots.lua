@@ -28,9 +28,9 @@ end
 local function may_replace(call, label)
   local sandbox = assert(call.room.sandbox:facts())
   local earlier = call.client.screen
-    and tables.filter(call.room.sandbox:snapshots(sandbox.backend), function(snapshot)
+    and tables.first(call.room.sandbox:snapshots(sandbox.backend), function(snapshot)
       return snapshot.label == label
-    end)[1]
+    end)
   if not earlier then
     return true
   end

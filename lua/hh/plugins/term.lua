@@ -49,7 +49,7 @@ local function new(call)
   command = command ~= "" and command or nil
   if not name then
     return nil, call.usage
-  elseif #name > 32 or not name:find("^%w[%w_-]*$") then
+  elseif not text.is_label(name, 32) then
     return nil, NAME_RULE
   elseif name == "root" or room.members[name] or tables.find(room.commands:subcommands("term"), name) then
     return nil, ("The name %s is kept for something else. Pick another."):format(name)

@@ -48,7 +48,7 @@ function completion.route(client, frame)
     return ('A "complete" frame needs a "text" of at most %d bytes.'):format(LINE_BYTES)
   end
   local choices, word = completion.choices(room, line)
-  local items = tables.map(table.move(choices, 1, MOST_SENT, 1, {}), function(choice)
+  local items = tables.map(tables.head(choices, MOST_SENT), function(choice)
     local command = room.commands:get((line:sub(1, -#word - 1) .. choice):match("^/(.*)") or "") or {}
     return { word = choice, usage = command.usage, summary = command.summary }
   end)

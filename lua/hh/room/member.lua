@@ -1,5 +1,6 @@
 -- Someone in the room. The owner, and a guest with keys, may have several connections at once.
 local fiber = require("hh.async.fiber")
+local tables = require("hh.util.tables")
 
 local BURST, PER_SECOND = 60, 10
 
@@ -83,11 +84,7 @@ end
 
 ---@return integer
 function Member:connections()
-  local count = 0
-  for _ in pairs(self.clients) do
-    count = count + 1
-  end
-  return count
+  return tables.size(self.clients)
 end
 
 ---Counts one message against the chat rate. Local members are the owner's own programs, and have none.

@@ -198,9 +198,9 @@ end
 ---@return string? problem
 function Questions:answer(client, answer)
   local member = client.member
-  local question = tables.filter(self.open, function(open)
+  local question = tables.first(self.open, function(open)
     return open.frame.id == answer.id and not open.by
-  end)[1]
+  end)
   if not question then
     local was_asked = member.owner or self.moderators[member]
     return was_asked and "That question is no longer open." or NOT_YOURS

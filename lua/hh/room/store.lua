@@ -2,6 +2,7 @@
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
+local stored = require("hh.util.stored")
 local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 
@@ -32,17 +33,11 @@ function Store:open()
   if self.values then
     return self.values
   end
-  local kept, problem = { version = VERSION, values = frame.object() }, nil
-  if fs.exists(self.path) then
-    local bytes, cause = fs.read(self.path)
-    kept, problem = frame.decode(((bytes or ""):gsub("^\u{feff}", "")))
-    problem = cause or problem
+  local values, problem = stored.read(self.path, VERSION, "values")
+  if not values then
+    error(("plugin.store cannot read %s: %s. Mend the file, or delete it."):format(self.path, problem), 3)
   end
-  if type(kept) ~= "table" or kept.version ~= VERSION or type(kept.values) ~= "table" then
-    local cause = problem or ("it is not of version %d"):format(VERSION)
-    error(("plugin.store cannot read %s: %s. Mend the file, or delete it."):format(self.path, cause), 3)
-  end
-  self.values, self.saved = kept.values, frame.encode(kept.values)
+  self.values, self.saved = values, frame.encode(values)
   return self.values
 end
 
@@ -57,7 +52,11 @@ local function unfit(value, where, depth)
   end
   local items, has_names = 0, false
   for key, item in pairs(value) do
-    items, has_names = items + (type(key) == "string" and 0 or 1), has_names or type(key) == "string"
+    if type(key) == "string" then
+      has_names = true
+    else
+      items = items + 1
+    end
     local problem = unfit(item, where .. "." .. tostring(key), depth + 1)
     if problem then
       return problem
@@ -80,7 +79,10 @@ function Store:save()
     problem = ("it is larger than %s"):format(text.size(MOST_BYTES))
   elseif not problem and json ~= self.saved then
     local written, cause = fs.write(self.path, ('{"version":%d,"values":%s}\n'):format(VERSION, json))
-    self.saved, problem = written and json or self.saved, cause
+    if written then
+      self.saved = json
+    end
+    problem = cause
   end
   return problem and ("plugin.store was not saved: %s. Its last saved state is intact."):format(problem)
 end

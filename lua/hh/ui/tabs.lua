@@ -28,9 +28,9 @@ end
 ---@param col integer
 ---@return { name?: string }? the tab that is there; the one that counts the rest has no name
 function Tabs:at(row, col)
-  return tables.filter(self.placed, function(tab)
+  return tables.first(self.placed, function(tab)
     return self:shown() and tab.row == row and col >= tab.first and col <= tab.last
-  end)[1]
+  end)
 end
 
 ---A terminal's name and marks.

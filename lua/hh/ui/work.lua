@@ -26,9 +26,9 @@ end
 ---@param id integer?
 ---@return hh.ui.Task?
 function Work:get(id)
-  return tables.filter(self.tasks, function(task)
+  return tables.first(self.tasks, function(task)
     return task.id == id
-  end)[1]
+  end)
 end
 
 ---@param name string

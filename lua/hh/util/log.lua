@@ -34,9 +34,9 @@ end
 ---@param name string of a variable
 ---@return boolean
 local function names_secret(name)
-  return #tables.filter(SECRET_NAMES, function(word)
+  return tables.first(SECRET_NAMES, function(word)
     return name:lower():find(word, 1, true)
-  end) > 0
+  end) ~= nil
 end
 
 ---Turns the log on, and hides what the environment holds under names such as API_KEY.

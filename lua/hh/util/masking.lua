@@ -5,11 +5,12 @@ local masking = {}
 
 ---@param bytes string
 ---@param secrets string[] where one holds another, the longer first
+---@param mask? string what stands in their place
 ---@return string
-function masking.whole(bytes, secrets)
+function masking.whole(bytes, secrets, mask)
   for _, secret in ipairs(secrets) do
     if bytes:find(secret, 1, true) then
-      bytes = bytes:gsub(secret:gsub("%p", "%%%0"), MASK)
+      bytes = bytes:gsub(secret:gsub("%p", "%%%0"), mask or MASK)
     end
   end
   return bytes

@@ -17,12 +17,11 @@ local given_before, count = {}, 0
 
 ---@return string place "file:line: " of the nearest caller that is not part of hh, if there is one
 local function caller()
-  local own = "@" .. paths.shipped("lua/")
   for level = 3, math.huge do
     local info = debug.getinfo(level, "Sl")
     if not info then
       break
-    elseif info.currentline > 0 and info.source:sub(1, #own) ~= own then
+    elseif info.currentline > 0 and not paths.is_own_source(info.source) then
       return ("%s:%d: "):format(info.source:match("^@(.*)") or info.short_src, info.currentline)
     end
   end

@@ -39,6 +39,13 @@ function paths.shipped(relative)
   return paths.root .. "/" .. relative
 end
 
+---@param source string a function's, as debug.getinfo gives it
+---@return boolean whether that is hh's own Lua, and not a user's
+function paths.is_own_source(source)
+  local own = "@" .. paths.shipped("lua/")
+  return source:sub(1, #own) == own
+end
+
 ---The static program that runs inside sandboxes.
 ---@return string
 function paths.helper()

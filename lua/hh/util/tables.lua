@@ -13,6 +13,16 @@ function tables.keys(map)
   return keys
 end
 
+---@param map table
+---@return integer count of its keys
+function tables.size(map)
+  local count = 0
+  for _ in pairs(map) do
+    count = count + 1
+  end
+  return count
+end
+
 ---A new list of all the given lists' items.
 ---@generic T
 ---@param ... T[]
@@ -51,6 +61,28 @@ function tables.filter(list, accept)
     end
   end
   return kept
+end
+
+---The first item that `accept` likes.
+---@generic T
+---@param list T[]
+---@param accept fun(item: T): any
+---@return T?
+function tables.first(list, accept)
+  for _, item in ipairs(list) do
+    if accept(item) then
+      return item
+    end
+  end
+end
+
+---A new list of the first `most` items.
+---@generic T
+---@param list T[]
+---@param most integer
+---@return T[]
+function tables.head(list, most)
+  return table.move(list, 1, math.min(#list, most), 1, {})
 end
 
 ---A new list of all the items but `unwanted`.

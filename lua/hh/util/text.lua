@@ -1,4 +1,4 @@
--- Words for people: suggestions, sizes, durations, and random tokens.
+-- Helpers for text: suggestions, safe excerpts, sizes, durations and random tokens.
 local throttle = require("hh.core.throttle")
 local uv = require("luv")
 
@@ -62,6 +62,20 @@ end
 function text.trim(value)
   local first = value:find("%S")
   return first and value:match(".*%S", first) or ""
+end
+
+---@param bytes string a file's
+---@return string without the byte-order mark that some editors put first
+function text.without_bom(bytes)
+  return (string.gsub(bytes, "^\u{feff}", ""))
+end
+
+---Whether it is letters, digits, hyphens and underscores, and starts with a letter or digit.
+---@param value string
+---@param longest integer
+---@return boolean
+function text.is_label(value, longest)
+  return #value <= longest and value:find("^%w[%w_-]*$") ~= nil
 end
 
 ---Untrusted text as one safe line of at most `limit` bytes, plus a mark where it was cut.

@@ -52,8 +52,7 @@ end
 ---any point. Call it from the hook itself.
 ---@return boolean
 function usercode.in_hook()
-  local own = "@" .. paths.shipped("lua/")
-  return debug.getinfo(3, "S").source:sub(1, #own) ~= own
+  return not paths.is_own_source(debug.getinfo(3, "S").source)
 end
 
 ---From a watchdog's handler: raises in the user's code until the fiber waits or ends, so that no

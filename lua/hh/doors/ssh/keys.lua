@@ -34,7 +34,7 @@ function keys.host()
   if not private then
     return nil, "cannot read the host key: " .. problem
   end
-  private = private:gsub("^\u{feff}", ""):gsub("\r", "")
+  private = text.without_bom(private):gsub("\r", "")
   local public = core.public(private)
   if not public or assert(sys.unbase64(public)):sub(1, #keys.ED25519) ~= keys.ED25519 then
     return nil, path .. " is not an Ed25519 key without a passphrase. Remove it, and hh makes a new one."

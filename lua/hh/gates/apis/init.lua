@@ -85,9 +85,9 @@ local function request_headers(call, added)
   local headers = {}
   for _, field in ipairs(relay.passed_on(call.request, false)) do
     local name = field[1]:lower()
-    local is_barred = tables.filter(NOT_SENT, function(pattern)
+    local is_barred = tables.first(NOT_SENT, function(pattern)
       return name:gsub("_", "-"):find(pattern) ~= nil
-    end)[1]
+    end)
     headers[name] = not is_barred and call.request.headers[name] or nil
   end
   return tables.merge(headers, added)

@@ -62,7 +62,7 @@ function Asking:ask(target, may_wait)
   end
   if not may_wait then
     return false, "the owner has not allowed it"
-  elseif not self.questions[target.text] and #tables.keys(self.questions) >= QUESTION_LIMIT then
+  elseif not self.questions[target.text] and tables.size(self.questions) >= QUESTION_LIMIT then
     return false, ("the owner is being asked about %d hosts already"):format(QUESTION_LIMIT)
   end
   self.questions[target.text] = self.questions[target.text]

@@ -4,6 +4,7 @@ local Allowlist = require("hh.gates.egress.allowlist")
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
+local stored = require("hh.util.stored")
 local tables = require("hh.util.tables")
 
 local VERSION = 1
@@ -13,20 +14,17 @@ local MOST_CHANGES = 10000
 ---@return { entry: string, allowed: boolean }[]?
 ---@return string? problem
 local function read(path)
-  if not fs.exists(path) then
-    return {}
+  local changes, problem = stored.read(path, VERSION, "changes")
+  if not changes then
+    return nil, problem
   end
-  local kept, problem = frame.decode(((fs.read(path) or ""):gsub("^\u{feff}", "")))
-  if type(kept) ~= "table" or kept.version ~= VERSION or type(kept.changes) ~= "table" then
-    return nil, problem or ("it is not of version %d"):format(VERSION)
-  end
-  for index, change in ipairs(kept.changes) do
+  for index, change in ipairs(changes) do
     local is_whole = type(change) == "table" and type(change.entry) == "string" and type(change.allowed) == "boolean"
     if not (is_whole and Allowlist.parse(change.entry)) then
       return nil, ('change %d is not like {"entry": "example.org", "allowed": true}'):format(index)
     end
   end
-  return kept.changes
+  return changes
 end
 
 ---@param room hh.Room

@@ -73,7 +73,7 @@ local function alternate(addresses)
     mixed[#mixed + 1] = leading[index]
     mixed[#mixed + 1] = other[index]
   end
-  return table.move(mixed, 1, ADDRESS_LIMIT, 1, {})
+  return tables.head(mixed, ADDRESS_LIMIT)
 end
 
 ---Keeps the first address that answers. Each attempt has a head start on the next (RFC 8305).

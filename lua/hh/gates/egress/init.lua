@@ -184,7 +184,7 @@ function Egress:judge_name(name)
       self:refuse(tables.merge(target, { text = name }), refusal)
     end
   end
-  return table.move(tables.keys(ports), 1, PORT_LIMIT, 1, {})
+  return tables.head(tables.keys(ports), PORT_LIMIT)
 end
 
 ---Judges a request to an API. The room file has listed it, and vouches for its address.

@@ -33,7 +33,7 @@ function Loopback:offer(target)
       self.egress:serve(stream, target)
     end, address.bytes(host))
   end
-  if #tables.keys(self.open) >= PORT_LIMIT then
+  if tables.size(self.open) >= PORT_LIMIT then
     return self.egress.journal:obstructed(target, ("hh offers only %d loopback ports"):format(PORT_LIMIT))
   end
   local opened, outcome = listen(target.host)

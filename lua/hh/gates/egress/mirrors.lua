@@ -57,7 +57,7 @@ function mirrors.parse(sources)
       end
     end
   end
-  return { table.unpack(tables.keys(found), 1, math.min(#tables.keys(found), MIRROR_LIMIT)) }
+  return tables.head(tables.keys(found), MIRROR_LIMIT)
 end
 
 ---The mirrors that the host's own apt uses; none on a host without apt.

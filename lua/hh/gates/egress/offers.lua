@@ -53,7 +53,7 @@ function Offers:make(target)
   -- A slip of the hand must not open this machine or its network: that takes the whole command.
   local is_inward = target.numeric and address.class(target.host) ~= "public"
   local is_new = not (self.open[entry.text] or tables.find(self.declined, entry.text))
-  if is_inward or not is_new or #tables.keys(self.open) >= OPEN_LIMIT or not room:has_screen() then
+  if is_inward or not is_new or tables.size(self.open) >= OPEN_LIMIT or not room:has_screen() then
     return
   end
   if room:permits("egress", nil, { host = target.host, port = target.port, listed = true }) then

@@ -62,11 +62,13 @@ function Resolver:stand_in_for(name)
   if stand_in then
     return stand_in, stand_in:hold()
   end
-  local count, idlest = 0, nil
+  local idlest
   for _, other in pairs(self.stand_ins) do
-    count, idlest = count + 1, idlest and idlest.used <= other.used and idlest or other
+    if not idlest or other.used < idlest.used then
+      idlest = other
+    end
   end
-  if idlest and count >= NAME_LIMIT then
+  if idlest and tables.size(self.stand_ins) >= NAME_LIMIT then
     self:retire(idlest)
   end
   stand_in = StandIn.new(self.egress, self.sandbox.link, name, self:address_of(name))
@@ -85,7 +87,7 @@ end
 ---@param port integer that the query came from
 function Resolver:follow(stand_in, port)
   local argv = { self.sandbox.helper, "sender", tostring(port) }
-  local sender = #tables.keys(self.followed) < PROGRAM_LIMIT and self.sandbox:spawn(argv, Sandbox.AS_ADMIN) or nil
+  local sender = tables.size(self.followed) < PROGRAM_LIMIT and self.sandbox:spawn(argv, Sandbox.AS_ADMIN) or nil
   local following
   local _ <close> = fiber.defer(function()
     if sender and not following then

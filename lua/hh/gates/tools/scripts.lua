@@ -79,7 +79,7 @@ end
 ---@return hh.Script?
 ---@return string? problem
 function Scripts.parse(name, bytes, origin)
-  local source = bytes:gsub("^\u{FEFF}", ""):gsub("\r\n", "\n")
+  local source = text.without_bom(bytes):gsub("\r\n", "\n")
   if not name:find("^%l[%l%d_-]*$") or name:find("__") or #name > NAME_LIMIT then
     return nil, ("a script's name is up to %d lower-case letters, digits, - and _"):format(NAME_LIMIT)
   elseif name == "fetch" or name == "search" then
@@ -229,7 +229,7 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Scripts:approve(script, by)
-  if not self.approved[script.name] and #tables.keys(self.approved) >= SCRIPT_LIMIT then
+  if not self.approved[script.name] and tables.size(self.approved) >= SCRIPT_LIMIT then
     return nil, ("%d scripts are approved already; withdraw one first"):format(SCRIPT_LIMIT)
   end
   self.approved[script.name] = script

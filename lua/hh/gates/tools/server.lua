@@ -84,7 +84,7 @@ return function(shells, terminals)
     required = { "name" },
     call = function(lease, arguments)
       local name, command = arguments.name, arguments.command or ""
-      if type(name) ~= "string" or #name > 32 or not name:find("^%w[%w_-]*$") then
+      if type(name) ~= "string" or not text.is_label(name, 32) then
         return nil, '"name" must be up to 32 letters, digits, hyphens or underscores'
       elseif name == "root" or lease.room.members[name] then
         return nil, ("the name %s is kept for something else; pick another"):format(name)

@@ -90,7 +90,7 @@ end
 ---@return string? text
 ---@return string? problem
 local function as_text(page)
-  local body = page.body:gsub("^\u{FEFF}", "")
+  local body = text.without_bom(page.body)
   if body:sub(1, 1024):find("\0", 1, true) or page.type:find("^application/pdf") then
     return nil, ("%s is not text (%s)"):format(page.url, text.brief(page.type, 80))
   end
@@ -171,7 +171,7 @@ web.search = {
       return nil,
         wrong_format and "the search engine gave no results as JSON; SearXNG needs json in search.formats" or problem
     end
-    local found = tables.map(table.move(answer.results, 1, RESULT_LIMIT, 1, {}), describe)
+    local found = tables.map(tables.head(answer.results, RESULT_LIMIT), describe)
     return found[1] and throttle.clean(table.concat(found, "\n\n")) or "Nothing was found."
   end,
 }

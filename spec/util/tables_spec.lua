@@ -1,0 +1,19 @@
+local tables = require("hh.util.tables")
+
+describe("tables", function()
+  it("finds the first item that is wanted, or none", function()
+    local function is_even(number)
+      return number % 2 == 0
+    end
+    assert.equal(4, tables.first({ 1, 4, 6 }, is_even))
+    assert.is_nil(tables.first({ 1, 3 }, is_even))
+  end)
+
+  it("takes the start of a list, however short that is", function()
+    assert.same({ { 1, 2 }, { 1 } }, { tables.head({ 1, 2, 3 }, 2), tables.head({ 1 }, 2) })
+  end)
+
+  it("counts keys of any type", function()
+    assert.equal(3, tables.size({ "first", name = false, [print] = 1 }))
+  end)
+end)
