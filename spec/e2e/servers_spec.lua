@@ -1,5 +1,6 @@
 -- An agent's servers, through each harness that has hh's tools. Only the model is scripted.
 local Fixture = require("spec.support.agents")
+local heard = require("spec.support.heard")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
 
@@ -64,6 +65,16 @@ describe("an agent's server", function()
       assert(room:command("/ai stop oracle"))
     end)
   end
+
+  it("is offered to the owner for sharing, and opencode's own port is not", function()
+    local options = { host = "http://" .. fixture.model.host, model = "m", harness = "opencode" }
+    assert(room.house.handle.agents:start("oracle", options) and room:grant("oracle"))
+    calls("opencode", { name = "web", command = "exec python3 -u -m http.server 8124" })
+    heard(room, "/sbx share 8124 shows it")
+    assert(room.sandbox:wait_port(4096))
+    assert.not_matches("port 4096", fixture:chat())
+    assert(room:command("/ai stop oracle"))
+  end)
 
   it("does not make its agent's tasks look like someone else's work, as another terminal does", function()
     local options = { host = "http://" .. fixture.model.host, model = "m" }

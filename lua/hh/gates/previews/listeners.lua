@@ -2,6 +2,7 @@
 -- printed a line or a task has taken a step, so an idle room does nothing.
 local Condition = require("hh.async.condition")
 local fiber = require("hh.async.fiber")
+local tables = require("hh.util.tables")
 local uv = require("luv")
 
 local PAUSE_SECONDS = 2 -- between looks
@@ -9,6 +10,7 @@ local AFTER_SECONDS = 8 -- for which they go on, since a server may start slowly
 local MOST_TOLD = 20 -- for one sandbox
 local FIRST_EPHEMERAL = 32768 -- from here on the kernel chose the port, as it does for tests and debuggers
 
+local LISTENER = ": (%x+):(%x%x%x%x) 0+:0000 0A %S+ %S+ %x+ +(%d+) " -- its address, port and uid
 -- The addresses that the link reaches, as /proc/net/tcp spells them: any, 127.0.0.1 and ::1.
 local REACHED = { "^0+$", "^0100007F$", "^0+01000000$" }
 
@@ -20,15 +22,30 @@ local REACHED = { "^0+$", "^0100007F$", "^0+01000000$" }
 ---@field timer uv.uv_timer_t
 
 ---@param sandbox hh.Sandbox
----@return integer[] ports
+---@return { port: integer, uid: integer }[]
 local function listening(sandbox)
-  local result, ports = sandbox:administer({ "grep", "-hs", " 0A ", "/proc/net/tcp", "/proc/net/tcp6" }), {}
-  for address, port in (result and result.stdout or ""):gmatch(": (%x+):(%x%x%x%x) 0+:0000 0A ") do
+  local result, found = sandbox:administer({ "grep", "-hs", " 0A ", "/proc/net/tcp", "/proc/net/tcp6" }), {}
+  for address, port, uid in (result and result.stdout or ""):gmatch(LISTENER) do
     for _, pattern in ipairs(REACHED) do
-      ports[#ports + 1] = address:find(pattern) and tonumber(port, 16) or nil
+      found[#found + 1] = address:find(pattern) and { port = tonumber(port, 16), uid = tonumber(uid) } or nil
     end
   end
-  return ports
+  return found
+end
+
+---An agent's program may listen for its own ends, as opencode does. The servers that it starts for the room have
+---another account.
+---@param sandbox hh.Sandbox
+---@param uid integer
+---@return boolean
+local function is_an_agents(sandbox, uid)
+  for name, member in pairs(tables.merge(sandbox.room.members)) do
+    local account = member.kind == "agent" and sandbox.accounts:get(name, true)
+    if account and account.uid == uid then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param room hh.Room
@@ -41,9 +58,15 @@ return function(room, broker, terminals, previews)
 
   ---@param watch hh.PortWatch
   local function look(watch)
-    for _, port in ipairs(listening(watch.sandbox)) do
+    for _, listener in ipairs(listening(watch.sandbox)) do
+      local port = listener.port
       local is_news = not (watch.told[port] or previews.shares[port] or previews:is_own(port))
-      if is_news and port < FIRST_EPHEMERAL and watch.count < MOST_TOLD then
+      if
+        is_news
+        and port < FIRST_EPHEMERAL
+        and watch.count < MOST_TOLD
+        and not is_an_agents(watch.sandbox, listener.uid)
+      then
         watch.told[port], watch.count = true, watch.count + 1
         local words = "Something in the sandbox listens on port %d. /sbx share %d shows it to the room."
         room.members[room.owner]:notice("info", words:format(port, port))
