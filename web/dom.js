@@ -56,6 +56,7 @@ const ICONS = {
   grid: "M4.5 4.5h6v6h-6zM13.5 4.5h6v6h-6zM4.5 13.5h6v6h-6zM13.5 13.5h6v6h-6z",
   hand: "M8 13V6m3.3 5V4m3.4 7V5M18 8v7a6 6 0 0 1-11 3l-3-5",
   keyboard: "M3 6.5h18v11H3zM7 10.5h.01M10.3 10.5h.01M13.7 10.5h.01M17 10.5h.01M8 14h8",
+  pause: "M9 5.5v13M15 5.5v13",
   plus: "M12 5v14M5 12h14",
   screen: "M3 5h18v11.5H3zM9 20h6M12 16.5V20",
   search: "M10.5 4.5a6 6 0 1 0 0 12 6 6 0 0 0 0-12zM15 15l5 5",
@@ -112,6 +113,20 @@ export function avatar(name, isAgent) {
   mark.append(isAgent ? icon("spark") : (letters[0] ?? "").toUpperCase());
   mark.style.setProperty("--hue", String(hue));
   return mark;
+}
+
+export function spinner() {
+  return h("span", { class: "spinner" });
+}
+
+/**
+ * What an element of the class `empty` holds, in place of something that is not there.
+ * @param {IconName | "spinner"} mark
+ * @param {string} title
+ * @param {string} [words]
+ */
+export function absence(mark, title, words) {
+  return [mark === "spinner" ? spinner() : icon(mark), h("h2", {}, title), h("p", {}, words)];
 }
 
 /**

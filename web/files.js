@@ -1,5 +1,5 @@
 // Uploads and downloads, for drivers: by dropping a file on the page, or from a dialog.
-import { button, dialog, h, icon } from "./dom.js";
+import { button, dialog, h, icon, spinner } from "./dom.js";
 
 /** @import { Room } from "./room.js" */
 
@@ -43,12 +43,7 @@ function mayReplace(name) {
  */
 async function upload(room, files) {
   for (const file of files) {
-    const toast = h(
-      "div",
-      { class: "toast", role: "status" },
-      h("span", { class: "spinner" }),
-      `Uploading ${file.name}…`,
-    );
+    const toast = h("div", { class: "toast", role: "status" }, spinner(), `Uploading ${file.name}…`);
     document.body.append(toast);
     let response = await call(room, file.name, { method: "PUT", body: file, headers: { "if-none-match": "*" } });
     if (response.status === EXISTS && (await mayReplace(file.name))) {

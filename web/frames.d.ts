@@ -52,7 +52,7 @@ export interface Frames {
   result: Result;
   roster: { members: { name: string; kind: string }[] };
   acl: { owner: string; drivers: string[]; sudoers: string[]; own?: string[] };
-  status: { state: string; backend?: string; network?: string; text?: string };
+  status: { state: string; backend?: string; network?: string; text?: string; paused?: boolean };
   ask: Question;
   settled: { id: number };
   pick: { title: string; task?: number; items: Item[] };
@@ -65,7 +65,7 @@ export interface Frames {
   view: { term: string; may_type?: boolean; fresh: string[]; by?: string; following?: string; overview?: boolean };
   overview: { tiles: { term: string; lines: string[] }[] };
   desktop: { state: string; text?: string };
-  previews: { list: { port: number; url: string }[] };
+  previews: { list: { port: number; url: string; is_local: boolean; caveat?: string }[] };
   pong: object;
   event: { name: string; task: number; kind: string; text?: string; call?: string | number; from?: string };
   done: { name: string; task: number; status: string; text: string };

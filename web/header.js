@@ -1,5 +1,5 @@
-// The top of the page: the room, its sandbox, who is here, and the state of the connection.
-import { avatar, button, h, icon, refresh } from "./dom.js";
+// The top of the page: the room, its sandbox, who is here, and what is amiss with the connection or the sandbox.
+import { avatar, button, h, icon, refresh, spinner } from "./dom.js";
 import { showFiles } from "./files.js";
 import { toggleTheme } from "./theme.js";
 
@@ -7,7 +7,12 @@ import { toggleTheme } from "./theme.js";
 
 const FACES = 4;
 /** @type {Record<string, string>} */
-const STATES = { starting: "Starting the sandbox", stopped: "No sandbox", error: "The sandbox failed" };
+const STATES = {
+  starting: "Starting the sandbox",
+  paused: "Paused",
+  stopped: "No sandbox",
+  error: "The sandbox failed",
+};
 /** @type {Record<string, string>} */
 const NETWORKS = { allowlist: "listed hosts only", none: "no network", open: "open network" };
 
@@ -62,8 +67,9 @@ export function header(room) {
     const { members, status } = room;
     const ready = [status.backend, NETWORKS[status.network ?? ""]].filter(Boolean).join(" · ");
     title.textContent = room.name;
-    sandbox.dataset.state = status.state;
-    refresh(sandbox, h("span", {}, STATES[status.state] ?? ready));
+    const state = status.paused ? "paused" : status.state;
+    sandbox.dataset.state = state;
+    refresh(sandbox, h("span", {}, STATES[state] ?? ready));
     files.hidden = !room.isDriver;
     faces.ariaLabel = `Members: ${members.length}`;
     const shown = members.slice(0, FACES).map(({ name, kind }) => avatar(name, kind === "agent"));
@@ -92,7 +98,7 @@ export function banner(room) {
       const words = h("span", {}, h("b", {}, "Reconnecting… "), "Your place is kept for a while.");
       refresh(
         element,
-        h("span", { class: "spinner" }),
+        spinner(),
         words,
         button("Try now", () => room.retry()),
       );
@@ -103,6 +109,9 @@ export function banner(room) {
         h("b", {}, room.reason),
         button("Join again", () => room.leave()),
       );
+    } else if (room.status.paused) {
+      const cure = `${room.isOwner ? "From your terminal," : `${room.acl.owner}'s`} /sbx resume lets it run again.`;
+      refresh(element, icon("pause"), h("span", {}, h("b", {}, "The sandbox is paused. "), cure));
     } else {
       refresh(element);
     }

@@ -1,5 +1,5 @@
 // The tabs: one for each of the room's terminals, and any that other parts of the page add.
-import { button, dialog, h, icon, refresh } from "./dom.js";
+import { absence, button, dialog, h, icon, refresh } from "./dom.js";
 
 /** @import { IconName } from "./dom.js" */
 /** @import { Room } from "./room.js" */
@@ -128,7 +128,7 @@ export class Tabs {
     const all = [...room.terminals.list.map((terminal) => this.#terminalTab(terminal)), ...extras];
     if (all[0] && all.every((one) => one.tabIndex < 0)) all[0].tabIndex = 0;
     refresh(this.#strip, ...all);
-    const mayOpen = room.isDriver && room.status.state === "ready";
+    const mayOpen = room.isDriver && room.status.state === "ready" && !room.status.paused;
     refresh(
       this.#tools,
       mayOpen && button("New terminal", () => askForTerminal(room), { icon: "plus", look: "bare" }),
@@ -156,8 +156,8 @@ function tab(key, chosen, click, ...children) {
  * @returns {Pane}
  */
 function failure(extra) {
-  const words = [h("h2", {}, `${extra.label} could not be loaded`), h("p", {}, "Reload the page to try again.")];
-  return { element: h("div", { class: "empty" }, icon("warning"), ...words), focus() {} };
+  const words = absence("warning", `${extra.label} could not be loaded`, "Reload the page to try again.");
+  return { element: h("div", { class: "empty" }, ...words), focus() {} };
 }
 
 /** @param {Room} room */

@@ -1,5 +1,5 @@
 // An agent's task as a card: its words, its calls and their live output, and what it changed.
-import { button, fill, h, icon, refresh } from "../dom.js";
+import { button, fill, h, icon, refresh, spinner } from "../dom.js";
 import { diff } from "./diff.js";
 import { markdown } from "./text.js";
 
@@ -108,7 +108,7 @@ export class Task {
     this.element.dataset.state = outcome ? (outcome.failed ? "failed" : "done") : "running";
     refresh(
       this.#state,
-      outcome ? icon(outcome.failed ? "close" : "check") : h("span", { class: "spinner" }),
+      outcome ? icon(outcome.failed ? "close" : "check") : spinner(),
       h("span", { class: "words" }, outcome?.words ?? `${this.#doing}…`),
       h("small", {}, `Task ${this.#id}`),
       mayStop && button("Stop", () => room.run(`/ai cancel ${this.#agent} ${this.#id}`), { icon: "stop" }),

@@ -1,5 +1,5 @@
 // The sandbox's desktop, through noVNC. The room decides whose keys count; this only says so.
-import { button, fill, h, icon, refresh } from "../dom.js";
+import { absence, button, fill, h, icon, refresh } from "../dom.js";
 import { showClipboard } from "./clipboard.js";
 
 /** @import { Frames } from "../frames.d.ts" */
@@ -48,21 +48,17 @@ export function desktop(room, status) {
     const { state, text } = status();
     if (state === "error") {
       const start = room.isOwner && button("Start it again", () => room.run("/sbx desktop"), { look: "primary" });
-      refresh(cover, icon("warning"), h("h2", {}, "The desktop is not running"), h("p", {}, text), start);
+      refresh(cover, ...absence("warning", "The desktop is not running", text), start);
+    } else if (room.status.paused) {
+      refresh(cover, ...absence("pause", "The desktop is paused", "It goes on when the sandbox does."));
     } else if (connected) {
       fill(cover);
     } else if (failures > RETRY_MS.length) {
-      const words = "The sandbox may be paused, the desktop may be full, or the room's policy may not let you see it.";
-      refresh(
-        cover,
-        icon("warning"),
-        h("h2", {}, "Cannot reach the desktop"),
-        h("p", {}, words),
-        button("Try again", again),
-      );
+      const words = "It may be full, or the room's policy may not let you see it.";
+      refresh(cover, ...absence("warning", "Cannot reach the desktop", words), button("Try again", again));
     } else {
       const words = state === "ready" ? "Connecting to the desktop…" : "Starting the desktop…";
-      refresh(cover, h("span", { class: "spinner" }), h("h2", {}, words));
+      refresh(cover, ...absence("spinner", words));
     }
   }
 
@@ -71,7 +67,7 @@ export function desktop(room, status) {
       ? ["You can click and type", "Start opens another terminal"]
       : ["Watching", "only drivers use the desktop"];
     element.classList.toggle("driving", room.isDriver);
-    seat.hidden = status().state !== "ready";
+    seat.hidden = status().state !== "ready" || room.status.paused === true;
     refresh(
       seat,
       icon(room.isDriver ? "keyboard" : "eye"),

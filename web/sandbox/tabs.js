@@ -1,9 +1,11 @@
 // The tabs for what the sandbox shows beside terminals: its desktop, and each shared port.
-import { h, icon } from "../dom.js";
+import { absence, h } from "../dom.js";
 
 /** @import { Frames } from "../frames.d.ts" */
 /** @import { Room } from "../room.js" */
 /** @import { Pane, Tabs } from "../tabs.js" */
+
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 /**
  * @param {Room} room
@@ -58,12 +60,17 @@ export function previewTabs(room, tabs) {
  * @param {Frames["previews"]["list"][number]} link
  * @returns {Pane}
  */
-function preview({ port, url }) {
+function preview({ port, url, is_local, caveat }) {
+  const title = `The app on port ${port}`;
+  if (is_local && !LOOPBACK.test(location.hostname)) {
+    const element = h("div", { class: "empty" }, ...absence("warning", `${title} cannot be opened from here`, caveat));
+    return { element, focus() {} };
+  }
   const attributes = { class: "button primary", href: url, target: "_blank", rel: "noopener noreferrer" };
   const open = h("a", attributes, "Open the preview");
   const words = "It opens in a tab of its own. The link is yours alone, and works while you are in the room.";
   return {
-    element: h("div", { class: "empty" }, icon("eye"), h("h2", {}, `The app on port ${port}`), h("p", {}, words), open),
+    element: h("div", { class: "empty" }, ...absence("eye", title, words), open, caveat && h("small", {}, caveat)),
     focus: () => open.focus(),
   };
 }

@@ -1,5 +1,5 @@
 // The terminal that the room sends: its repaints, the keys that go back, and who has the keyboard.
-import { announce, button, h, icon, narrow, refresh } from "../dom.js";
+import { absence, announce, button, h, icon, narrow, refresh, spinner } from "../dom.js";
 import { onTheme } from "../theme.js";
 import { copyOffers } from "./clipboard.js";
 import { KeyBar } from "./keybar.js";
@@ -150,6 +150,7 @@ export class LiveTerminal {
     /** @type {(lead: string, rest: string | false | undefined) => HTMLElement} */
     const words = (lead, rest) => h("span", { class: "words" }, h("b", {}, lead), rest && ` · ${rest}`);
     const followed = view.following && `following ${view.following}`;
+    if (room.status.paused) return [icon("pause"), words("Paused", "nothing runs until the sandbox is resumed")];
     if (view.may_type) {
       const raised = terminals.hands.includes(me);
       return [
@@ -160,7 +161,7 @@ export class LiveTerminal {
         owner === me && button(raised ? "Lower hand" : "Raise hand", () => room.run("/hand"), { icon: "hand" }),
       ];
     }
-    if (this.#asking) return [h("span", { class: "spinner" }), words(`Waiting for ${room.acl.owner} to answer`, false)];
+    if (this.#asking) return [spinner(), words(`Waiting for ${room.acl.owner} to answer`, false)];
     const mayAsk = !room.watchOnly && !room.isDriver && !owner && room.phase === "in";
     return [
       icon("eye"),
@@ -176,17 +177,15 @@ export class LiveTerminal {
   /** @returns {import("../dom.js").Child[]} */
   #absence() {
     const { status, view, isOwner, acl } = this.#room;
-    /** @type {(mark: Element, title: string, more?: string) => Element[]} */
-    const state = (mark, title, more) => [mark, h("h2", {}, title), h("p", {}, more)];
     const cure = isOwner
       ? "Start one from your terminal, with /sbx podman."
       : `${acl.owner} can start one. The chat is open meanwhile.`;
     if (status.state === "starting") {
-      return state(h("span", { class: "spinner" }), "Starting the sandbox", "The first start can take a minute.");
+      return absence("spinner", "Starting the sandbox", "The first start can take a minute.");
     }
-    if (status.state === "error") return state(icon("warning"), "The sandbox failed", status.text);
-    if (status.state !== "ready") return state(icon("terminal"), "No sandbox is running", cure);
-    return view.term ? [] : state(icon("eye"), "Nothing to watch", "This room's policy shows you no terminal.");
+    if (status.state === "error") return absence("warning", "The sandbox failed", status.text);
+    if (status.state !== "ready") return absence("terminal", "No sandbox is running", cure);
+    return view.term ? [] : absence("eye", "Nothing to watch", "This room's policy shows you no terminal.");
   }
 
   #draw() {
