@@ -75,7 +75,7 @@ describe("a preview", function()
 
   lazy_setup(function()
     hosted, app = Hosted.open({ sandbox = { backend = "local" } }), repeater()
-    door = assert(WebDoor.add(hosted.house, "127.0.0.1:0"))
+    door = assert(WebDoor.add(hosted.house, { listen = "127.0.0.1:0" }))
   end)
 
   lazy_teardown(function()
@@ -159,7 +159,10 @@ describe("a preview", function()
 
   it("gives an ssh guest a link of their own, whose connections a kick ends", function()
     local carol <close> = ssh.frames(hosted.door, "carol")
-    carol:expect({ _chat = "notice", text = "Your own link to port.*ssh %-L" })
+    carol:expect({
+      _chat = "notice",
+      text = "Your own link to port.*own machine.*alice can .* /invite web lan.*ssh %-L",
+    })
     local url = carol:say("/sbx share " .. app.port).url
     assert.not_equal(select(2, hosted:run("/sbx share " .. app.port)).url, url)
     assert.is_false(carol:say("/sbx share 8000").ok)
@@ -230,11 +233,22 @@ describe("a preview", function()
     hosted:run("/sbx unshare " .. idle)
   end)
 
+  it("tells a guest who came through a proxy why it cannot be opened, if it has no name there", function()
+    local web = { listen = "127.0.0.1:0", url = "https://room.example.org" }
+    local proxied <close> = Hosted.open({ web = web, sandbox = { backend = "local" } })
+    local cause =
+      "own machine can open this link, since previews have no address at its proxy. %s can change that with web.previews"
+    assert.matches(cause:format("You"), (proxied:run("/sbx share " .. app.port)))
+    local bob <close> =
+      assert(Socket.join(proxied.web.port, { name = "bob", token = proxied.web:link("guest"):match("#(.*)") }))
+    assert.matches(cause:format("alice"), bob:say("/sbx share").text)
+  end)
+
   it("has a name of its own behind a proxy, at the browser door", function()
     local web =
       { listen = "127.0.0.1:0", url = "https://room.example.org", previews = "https://{port}.preview.example.org" }
     local proxied <close> = Hosted.open({ web = web, sandbox = { backend = "local" } })
-    local port, host = assert(WebDoor.add(proxied.house)).port, app.port .. ".preview.example.org"
+    local port, host = proxied.web.port, app.port .. ".preview.example.org"
     local origin, pass = select(2, proxied:run("/sbx share " .. app.port)).url:match("^(.*)/.hh%-preview#(.*)")
     assert.equal("https://" .. host, origin)
     local cookie =

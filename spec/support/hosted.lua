@@ -25,7 +25,7 @@ function Hosted.open(file, limits)
     end,
     __newindex = door,
   })
-  self.web = assert(WebDoor.add(house, nil, limits))
+  self.web = assert(WebDoor.add(house, { limits = limits }))
   self.owner = assert(self.room:join({ owner = true }, function(frame)
     self.notices[#self.notices + 1] = frame._chat == "notice" and frame.text or nil
   end))

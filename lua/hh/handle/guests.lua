@@ -74,7 +74,7 @@ return function(admission, doors)
 
   ---A link for a browser. It opens the browser door, if that is shut.
   ---@param kind hh.LinkKind
-  ---@return { url: string, is_local: boolean }? link `is_local` if only this machine can open it
+  ---@return { url: string, is_local: boolean, on_network: boolean }? link `is_local` if only this machine can open it; `on_network` if the door listens beyond loopback
   ---@return string? problem
   function guests:link(kind)
     local door = doors.web
@@ -85,7 +85,7 @@ return function(admission, doors)
     if not ok then
       return nil, problem
     end
-    return { url = door:link(kind), is_local = door:is_local() and not door.url }
+    return { url = door:link(kind), is_local = door:is_local() and not door.url, on_network = not door:is_local() }
   end
 
   ---Ends every link, and sends the owner's browsers away. Guests who are here stay.
@@ -95,7 +95,7 @@ return function(admission, doors)
     end
   end
 
-  ---Has an open door listen on every interface.
+  ---Has an open door listen on the network.
   ---@param kind? "ssh"|"web" ssh by default
   ---@return boolean? ok
   ---@return string? problem

@@ -24,7 +24,7 @@ return function(previews)
 
   ---A member's own link to each preview. It works until they leave, so show it to nobody else.
   ---@param member hh.Member
-  ---@return { port: integer, url: string, is_local: boolean }[] links `is_local` if only this machine can open it
+  ---@return { port: integer, url: string, is_local: boolean, caveat?: string }[] links `caveat` says who cannot open one
   function handle:links(member)
     return previews:links(member)
   end

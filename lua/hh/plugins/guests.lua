@@ -116,7 +116,7 @@ local function open_web_to_network(call)
     opened, reason = call.room.guests:open_to_network("web")
   end
   if not opened then
-    return nil, ("The browser door stays on this machine: %s."):format(reason)
+    return nil, ("The browser door stays on this machine: %s. /invite web lan asks again."):format(reason)
   end
   call.room:notice("warn", ("%s opened the browser door to the network, in plain HTTP."):format(call.member.name))
   return true
@@ -137,7 +137,7 @@ local function invite_web(call)
     return nil, "Only the owner can have the owner's link."
   end
   local link, problem = guests:link(kind[1])
-  if link and link.is_local and word == "lan" then
+  if link and not link.on_network and word == "lan" then
     local ok, refusal = open_web_to_network(call)
     if not ok then
       return nil, refusal

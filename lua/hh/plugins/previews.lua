@@ -8,7 +8,7 @@ return function(plugin)
 
   ---@param member hh.Member
   ---@param port integer?
-  ---@return { port: integer, url: string, is_local: boolean }?
+  ---@return hh.PreviewLink?
   local function link_to(member, port)
     return tables.filter(room.previews:links(member), function(link)
       return link.port == port
@@ -16,18 +16,19 @@ return function(plugin)
   end
 
   ---@param member hh.Member
-  ---@param link { port: integer, url: string, is_local: boolean }
+  ---@param link hh.PreviewLink
   ---@return string
   local function describe(member, link)
-    local words = ("Your own link to port %d: %s"):format(link.port, link.url)
+    local lines = { ("Your own link to port %d: %s"):format(link.port, link.url), link.caveat }
     if member.auth == "password" or member.auth == "key" then
-      words = words .. ("\nOr join with ssh -L %d:localhost:%d, and open localhost:%d."):gsub("%%d", link.port)
-    elseif member.owner and link.is_local then
-      local cure = (room.config.web or {}).url and "set web.previews in the room file" or "run /invite web lan"
-      words = words
-        .. ("\nOnly this machine can open the links. Guests elsewhere use ssh -L, unless you %s."):format(cure)
+      lines[#lines + 1] = ("From anywhere, join with ssh -L %d:localhost:%d, and open localhost:%d."):gsub(
+        "%%d",
+        link.port
+      )
+    elseif member.owner and link.caveat then
+      lines[#lines + 1] = "Guests who come by ssh can use ssh -L from anywhere."
     end
-    return words
+    return table.concat(lines, "\n")
   end
 
   plugin:command({

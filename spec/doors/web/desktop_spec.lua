@@ -12,7 +12,7 @@ local INPUT = rfb.key(97, true) .. rfb.key(97, false) .. rfb.pointer(0, 1, 1)
 
 local function open()
   local hosted = Hosted.open()
-  local door = assert(WebDoor.add(hosted.house, "127.0.0.1:0"))
+  local door = assert(WebDoor.add(hosted.house, { listen = "127.0.0.1:0" }))
   local latest
   function hosted.house.desktop.connect()
     local server = { heard = "" }

@@ -85,6 +85,15 @@ local function serve_opener(house, line)
   end
 end
 
+---Puts the question of `/invite web lan` to the first screen, which is the one that opened the room.
+---@param room hh.Room
+local function ask_about_network(room)
+  local client = room.events:wait("screen", function(client)
+    return client.member.owner
+  end)
+  client:send({ _chat = "say", text = "/invite web lan" })
+end
+
 ---Waits for a reason to close the room.
 ---@param room hh.Room
 ---@param options table
@@ -124,7 +133,7 @@ local function host(settings, options, line)
   if not door then
     return cause
   end
-  local web, fault = WebDoor.add(house, options.web)
+  local web, fault = WebDoor.add(house, { listen = options.web, attended = line ~= nil })
   if not web then
     return fault
   end
@@ -143,6 +152,9 @@ local function host(settings, options, line)
     sys.new_session()
     leave_terminal(room, on_terminal)
     on_terminal = {}
+    if web.withheld then
+      room.scope:spawn(ask_about_network, room)
+    end
     room.scope:spawn(serve_opener, house, line)
   else
     announce(house, door, options.print_json)

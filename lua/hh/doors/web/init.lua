@@ -50,10 +50,12 @@ local ROUTES = {
 ---@field address? string what it listens on, once it is open
 ---@field port? integer
 ---@field url? string its address behind a proxy
+---@field withheld? string an address on the network that it was told to listen on, until `widen`
 ---@field limits hh.WebLimits
 ---@field seats hh.WebSeats
 ---@field private house hh.House
 ---@field private wanted? string "ADDR:PORT"
+---@field private attended? boolean
 ---@field private name string the ADDR of that
 ---@field private assets hh.Assets
 ---@field private scope hh.Fiber holds the connections, which outlive a change of listener
@@ -63,28 +65,34 @@ local ROUTES = {
 local Door = {}
 Door.__index = Door
 
+---@class hh.WebOptions
+---@field listen? string "ADDR:PORT", in place of the room file's
+---@field attended? boolean a person can be asked, so an address on the network is withheld
+---@field limits? table changes to the limits
+
 ---Gives a house a browser door, and opens it if it was asked for. Otherwise it is shut until `open`.
 ---@param house hh.House
----@param listen? string "ADDR:PORT", in place of the room file's
----@param limits? table changes to the limits
+---@param options? hh.WebOptions
 ---@return hh.WebDoor?
 ---@return string? problem
-function Door.add(house, listen, limits)
+function Door.add(house, options)
+  options = options or {}
   local config = house.room.config.web or {}
   local self = setmetatable({
     house = house,
-    wanted = listen or config.listen,
+    wanted = options.listen or config.listen,
+    attended = options.attended,
     url = config.url and config.url:gsub("/*$", "/", 1),
-    limits = tables.merge(LIMITS, limits),
+    limits = tables.merge(LIMITS, options.limits),
     opening = Mutex.new(),
     strangers = {},
   }, Door)
   house:add_door("web", self)
-  if listen or house.room.config.web then
+  if options.listen or house.room.config.web then
     local ok, problem = self:open()
     if not ok then
       return nil, problem
-    elseif not (self:is_local() or self.url) then
+    elseif not self:is_local() then
       house.room:notice("warn", "The browser door is open to the network in plain HTTP, which can be read on the way.")
     end
   end
@@ -212,9 +220,10 @@ function Door:start()
   if not addresses then
     return nil, problem
   end
+  self.withheld = self.attended and not net.is_loopback(addresses[1]) and addresses[1] or nil
   local ok, code
   for offset = 0, self.wanted and 0 or PORTS_TRIED - 1 do
-    ok, problem, code = self:listen(addresses[1], port + offset)
+    ok, problem, code = self:listen(self.withheld and LOOPBACK or addresses[1], port + offset)
     if code ~= "EADDRINUSE" then
       break
     end
@@ -252,15 +261,17 @@ function Door:is_local()
   return net.is_loopback(self.address --[[@as string]])
 end
 
----Listens on every interface from now on. Nobody is disconnected.
+---Listens on the withheld address from now on, or else on every interface. Nobody is disconnected.
 ---@return boolean? ok
 ---@return string? problem
 function Door:widen()
   local address, port = assert(self.address), assert(self.port)
   self.listener:close()
-  local ok, problem = self:listen("0.0.0.0", port)
+  local ok, problem = self:listen(self.withheld or "0.0.0.0", port)
   if not ok then
     assert(self:listen(address, port))
+  elseif next(self.house.previews.shares) then
+    self.house.previews:announce()
   end
   return ok, problem
 end

@@ -32,6 +32,12 @@ local LIMITS = {
 ---@field address? string what that listens on
 ---@field passes table<hh.Member, hh.Pass>
 
+---@class hh.PreviewLink
+---@field port integer
+---@field url string
+---@field is_local boolean only this machine can open it
+---@field caveat? string why it may not open from where its member is, and what mends that
+
 ---@class hh.Previews
 ---@field limits hh.PreviewLimits
 ---@field shares table<integer, hh.Share>
@@ -184,9 +190,27 @@ function Previews:holder(share, secret)
   return pass and pass.share == share and pass.member or nil
 end
 
+---An address does not tell where a member is, since a tunnel or a bastion makes it this machine's. So all are told.
+---@private
+---@param member hh.Member
+---@param is_local boolean
+---@return string?
+function Previews:caveat(member, is_local)
+  local is_proxied = (self.room.config.web or {}).url and not self.template
+  if not (is_local or is_proxied) then
+    return nil
+  end
+  return ("Only the room's %s can open this link%s. %s can change that with %s."):format(
+    is_local and "own machine" or "own network",
+    is_proxied and ", since previews have no address at its proxy" or "",
+    member.owner and "You" or self.room.owner,
+    is_proxied and "web.previews in the room file" or "/invite web lan"
+  )
+end
+
 ---A member's own link to each preview. Agents have none.
 ---@param member hh.Member
----@return { port: integer, url: string, is_local: boolean }[]
+---@return hh.PreviewLink[]
 function Previews:links(member)
   local is_person = member.kind == "human" and self.room.members[member.name] == member
   return tables.map(is_person and tables.keys(self.shares) or {}, function(port)
@@ -195,7 +219,8 @@ function Previews:links(member)
     local origin = self:public_origin(share)
       or ("http://%s"):format(net.join(net.reachable(share.address), share.listener.port --[[@as integer]]))
     local url = ("%s%s#%s"):format(origin, proxy.ENTRANCE, self:pass_for(share, member).secret)
-    return { port = port, url = url, is_local = share.address ~= nil and net.is_loopback(share.address) }
+    local is_local = share.address ~= nil and net.is_loopback(net.reachable(share.address))
+    return { port = port, url = url, is_local = is_local, caveat = self:caveat(member, is_local) }
   end)
 end
 
@@ -206,7 +231,7 @@ function Previews:frame(member)
   return { _sbx = "previews", list = self:links(member) }
 end
 
----@private
+---Sends everyone their links, as they are now.
 function Previews:announce()
   for _, member in pairs(self.room.members) do
     member:deliver(self:frame(member))
