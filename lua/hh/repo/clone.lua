@@ -46,7 +46,7 @@ local clone = {}
 ---@param checkout hh.Checkout
 ---@param git hh.Git
 ---@param place string
----@param wanted string[] ids
+---@param wanted string[] ids; one after a ^ is left out, with all that it leads to
 ---@return string? problem
 local function send(job, checkout, git, place, wanted)
   local command = { "pack-objects", "--revs", "--stdout", "--delta-base-offset", "--all-progress" }
@@ -100,7 +100,7 @@ end
 ---@param job hh.Cloning
 ---@param checkout hh.Checkout
 ---@param place string
----@return string[]? ids of the refs
+---@return string[]? ids of the refs and of HEAD
 ---@return string? problem
 local function create(job, checkout, place)
   local refs, problem = checkout:refs()
@@ -115,7 +115,31 @@ local function create(job, checkout, place)
   local ids = tables.map(refs, function(line)
     return line:match("^%x+")
   end)
-  return made and ids, cause
+  return made and tables.join(ids, { (checkout:head()) }), cause
+end
+
+---Sends the uncommitted work's trees, without what the last commit has.
+---@param job hh.Cloning
+---@param checkout hh.Checkout
+---@param place string
+---@param scratch string a folder on the host
+---@param creating hh.Fiber ends once the clone's repository is there
+---@return hh.Uncommitted?
+---@return string? problem
+local function send_work(job, checkout, place, scratch, creating)
+  local reading <close> = fiber.spawn(function()
+    local commit = checkout:head()
+    return commit and checkout.git:run({ "rev-parse", commit .. "^{tree}" })
+  end)
+  local work, problem = checkout:uncommitted(scratch)
+  if not (work and creating:join()) then
+    return nil, problem
+  end
+  local last = reading:join()
+  job.trees[checkout.top], job.dirty[checkout.top] = work.tree, work.tree ~= last
+  local trees = tables.without(tables.join({ work.tree }, { work.staged }), last)
+  problem = trees[1] and send(job, checkout, work.git, place, tables.join(trees, { last and "^" .. last }))
+  return not problem and work or nil, problem
 end
 
 ---Clones a repository, and those inside it. Steps that do not need each other run side by side.
@@ -128,23 +152,26 @@ function clone.run(job, checkout, prefix)
   local scratch <close> = fs.scratch()
   local place, commit, branch = job.sandbox.workspace .. "/" .. prefix, checkout:head()
   local creating <close> = fiber.spawn(create, job, checkout, place)
-  local work, problem = checkout:uncommitted(scratch.path)
-  local ids, cause = creating:join()
-  if not (work and ids) then
-    return problem or cause
-  end
+  local working <close> = fiber.spawn(send_work, job, checkout, place, scratch.path, creating)
   local surveying <close> = fiber.spawn(function()
-    job.trees[checkout.top] = work.tree
-    job.dirty[checkout.top] = work.tree ~= checkout.git:run({ "rev-parse", "HEAD^{tree}" })
-    remark(job, checkout, work, prefix)
+    local work = working:join()
+    if work then
+      remark(job, checkout, work, prefix)
+    end
     return checkout:nested()
   end)
-  problem = send(job, checkout, work.git, place, tables.join(ids, { commit }, { work.staged }, { work.tree }))
-  if not problem then
-    job.progress("Checking the files out")
-    local args = { place, branch and "ref: " .. branch or commit, work.tree, work.staged or commit or "" }
-    problem = select(2, inside.run(job.sandbox, CHECK_OUT, args, { stdin = fs.read(checkout.shallow) }))
+  local ids, problem = creating:join()
+  problem = problem or ids[1] and send(job, checkout, checkout.git, place, ids)
+  if problem then
+    return problem
   end
+  local work, cause = working:join()
+  if not work then
+    return cause
+  end
+  job.progress("Checking the files out")
+  local args = { place, branch and "ref: " .. branch or commit, work.tree, work.staged or commit or "" }
+  problem = select(2, inside.run(job.sandbox, CHECK_OUT, args, { stdin = fs.read(checkout.shallow) }))
   if problem then
     return problem
   end
