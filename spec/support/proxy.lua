@@ -14,7 +14,9 @@ function Proxy.open(allow)
     { name = "proxy", owner = "alice", capacity = 8, members = {}, agents = {}, sandbox = { allow = allow } }
   local house = House.assemble(config)
   local self = setmetatable({ room = house.room, egress = house.egress, frames = {} }, Proxy)
-  assert(not house.loader:install("egress", require("hh.plugins.egress")))
+  for _, name in ipairs({ "egress", "help" }) do
+    assert(not house.loader:install(name, require("hh.plugins." .. name)))
+  end
   local function keep(frame)
     table.insert(self.frames, frame)
   end
@@ -42,11 +44,12 @@ function Proxy:command(line, client)
   end)
 end
 
-function Proxy:answer(index, yes)
+function Proxy:answer(index, yes, client)
   local question = wait("a question", function()
     return self:seen("_room", "ask")[index]
   end)
-  self.alice:send({ _room = "answer", id = question.id, yes = yes })
+  client = client or self.alice
+  client:send({ _room = "answer", id = question.id, yes = yes })
   return question.text
 end
 

@@ -169,6 +169,18 @@ describe("egress", function()
       assert.matches("Allowed: a.example, b.example:80", proxy:command("/egress").text)
     end)
 
+    it("names the moderator whose yes listed a host", function()
+      proxy.room.policy:use({
+        answer = function()
+          return true
+        end,
+      })
+      local request = later("GET http://b.example/")
+      proxy:answer(1, true, proxy.bob)
+      assert.equal(200, request:join())
+      assert.equal("bob let the sandbox reach b.example:80.", table.remove(proxy:seen("_chat", "notice")).text)
+    end)
+
     it("refuses on a no, and does not ask again for each retry", function()
       local request = later("GET http://10.0.0.1/")
       assert.matches("a private address", proxy:answer(1, false))
@@ -232,6 +244,7 @@ describe("egress", function()
         { 200, 200, 1 },
         { request:join(), proxy:status("GET http://b.example/"), #proxy:seen("_room", "ask") }
       )
+      assert.matches("asked the owner: yes, said alice", proxy:command("/why").text)
     end)
   end)
 end)

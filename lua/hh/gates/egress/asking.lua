@@ -8,11 +8,16 @@ local QUESTION_LIMIT = 8
 local ANSWER_LIMIT = 1000
 local NO_SECONDS = 60 -- how long a no stands, so that a client's retries do not ask again
 
+---@class hh.EgressAnswer
+---@field yes boolean
+---@field reason? string for a no
+---@field answered? hh.Answered absent if nobody did, or if a change to the list settled it
+
 ---@class hh.EgressQuestions
 ---@field private room hh.Room
 ---@field private egress hh.Egress
 ---@field private questions table<string, hh.Fiber> open ones, by target
----@field private answers { target: string, yes: boolean, reason?: string, expires: number }[]
+---@field private answers { target: string, answer: hh.EgressAnswer, expires: number }[]
 local Asking = {}
 Asking.__index = Asking
 
@@ -23,30 +28,41 @@ function Asking.new(room, egress)
   return setmetatable({ room = room, egress = egress, questions = {}, answers = {} }, Asking)
 end
 
----The owner answers the question, or settles it with /egress allow or /egress deny.
+---The owner or a moderator answers the question, or /egress allow or /egress deny settles it.
 ---@private
 ---@param target hh.Target
----@return boolean yes
----@return string? reason for a no
+---@return hh.EgressAnswer
 function Asking:await_answer(target)
   local class = target.numeric and address.class(target.host) or "public"
   local warning = class == "public" and "" or (", a %s address"):format(class)
-  local listed = self.egress.list:check(target)
-  local yes, reason, by_list = fiber.race(function()
+  local list = self.egress.list
+  local listed = list:check(target)
+  return fiber.race(function()
     local options = { hook = "egress", host = class ~= "public" }
-    local answer, why_not = self.room:ask(("Let the sandbox reach %s%s?"):format(target.text, warning), options)
-    return answer, why_not
+    local yes, reason, answered = self.room:ask(("Let the sandbox reach %s%s?"):format(target.text, warning), options)
+    local answer = { yes = yes, reason = reason, answered = answered }
+    local expires = yes and math.huge or fiber.now() + NO_SECONDS
+    tables.keep(self.answers, { target = target.text, answer = answer, expires = expires }, ANSWER_LIMIT)
+    return answer
   end, function()
-    while self.egress.list:check(target) == listed do
+    while list:check(target) == listed do
       self.room.events:wait("allowlist")
     end
-    return self.egress.list:check(target) == true, "the owner denied it", true
+    return { yes = list:check(target) == true, reason = "the owner denied it" }
   end)
-  if not by_list then
-    local expires = yes and math.huge or fiber.now() + NO_SECONDS
-    tables.keep(self.answers, { target = target.text, yes = yes, reason = reason, expires = expires }, ANSWER_LIMIT)
+end
+
+---Under /egress ask, a yes also lists the target.
+---@private
+---@param target hh.Target
+---@return hh.EgressAnswer
+function Asking:put(target)
+  local answer, egress = self:await_answer(target), self.egress
+  self.questions[target.text] = nil
+  if answer.yes and answer.answered and egress.asking and egress.list:check(target) == nil then
+    egress:change(assert(Allowlist.parse(target.text)), true, answer.answered.by)
   end
-  return yes, reason
+  return answer
 end
 
 ---Puts a target to the owner, once for all the requests that wait on it.
@@ -54,27 +70,26 @@ end
 ---@param may_wait boolean
 ---@return boolean yes
 ---@return string? reason for a no
+---@return hh.Answered?
 function Asking:ask(target, may_wait)
-  for _, answer in ipairs(self.answers) do
-    if answer.target == target.text and answer.expires > fiber.now() then
-      return answer.yes, answer.reason
-    end
-  end
-  if not may_wait then
+  local kept = tables.first(self.answers, function(earlier)
+    return earlier.target == target.text and earlier.expires > fiber.now()
+  end)
+  if kept then
+    return kept.answer.yes, kept.answer.reason, kept.answer.answered
+  elseif not may_wait then
     return false, "the owner has not allowed it"
-  elseif not self.questions[target.text] and tables.size(self.questions) >= QUESTION_LIMIT then
-    return false, ("the owner is being asked about %d hosts already"):format(QUESTION_LIMIT)
+  elseif not self.questions[target.text] then
+    if tables.size(self.questions) >= QUESTION_LIMIT then
+      return false, ("the owner is being asked about %d hosts already"):format(QUESTION_LIMIT)
+    end
+    self.questions[target.text] = self.room.scope:spawn(self.put, self, target)
   end
-  self.questions[target.text] = self.questions[target.text]
-    or self.room.scope:spawn(function()
-      local yes, reason = self:await_answer(target)
-      self.questions[target.text] = nil
-      if yes and self.egress.asking and self.egress.list:check(target) == nil then
-        self.egress:change(assert(Allowlist.parse(target.text)), true, self.room.owner)
-      end
-      return yes, reason
-    end)
-  return self.questions[target.text]:join()
+  local answer = self.questions[target.text]:join()
+  if not answer then
+    return false, "the room is closing"
+  end
+  return answer.yes, answer.reason, answer.answered
 end
 
 return Asking
