@@ -40,6 +40,18 @@ describe("the debug log", function()
     assert.not_matches("xfrom", logged)
   end)
 
+  it("has what a plugin logs, under the plugin's name, and only with --verbose", function()
+    local project <close> = Project.new({
+      ["dice.lua"] = 'return function(plugin) plugin.log("rolled %d with %s", 6, os.getenv("DICE_KEY")) end',
+      ["a.lua"] = 'local _ <close> = require("hh").room({ plugins = { "dice.lua" } })',
+    })
+    local env = { DICE_KEY = "loaded-dice" }
+    local logged = project:hh({ "run", "--verbose", "a.lua" }, env).stderr
+    assert.matches("\n%d%d:%d%d:%d%d%.%d%d%d plugin dice: rolled 6 with %[hidden%]\n", logged)
+    local quiet = project:hh({ "run", "a.lua" }, env)
+    assert.same({ 0, "" }, { quiet.code, quiet.stderr })
+  end)
+
   it("keeps each entry to one line of plain text", function()
     local logged = run([[log.new("mine")("100% é\n\27[2J\u{9b}") log.new("mine")("\xff")]])
     assert.matches([[mine: 100% é\n\x1b[2J\xc2\x9b]], logged, 1, true)
