@@ -193,7 +193,7 @@ line 7                                              |
         {
           label = "deploy",
           detail = "from bob",
-          body = "ok\u{202e}\27[8m\r\n\xff",
+          body = "ok\u{202e}\27[8m\r\n\xff\u{3164}",
           actions = { { key = "w", label = "who", command = "/who" } },
         },
       },
@@ -204,7 +204,7 @@ line 7                                              |
  deploy  from bob                                       |
 ────────────────────────────────────────────────────────|
  ok<U+202E><U+001B>[8m<U+000D>                          |
- <FF>                                                   |
+ <FF><U+3164>                                           |
                                                         |
                                                         |
  study    Esc close  w who  ↑↓ choose  PgUp PgDn scroll |

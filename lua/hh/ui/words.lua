@@ -1,5 +1,5 @@
 -- Fits text into columns.
-local sys = require("hh.core.sys")
+local spell_out = require("hh.util.text").visible
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 
@@ -102,20 +102,13 @@ function words.cut(text, width)
   return #term.fit(text, width) == #text and text or term.fit(text, width - 1) .. "…"
 end
 
----Spells out each character that would not show, for text that someone must be able to trust.
+---Spells out each character that is invisible, or takes no column of its own.
 ---@param bytes string
 ---@return string
 function words.visible(bytes)
-  return (
-    bytes:gsub("[^\t\n -~][\x80-\xbf]*", function(character)
-      if utf8.len(character) ~= 1 then
-        return ("<%02X>"):rep(#character):format(character:byte(1, -1))
-      end
-      local point = utf8.codepoint(character)
-      local hidden = term.width(character) == 0 or sys.category(point):find("^[CZ]") -- odd spaces too
-      return hidden and ("<U+%04X>"):format(point) or nil
-    end)
-  )
+  return spell_out(bytes, function(character)
+    return term.width(character) == 0
+  end)
 end
 
 ---@param spans hh.ui.Spans

@@ -1,4 +1,5 @@
 -- Helpers for text: suggestions, safe excerpts, sizes, durations and random tokens.
+local sys = require("hh.core.sys")
 local throttle = require("hh.core.throttle")
 local uv = require("luv")
 
@@ -85,6 +86,33 @@ end
 function text.brief(value, limit)
   local start, dropped = throttle.cut(text.trim((throttle.clean(value):gsub("%s+", " "))), limit)
   return dropped > 0 and start .. "…" or start
+end
+
+---@param code integer
+---@return boolean whether a screen would hide or drop it, or reorder the text around it
+local function is_invisible(code)
+  local category = sys.category(code)
+  local is_selector = code >= 0xfe00 and code <= 0xfe0f or code >= 0xe0100 and code <= 0xe01ef
+  local is_filler = sys.fold(utf8.char(code)) == "" and not category:find("^M")
+  return category:find("^[CZ]") ~= nil or is_selector or is_filler
+end
+
+---Spells out each invisible character, as in <U+202E>, for text that someone must be able to trust.
+---@param bytes string
+---@param also? fun(character: string): boolean for more characters to spell out
+---@return string
+function text.visible(bytes, also)
+  return (
+    bytes:gsub("[^\t\n -~][\x80-\xbf]*", function(character)
+      if utf8.len(character) ~= 1 then
+        return ("<%02X>"):rep(#character):format(character:byte(1, -1))
+      end
+      local code = utf8.codepoint(character)
+      if is_invisible(code) or also and also(character) then
+        return ("<U+%04X>"):format(code)
+      end
+    end)
+  )
 end
 
 ---Text with its middle left out where it is longer than about `limit` bytes.
