@@ -3,7 +3,6 @@
 local edits = require("hh.agent.edits")
 local frame = require("hh.core.frame")
 local paths = require("hh.util.paths")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -31,21 +30,6 @@ local REST_OF_TASK = { key = "t", label = "yes, for the rest of this task" }
 local approvals = {}
 
 approvals.SERVER_TOOL = "run_server"
-
----Spells out what a screen would hide, drop or reorder.
----@param value string valid UTF-8
----@return string
-function approvals.visible(value)
-  return (
-    value:gsub("[\0-\8\11-\31\127\194-\244][\128-\191]*", function(character)
-      local code = utf8.codepoint(character, 1, 1, true)
-      local is_hidden = sys.category(code):find("^[CZ]")
-        or sys.fold(character) == "" and not sys.category(code):find("^M")
-      local is_selector = code >= 0xfe00 and code <= 0xfe0f or code >= 0xe0100 and code <= 0xe01ef
-      return (is_hidden or is_selector) and ("<U+%04X>"):format(code) or nil
-    end)
-  )
-end
 
 ---@param path string
 ---@param lease hh.Lease
@@ -111,21 +95,32 @@ local function describe(lease, request, call)
   return ("Let %s %s %s?"):format(lease.agent, before and "edit" or "write", name), diff
 end
 
+---Asks a person, unless an earlier yes stands. A moderator's stands only where they could answer now.
 ---@param lease hh.Lease
 ---@param request table
 ---@param call table
 ---@param options hh.AskOptions
+---@param approver? hh.Member who has said yes to this call already, for another of the task's givers
 ---@return boolean yes
 ---@return string? reason
----@return hh.Answered?
-local function ask(lease, request, call, options)
-  local question, diff = describe(lease, request, call)
-  if #question + #(diff or "") > SHOWN_BYTES then
+---@return hh.Answered? answered absent if an earlier yes stood
+local function ask(lease, request, call, options, approver)
+  local earlier = approver or lease.trusted
+  if earlier and earlier.owner then
+    return true
+  end
+  local words, diff = describe(lease, request, call)
+  local question = text.visible(text.trim(words))
+  if earlier and lease.room:may_answer(earlier, question, options) then
+    return true
+  elseif #words + #(diff or "") > SHOWN_BYTES then
     return false, TOO_LONG
   end
-  local more = { timeout = ANSWER_SECONDS, choices = { REST_OF_TASK }, diff = diff and approvals.visible(diff) }
-  local yes, reason, answer = lease.room:ask(approvals.visible(text.trim(question)), tables.merge(options, more))
-  lease.trusted = yes and answer and answer.choice == REST_OF_TASK.key or lease.trusted
+  local more = { timeout = ANSWER_SECONDS, choices = { REST_OF_TASK }, diff = diff and text.visible(diff) }
+  local yes, reason, answer = lease.room:ask(question, tables.merge(options, more))
+  if yes and answer and answer.choice == REST_OF_TASK.key then
+    lease.trusted = lease.room.members[answer.by]
+  end
   if answer then
     local subject = text.brief(request.command or request.tool .. " " .. (request.paths[1] or ""), 200)
     local verb, scope = yes and "allowed" or "refused", yes and answer.choice and ", and the rest of this task" or ""
@@ -148,7 +143,9 @@ end
 function approvals.join(lease, member)
   if not tables.find(lease.givers, member) then
     table.insert(lease.givers, member)
-    lease.trusted = lease.trusted and member.owner
+    if not member.owner then
+      lease.trusted = nil
+    end
   end
 end
 
@@ -159,7 +156,7 @@ end
 ---@return string? reason for a no
 ---@return boolean? asked a person said yes
 function approvals.judge(lease, call)
-  local request, asked = request_for(lease, call), false
+  local request, asked, approver = request_for(lease, call), false, nil
   if #request.paths > MOST_PATHS then
     return false, ("a call may name %d paths"):format(MOST_PATHS)
   elseif call.too_long and approvals.needed(lease.room, lease.agent) then
@@ -167,10 +164,7 @@ function approvals.judge(lease, call)
   end
   for _, giver in ipairs(lease.givers) do
     local yes, reason, decision = lease.room:decide("tool", giver, request, function(options)
-      if asked or lease.trusted then
-        return true
-      end
-      return ask(lease, request, call, options)
+      return ask(lease, request, call, options, approver)
     end)
     if decision.verdict == false then
       lease.room:notice("info", ("The policy refused %s's call: %s."):format(lease.agent, reason))
@@ -179,6 +173,7 @@ function approvals.judge(lease, call)
       return false, reason
     end
     asked = asked or decision.answer == true
+    approver = lease.room.members[decision.by] or approver
   end
   if request.tool == approvals.SERVER_TOOL and request.command then
     lease.tickets = lease.tickets or {}

@@ -23,7 +23,7 @@ local debug = log.new("leases")
 ---@field from? hh.Member who gave it
 ---@field meter? hh.Meter
 ---@field givers? hh.Member[] `from`, and those who have steered the task
----@field trusted? boolean someone said yes for the rest of the task
+---@field trusted? hh.Member who said yes for the rest of the task
 ---@field tickets? string[] servers' commands that have had a yes, and have not reached the gate yet
 ---@field package asks? boolean its harness asks before each call
 ---@field outcome? table more fields for the task's `done`, which an `after` step may set

@@ -174,6 +174,15 @@ function Room:ask(question, options)
   return self.questions:ask(question, options)
 end
 
+---Whether this member is still here, and would be let answer such a question now.
+---@param member hh.Member
+---@param question string
+---@param options hh.AskOptions
+---@return boolean
+function Room:may_answer(member, question, options)
+  return self.members[member.name] == member and self.questions:may_answer(member, question, options)
+end
+
 ---@param name string of a member, or of someone who is away
 ---@return hh.Actor
 function Room:view_of(name)

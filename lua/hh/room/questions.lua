@@ -66,12 +66,11 @@ local function checked(choice)
   return { key = choice.key, label = throttle.clean(choice.label) }
 end
 
----@private
 ---@param member hh.Member
----@param question hh.OpenQuestion
+---@param words string the question
+---@param options hh.AskOptions
 ---@return boolean
-function Questions:may_answer(member, question)
-  local options = question.options
+function Questions:may_answer(member, words, options)
   if options.client then
     return member == options.client.member
   elseif member.owner then
@@ -79,9 +78,11 @@ function Questions:may_answer(member, question)
   elseif options.secret or options.host or member.watch_only or member.kind ~= "human" then
     return false
   end
-  local fields = { question = question.frame.text, hook = options.hook, asker = options.asker }
+  local fields = { question = words, hook = options.hook, asker = options.asker }
   local may = self.room:permits("answer", member, fields)
-  self.moderators[member] = self.moderators[member] or may or nil
+  if may then
+    self.moderators[member] = true
+  end
   return may
 end
 
@@ -118,7 +119,7 @@ end
 ---@param question hh.OpenQuestion
 function Questions:show(question)
   for _, member in pairs(tables.merge(self.room.members)) do
-    local may = self:may_answer(member, question) or nil
+    local may = self:may_answer(member, question.frame.text, question.options) or nil
     if may ~= question.shown[member] and tables.find(self.open, question) then
       question.shown[member] = may
       send(member, question.options, may and question.frame or { _room = "settled", id = question.frame.id })
@@ -204,7 +205,7 @@ function Questions:answer(client, answer)
   if not question then
     local was_asked = member.owner or self.moderators[member]
     return was_asked and "That question is no longer open." or NOT_YOURS
-  elseif not self:may_answer(member, question) then
+  elseif not self:may_answer(member, question.frame.text, question.options) then
     self:show(question)
     return NOT_YOURS
   elseif is_withheld(question.options, client) then
@@ -228,7 +229,8 @@ end
 function Questions:repeat_to(client)
   for _, question in ipairs(tables.join(self.open)) do
     local options = question.options
-    if is_for(options, client) and not is_withheld(options, client) and self:may_answer(client.member, question) then
+    local reaches = is_for(options, client) and not is_withheld(options, client)
+    if reaches and self:may_answer(client.member, question.frame.text, options) then
       question.shown[client.member] = true
       client:deliver(question.frame)
     end
