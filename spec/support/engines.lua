@@ -8,6 +8,7 @@
 --   engine:close()
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
+local gently = require("spec.support.gently")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -47,7 +48,7 @@ end
 -- As process.run, but `options.env` also crosses to another user. Gives { code, stdout, stderr }.
 function Engine:run(argv, options)
   local plain = tables.merge({ timeout = COMMAND_SECONDS }, options, { env = {} })
-  return assert(process.run(self:argv(argv, options and options.env), plain))
+  return gently.run(self:argv(argv, options and options.env), plain)
 end
 
 -- The stdout of a command that must succeed.

@@ -8,10 +8,10 @@
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
-local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 
-local CLEAN_UP_SECONDS = 60
+package.path = paths.shipped("?.lua;") .. package.path
+local gently = require("spec.support.gently")
 
 local jobs, times_file = math.tointeger(tonumber(arg[1])), arg[2]
 local files = { select(3, ...) }
@@ -22,23 +22,9 @@ for seconds, file in (fs.read(times_file) or ""):gmatch("(%d+) +([^\n]+)") do
   times[file] = tonumber(seconds)
 end
 
--- Not process.run, which on Ctrl-C would kill the file's process before it has removed its containers.
-local function run_file(file, tags)
-  local argv = { paths.program, "run", paths.shipped("spec/support/run.lua"), tags, file }
-  local running <close> = assert(process.spawn(argv))
-  local _ <close> = fiber.defer(function()
-    running:kill("sigterm")
-    fiber.timeout(CLEAN_UP_SECONDS, running.wait, running)
-  end)
-  running.stdin:close()
-  local outputs = fiber.map({ running.stdout, running.stderr }, function(stream)
-    return assert(stream:all(math.huge))
-  end)
-  return { stdout = outputs[1], stderr = outputs[2], code = running:wait() }
-end
-
 local function count(file, tags)
-  local result = run_file(file, tags)
+  local argv = { paths.program, "run", paths.shipped("spec/support/run.lua"), tags, file }
+  local result = gently.run(argv, { limit = math.maxinteger })
   local report, good, bad = result.stdout:match("^(.-)%f[%d](%d+) passed, (%d+) failed\n$")
   good, bad = tonumber(good) or 0, tonumber(bad) or 0
   -- A crash gives no count, and a sanitizer reports a leak after it.

@@ -5,6 +5,7 @@
 --   local host <close> = project:start({ "host", "--headless", "--json", "--listen", "127.0.0.1:0" })
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
+local gently = require("spec.support.gently")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -35,7 +36,7 @@ function Project:read(name)
 end
 
 function Project:run(argv, env)
-  return assert(process.run(argv, { cwd = self.path, env = tables.merge(self.env, env), timeout = 240 }))
+  return gently.run(argv, { cwd = self.path, env = tables.merge(self.env, env), timeout = 240 })
 end
 
 function Project:hh(args, env)

@@ -70,4 +70,19 @@ describe("the parallel runner", function()
     running:kill("sigint")
     assert.same({ 130, "started cleaned " }, { running:wait(), project:read("log") })
   end)
+
+  it("lets an hh that a spec runs clean up too", function()
+    local project <close> = Project.new({
+      ["a.lua"] = [[
+        local _ <close> = require("hh").defer(function() require("hh").sleep(0.1); io.open("cleaned", "w"):close() end)
+        io.open("started", "w"):close()
+        require("hh").sleep(600)]],
+    })
+    local running = require("hh.async.fiber").spawn(project.hh, project, { "run", "a.lua" })
+    wait("the script", function()
+      return project:read("started")
+    end)
+    running:close()
+    assert.equal("", project:read("cleaned"))
+  end)
 end)
