@@ -55,8 +55,7 @@ end
 ---@param memory string
 ---@return string flag
 local function shared_memory(memory)
-  local amount, unit = memory:lower():match("^(%d+)([kmg])$")
-  return ("--shm-size=%.0fk"):format(tonumber(amount) * ({ k = 1, m = 1024, g = 1024 ^ 2 })[unit] / 2)
+  return ("--shm-size=%.0fk"):format(text.kilobytes(memory) / 2)
 end
 
 ---@param wanted hh.Limits

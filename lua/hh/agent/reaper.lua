@@ -1,6 +1,7 @@
 -- Ends an agent's processes. The helper kills them; the engine, which does not depend on the helper,
 -- confirms it; and if it cannot, the sandbox is paused.
 local fiber = require("hh.async.fiber")
+local pauses = require("hh.sandbox.pauses")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -94,7 +95,7 @@ function reaper.confirm(conversation, killed)
   -- A sandbox that has died took its processes along, and the broker tells of that.
   if left == 0 or not left and sandbox.link.problem then
     return
-  elseif not left and (killed or not sandbox.paused) and sandbox:found_paused() then
+  elseif not left and (killed or not sandbox.paused) and pauses.found(sandbox) then
     -- Someone else has paused it. This waits for the pause's end, and so has the link notice both.
     sandbox.scope:spawn(function()
       if not killed then
@@ -103,14 +104,14 @@ function reaper.confirm(conversation, killed)
     end)
     return
   end
-  local outcome = sandbox:pause()
+  local outcome = pauses.pause(sandbox)
       and "so the sandbox is paused. /sbx resume lets it run again, /sbx save keeps its files, and"
     or "and the sandbox could not be paused."
   local warning = "Processes of %s's task may still be running, %s /sbx stop removes it."
   sandbox.room:notice("error", warning:format(conversation.agent, outcome))
   if sandbox.paused then
     sandbox.scope:spawn(function()
-      sandbox:await_running()
+      pauses.await_end(sandbox)
       reaper.kill(conversation) -- one more try; whoever resumed it has chosen to go on either way
     end)
   end

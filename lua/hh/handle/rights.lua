@@ -1,5 +1,6 @@
 -- `room.rights`: who holds drive, sudo and own. Whether the giver may give one is for the caller to ask.
 local options = require("hh.util.options")
+local shell = require("hh.sandbox.shell")
 
 ---@param room hh.Room
 ---@param leases hh.Leases
@@ -80,7 +81,7 @@ return function(room, leases, broker, shells, typed)
     local sandbox = broker:current()
     if sandbox and sandbox.backend.accounts then
       root_shells = sandbox.scope:spawn(function()
-        if not sandbox:end_shells("root") then
+        if not shell.end_all(sandbox, "root") then
           room:notice("error", "The root shell's jobs may still be running. /sbx stop removes the sandbox.")
         end
       end)

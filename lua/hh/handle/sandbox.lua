@@ -7,6 +7,7 @@ local forward = require("hh.sandbox.forward")
 local modules = require("hh.modules")
 local options = require("hh.util.options")
 local paths = require("hh.util.paths")
+local pauses = require("hh.sandbox.pauses")
 local process = require("hh.async.process")
 local push = require("hh.repo.push")
 local rescue = require("hh.sandbox.rescue")
@@ -141,7 +142,7 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function SandboxHandle:resume()
-  return self:with(Sandbox.resume)
+  return self:with(pauses.resume)
 end
 
 ---Runs a command to its end. An exit code other than 0 is a result, not a failure.

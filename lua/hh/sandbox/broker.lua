@@ -5,37 +5,14 @@ local Events = require("hh.async.events")
 local Progress = require("hh.sandbox.progress")
 local Sandbox = require("hh.sandbox")
 local backends = require("hh.sandbox.backends")
-local build = require("hh.sandbox.build")
 local fiber = require("hh.async.fiber")
-local log = require("hh.util.log")
-local ownership = require("hh.sandbox.ownership")
-local paths = require("hh.util.paths")
+local launch = require("hh.sandbox.launch")
+local pauses = require("hh.sandbox.pauses")
 local provision = require("hh.sandbox.provision")
+local relink = require("hh.sandbox.relink")
+local shell = require("hh.sandbox.shell")
 local tables = require("hh.util.tables")
 local unsaved = require("hh.sandbox.unsaved")
-
-local debug = log.new("broker")
-
-local RELINKS, RELINK_SECONDS = 3, 60 -- a helper that dies more often than this takes its sandbox along
-local DEFAULT_LIMITS = { memory = "4g", processes = 2048, files = 16384 }
-
----@class hh.LaunchRequest
----@field backend string
----@field image? string
----@field build? string the file that `sandbox.build` names
----@field network? hh.Network by default that of the sandbox that died, else the room file's, else the backend's
----@field snapshot? hh.Snapshot
----@field resume? boolean the snapshot is work in progress, so the room file's files and set-up are left out
----@field packages? string[] beside the room file's
----@field desktop? boolean start one, once it is ready
----@field persist? string the label to save it under when the room closes
-
----A request that has been checked.
----@class hh.LaunchPlan
----@field kind string the backend's name
----@field backend hh.Backend as it is now; a later edit to its file waits for the next launch
----@field network hh.Network
----@field limits hh.Limits
 
 ---What a sandbox is joined to.
 ---@class hh.BrokerParts
@@ -191,8 +168,8 @@ end
 function Broker:keep(sandbox)
   local losses, main = {}, self.parts.terminals.main
   while true do
-    local watching <close> = fiber.current():start(sandbox.watch_pauses, sandbox)
-    local shell <close> = fiber.spawn(main.keep, main, sandbox:shell())
+    local watching <close> = fiber.current():start(pauses.watch, sandbox)
+    local playing <close> = fiber.spawn(main.keep, main, shell.opener(sandbox))
     if self.sandbox ~= sandbox then
       main:await_program() -- so that "ready" means one can type
       repeat -- rights may change during any wait, and until now nothing follows them
@@ -209,29 +186,12 @@ function Broker:keep(sandbox)
     self.events:emit("up", sandbox)
     local cause = sandbox.link:ended()
     watching:close()
-    shell:close()
+    playing:close()
     self.events:emit("down", "the link to the sandbox broke: " .. cause, true)
-    local expected = sandbox.restarting
-    if sandbox.backend.recover then
-      local alive, death = sandbox.backend.recover(sandbox.instance, self.context)
-      if not alive then
-        return tostring(death)
-      end
+    local death = relink(sandbox, cause, losses, self.context)
+    if death then
+      return death
     end
-    local _ <close> = sandbox.saving:lock()
-    if not expected then
-      tables.keep(losses, fiber.now(), RELINKS + 1)
-    end
-    if #losses > RELINKS and fiber.now() - losses[1] < RELINK_SECONDS then
-      return ("its helper keeps failing (%s)"):format(cause)
-    end
-    local ok, problem = sandbox:connect()
-    if not ok then
-      return problem --[[@as string]]
-    end
-    local what = expected and "The sandbox restarted"
-      or ("The link to the sandbox broke (%s) and is back"):format(cause)
-    self.room:notice(expected and "info" or "warn", what .. ". Files are safe; the shell is a new one.")
     sandbox.scope:spawn(self.sync_accounts, self) -- rights may have changed meanwhile
   end
 end
@@ -245,19 +205,6 @@ local function remove(sandbox)
   end
 end
 
----@param request hh.LaunchRequest
----@param plan hh.LaunchPlan
----@return hh.Build?
----@return string? problem
-local function build_for(request, plan)
-  if not request.build then
-    return nil
-  elseif not (plan.backend.builds or request.image or request.snapshot) then
-    return nil, ("the %s backend cannot build an image, which sandbox.build needs. Use podman."):format(plan.kind)
-  end
-  return build.read(request.build)
-end
-
 ---A sandbox's whole life.
 ---@private
 ---@param request hh.LaunchRequest
@@ -266,37 +213,11 @@ end
 function Broker:live(request, plan)
   local room, context, backend, parts = self.room, self.context, plan.backend, self.parts
   local watching <close> = self.progress:watch("Starting the sandbox")
-  local wanted, unbuildable = build_for(request, plan)
-  if unbuildable then
-    return "Cannot start the sandbox: " .. unbuildable
-  end
-  local recipe, problem = provision.recipe()
-  local usable = recipe ~= nil or nil
-  if recipe and backend.check then
-    usable, problem = backend.check(context)
-  end
-  if not (recipe and usable) then
-    return "Cannot start the sandbox: " .. tostring(problem)
-  end
-  recipe.extra = tables.join(room.config.sandbox.packages, request.packages or {})
-  debug("starting %s, network %s", plan.kind, plan.network)
-  local instance, cause = backend.start({
-    name = "hh-" .. ownership.handle(room.name),
-    room = room.name,
-    lock = paths.lock(room.name),
-    image = request.image,
-    build = not (request.image or request.snapshot) and wanted or nil,
-    snapshot = request.snapshot,
-    network = plan.network,
-    persist = request.persist,
-    limits = plan.limits,
-    recipe = recipe.digest,
-    packages = recipe.extra,
-    options = plan.kind == room.config.sandbox.backend and room.config.sandbox.options or nil,
-  }, context)
-  if not instance then
+  local started, cause = launch.start(room, request, plan, context)
+  if not started then
     return "Cannot start the sandbox: " .. tostring(cause)
   end
+  local instance = started.instance
   if instance.made and instance.made.network == "none" and not request.network then
     -- Files that were kept offline get a way out only when the owner names one.
     plan = tables.merge(plan, { network = "none" })
@@ -312,9 +233,8 @@ function Broker:live(request, plan)
       remove(sandbox)
     end
   end)
-  local job =
-    { recipe = recipe, resume = request.resume, egress = parts.egress, scripts = parts.scripts, repo = parts.repo }
-  job.build = wanted
+  local job = { recipe = started.recipe, build = started.build, resume = request.resume }
+  job.egress, job.scripts, job.repo = parts.egress, parts.scripts, parts.repo
   local ready, fault = provision.prepare(sandbox, job, context)
   watching:close()
   if not ready then
@@ -351,13 +271,7 @@ function Broker:plan(request)
   if not backend then
     return nil, problem
   end
-  local network = request.network or self.room.config.sandbox.network or backend.networks[1]
-  if not tables.find(backend.networks, network) then
-    local refusal = "The %s backend cannot enforce the network mode %q; it offers %s. Ask for that, or use podman."
-    return nil, refusal:format(request.backend, network, table.concat(backend.networks, " or "))
-  end
-  local limits = tables.merge(DEFAULT_LIMITS, self.room.config.sandbox.limits)
-  return { kind = request.backend, backend = backend, network = network, limits = limits }
+  return launch.plan(self.room.config.sandbox, request, backend)
 end
 
 ---Waits until no sandbox is being removed.

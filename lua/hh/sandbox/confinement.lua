@@ -1,10 +1,10 @@
 -- The walls around the shell of someone who has a terminal of their own, and no drive: a learner.
 -- docs/workshops.md says what they hold, and what they do not.
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local PROCESSES, LEAST_PROCESSES = 16, 32 -- one learner's share of the sandbox's is 1 in 16
 local MEMORY = 4 -- and one process's share of its memory is 1 in 4
-local KILOBYTES = { k = 1, m = 1024, g = 1024 * 1024 }
 
 -- Its arguments are the processes, the kilobytes, and then the program. Without setpriv, `newgrp` would
 -- lead back into the members' group, which may write the workspace. Of the two names for the limit on
@@ -31,9 +31,8 @@ end
 ---@param limits hh.Limits the sandbox's
 ---@return string[]
 function confinement.around(argv, limits)
-  local number, unit = limits.memory:lower():match("^(%d+)(%a)$")
   local processes = math.max(limits.processes // PROCESSES, LEAST_PROCESSES)
-  local kilobytes = tonumber(number) * KILOBYTES[unit] // MEMORY
+  local kilobytes = text.kilobytes(limits.memory) // MEMORY
   return tables.join({ "sh", "-c", CONFINE, "sh", ("%d"):format(processes), ("%d"):format(kilobytes) }, argv)
 end
 

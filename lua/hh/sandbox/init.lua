@@ -3,13 +3,10 @@ local Accounts = require("hh.sandbox.accounts")
 local Condition = require("hh.async.condition")
 local Link = require("hh.sandbox.link")
 local Mutex = require("hh.async.mutex")
-local Pty = require("hh.async.pty")
 local confinement = require("hh.sandbox.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 
 local SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 local ADMIN_SECONDS = 30
@@ -45,13 +42,13 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field private api_variables? table<string, string>
 ---@field variables? table<string, string> a dev container's
 ---@field display? table<string, string> the variables that lead to its desktop, while that runs
----@field paused? boolean
+---@field paused? boolean set by hh.sandbox.pauses alone
 ---@field saves hh.Fiber their parent, which ends before the sandbox is removed
 ---@field saving hh.Mutex held during a save
 ---@field installing hh.Mutex held while a program is copied in
 ---@field restarting? boolean a save is ending its processes
 ---@field restarted hh.Condition
----@field private resumed hh.Condition
+---@field resumed hh.Condition
 ---@field private servers hh.Servers
 local Sandbox = {}
 Sandbox.__index = Sandbox
@@ -138,76 +135,6 @@ function Sandbox:connect()
   self.restarting = nil
   self.restarted:notify()
   return true
-end
-
----@private
----@param paused boolean
-function Sandbox:set_paused(paused)
-  if paused ~= (self.paused == true) then
-    self.paused = paused or nil
-    self.resumed:notify()
-    local status = tables.merge(self.room.status)
-    status.paused = self.paused
-    self.room:set_status(status)
-  end
-end
-
----Freezes every process, if the backend can.
----@return boolean paused
-function Sandbox:pause()
-  local backend, name = self.backend, self.instance.name
-  self:set_paused((self.paused or backend.pause and backend.pause(name) or self:found_paused()) == true)
-  return self.paused == true
-end
-
----@return boolean whether the engine says that it is paused, by whomever
-function Sandbox:found_paused()
-  return self.backend.paused ~= nil and self.backend.paused(self.instance.name) == true
-end
-
----Lets a paused sandbox run again, with today's sudo rules.
----@return boolean? ok
----@return string? problem
-function Sandbox:resume()
-  if self:found_paused() then
-    local done, problem = self.backend.resume(self.instance.name)
-    if not done then
-      return nil, ("cannot resume the sandbox: %s"):format(problem)
-    end
-  elseif not self.paused then
-    return nil, "the sandbox is not paused"
-  elseif not self.backend.paused then
-    return nil, ("the %s backend cannot resume a sandbox"):format(self.kind)
-  end
-  self:set_paused(false)
-  return self.accounts:sync()
-end
-
----Waits for as long as it is paused.
-function Sandbox:await_running()
-  while self.paused do
-    self.resumed:wait()
-  end
-end
-
----Notices a pause from outside, once something goes unanswered, and its end. It runs until it is cancelled.
-function Sandbox:watch_pauses()
-  local link = self.link
-  link:watch_silence(function()
-    do
-      local _ <close> = self.saving:lock() -- an engine pauses what it saves
-      if not self.paused and self:found_paused() then
-        self:set_paused(true)
-        self.room:notice("warn", "Something outside hh has paused the sandbox. /sbx resume lets it run again.")
-      end
-    end
-    link.silence:await_end()
-    if self.paused and self.backend.paused and not self:found_paused() then
-      self:set_paused(false)
-      self.room:notice("info", "The sandbox runs again.")
-      self.accounts:sync()
-    end
-  end)
 end
 
 ---@return table<string, string> variables that send programs through the proxy, if there is one
@@ -323,7 +250,7 @@ function Sandbox:administer(argv, stdin)
 end
 
 ---The same as another account, for a job on its shells: the helper knows only its own account's.
----@param user? string as for `shell`
+---@param user? string "root" or a member's name; the shared account by default
 ---@param argv string[]
 ---@return hh.RunResult?
 ---@return string? problem
@@ -366,78 +293,6 @@ end
 ---@return string path inside
 function Sandbox:typist_file(terminal)
   return ("%s/typists/%s"):format(self.prefix, terminal)
-end
-
----Names the processes that an account's shells have started, for the helper. No tag begins with another.
----@param user? string as for `shell`
----@return string
-function Sandbox:shell_tag(user)
-  return "shell-" .. text.hex(sys.sha256(self.prefix .. "\n" .. (user or "")):sub(1, 8))
-end
-
----Ends an account's shells and all that they have started, closed ones' jobs too.
----@param user string as for `shell`
----@return boolean done
-function Sandbox:end_shells(user)
-  self:await_running()
-  return process.succeeded(self:run_as(user, { self.helper, "reap", self:shell_tag(user) })) ~= nil
-end
-
----@class hh.ShellOptions
----@field member? string whose account it runs in
----@field terminal? string the name of the one that it is on; "main" by default
----@field command? string a line for it to run, and then exit
----@field env? table<string, string>
----@field confined? boolean
-
----Opens a shell on a terminal.
----@param user? string "root" or a member's name; the shared account by default
----@param options? hh.ShellOptions
----@return hh.Opener
-function Sandbox:shell(user, options)
-  local keeper = {}
-  if not options or user == "root" then
-    -- The keeper must outlive the terminal, so it gets none of the variables that mark the terminal's processes.
-    local variables = Sandbox.variable_list(options and options.env or {})
-    options = tables.merge(options, { env = {} })
-    keeper = tables.join({ self.helper, "keep", self:shell_tag(user) }, variables[1] and { "env" } or {}, variables)
-  end
-  -- Root's shell reads no start-up file, since a past sudoer may have left something in one. Nor does
-  -- it get the room file's variables or the image's PATH, which may point to where drivers write.
-  local is_root = user == "root"
-  local bash = is_root and "bash --noprofile --norc" or 'bash --rcfile "$1"'
-  local script = ("command -v bash >/dev/null && exec %s -i; exec sh -i"):format(bash)
-  local argv = { "sh", "-c", script, "sh", self.prefix .. "/bashrc" }
-  if options.command then
-    argv = { "sh", "-c", 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"', "sh", options.command }
-  end
-  argv = tables.join(keeper, argv)
-  local env = tables.merge(options.env, {
-    TERM = "xterm-256color",
-    COLORTERM = "truecolor",
-    HH_ROOM = self.room.name,
-    PS1 = is_root and "\\[\\e[1;31m\\]root\\[\\e[m\\]:\\w# " or nil,
-    PATH = is_root and SYSTEM_PATH .. ":" .. self.prefix .. "/bin" or nil,
-  })
-  if not options.member then
-    local settings = math.tointeger(tonumber((self.room.config.sandbox.env or {}).GIT_CONFIG_COUNT)) or 0
-    env.GIT_CONFIG_COUNT, env["GIT_CONFIG_KEY_" .. settings] = tostring(settings + 1), "include.path"
-    env["GIT_CONFIG_VALUE_" .. settings] = self:typist_file(options.terminal or "main")
-  end
-  return function(rows, cols)
-    if self.backend.host_pty and not options.confined then
-      local variables =
-        self:environment(options.member and self.accounts:get(options.member, true) or self.accounts.shared, env)
-      return Pty.spawn(
-        self.backend.exec(self.instance.name, argv),
-        { rows = rows, cols = cols, cwd = self.workspace, env = variables, bare = true }
-      )
-    end
-    return self:spawn(
-      argv,
-      tables.merge(options, { user = user, env = env, plain = is_root, rows = rows, cols = cols })
-    )
-  end
 end
 
 return Sandbox

@@ -94,7 +94,7 @@ end
 ---@field instance hh.Listed
 ---@field state hh.Claim
 
----@class hh.Visit: hh.Place
+---@class hh.Visit: hh.BackendPlace
 ---@field kind string
 ---@field backend? hh.Backend
 ---@field instances? hh.Listed[] unless it did not answer

@@ -11,7 +11,7 @@ local VERSION = 1
 
 local places = {}
 
----@class hh.Place
+---@class hh.BackendPlace
 ---@field options? table for the backend's `configure`; none for its usual place
 ---@field file? string the note
 
@@ -39,7 +39,7 @@ function places.has(kind, options)
 end
 
 ---@param kind string
----@return hh.Place[] the usual one first
+---@return hh.BackendPlace[] the usual one first
 function places.of(kind)
   local noted = tables.map(fs.list(paths.state("places", kind), "^%x+%.json$"), function(name)
     local file = paths.state("places", kind, name)

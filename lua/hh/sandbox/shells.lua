@@ -5,6 +5,7 @@ local Condition = require("hh.async.condition")
 local confinement = require("hh.sandbox.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
+local shell = require("hh.sandbox.shell")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -225,7 +226,7 @@ function Shells:opener(sandbox, plan)
     elseif owner then
       options.confined = true
     end
-    return sandbox:shell(plan.user, options)(rows, cols)
+    return shell.opener(sandbox, plan.user, options)(rows, cols)
   end
 end
 

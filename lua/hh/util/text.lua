@@ -115,6 +115,13 @@ function text.visible(bytes, also)
   )
 end
 
+---@param size string as a room file gives it, such as "4g"
+---@return integer
+function text.kilobytes(size)
+  local amount, unit = size:lower():match("^(%d+)([kmg])$")
+  return tonumber(amount) * ({ k = 1, m = 1 << 10, g = 1 << 20 })[unit]
+end
+
 ---Text with its middle left out where it is longer than about `limit` bytes.
 ---@param value string
 ---@param limit integer

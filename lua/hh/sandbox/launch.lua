@@ -1,0 +1,103 @@
+-- From a request for a sandbox to a running instance: the checks, and what the backend is asked for.
+local build = require("hh.sandbox.build")
+local log = require("hh.util.log")
+local ownership = require("hh.sandbox.ownership")
+local paths = require("hh.util.paths")
+local provision = require("hh.sandbox.provision")
+local tables = require("hh.util.tables")
+
+local debug = log.new("broker")
+
+local DEFAULT_LIMITS = { memory = "4g", processes = 2048, files = 16384 }
+
+---@class hh.LaunchRequest
+---@field backend string
+---@field image? string
+---@field build? string the file that `sandbox.build` names
+---@field network? hh.Network by default that of the sandbox that died, else the room file's, else the backend's
+---@field snapshot? hh.Snapshot
+---@field resume? boolean the snapshot is work in progress, so the room file's files and set-up are left out
+---@field packages? string[] beside the room file's
+---@field desktop? boolean start one, once it is ready
+---@field persist? string the label to save it under when the room closes
+
+---A request that has been checked.
+---@class hh.LaunchPlan
+---@field kind string the backend's name
+---@field backend hh.Backend as it is now; a later edit to its file waits for the next launch
+---@field network hh.Network
+---@field limits hh.Limits
+
+local launch = {}
+
+---Checks that a launch could be tried, without touching anything.
+---@param config hh.SandboxOptions the room file's
+---@param request hh.LaunchRequest
+---@param backend hh.Backend the one that it names
+---@return hh.LaunchPlan?
+---@return string? problem
+function launch.plan(config, request, backend)
+  local network = request.network or config.network or backend.networks[1]
+  if not tables.find(backend.networks, network) then
+    local refusal = "The %s backend cannot enforce the network mode %q; it offers %s. Ask for that, or use podman."
+    return nil, refusal:format(request.backend, network, table.concat(backend.networks, " or "))
+  end
+  local limits = tables.merge(DEFAULT_LIMITS, config.limits)
+  return { kind = request.backend, backend = backend, network = network, limits = limits }
+end
+
+---@param request hh.LaunchRequest
+---@param plan hh.LaunchPlan
+---@return hh.Build?
+---@return string? problem
+local function build_for(request, plan)
+  if not request.build then
+    return nil
+  elseif not (plan.backend.builds or request.image or request.snapshot) then
+    return nil, ("the %s backend cannot build an image, which sandbox.build needs. Use podman."):format(plan.kind)
+  end
+  return build.read(request.build)
+end
+
+---Has the backend start an instance, which is still to be provisioned. From then on it is the caller's to remove.
+---@param room hh.Room
+---@param request hh.LaunchRequest
+---@param plan hh.LaunchPlan
+---@param context hh.BackendContext
+---@return { instance: hh.Instance, recipe: hh.Recipe, build?: hh.Build }?
+---@return string? problem
+function launch.start(room, request, plan, context)
+  local config, backend = room.config.sandbox, plan.backend
+  local wanted, unbuildable = build_for(request, plan)
+  if unbuildable then
+    return nil, unbuildable
+  end
+  local recipe, problem = provision.recipe()
+  if not recipe then
+    return nil, problem
+  elseif backend.check then
+    local usable, cause = backend.check(context)
+    if not usable then
+      return nil, cause
+    end
+  end
+  recipe.extra = tables.join(config.packages, request.packages or {})
+  debug("starting %s, network %s", plan.kind, plan.network)
+  local instance, cause = backend.start({
+    name = "hh-" .. ownership.handle(room.name),
+    room = room.name,
+    lock = paths.lock(room.name),
+    image = request.image,
+    build = not (request.image or request.snapshot) and wanted or nil,
+    snapshot = request.snapshot,
+    network = plan.network,
+    persist = request.persist,
+    limits = plan.limits,
+    recipe = recipe.digest,
+    packages = recipe.extra,
+    options = plan.kind == config.backend and config.options or nil,
+  }, context)
+  return instance and { instance = instance, recipe = recipe, build = wanted }, cause
+end
+
+return launch
