@@ -71,8 +71,10 @@ local function engine_functions(engine)
     return instance, problem
   end
 
-  function backend.exec(name, argv)
-    return engine:command(tables.join({ "exec", "-i" }, engine.exec_flags or {}, { name }, argv))
+  backend.passes_fds = engine.fds_flag ~= nil and not engine.remote
+  function backend.exec(name, argv, fds)
+    local passing = { fds and ("%s=%d"):format(engine.fds_flag, fds) }
+    return engine:command(tables.join({ "exec", "-i" }, engine.exec_flags or {}, passing, { name }, argv))
   end
 
   function backend.stop(instance)

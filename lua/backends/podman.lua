@@ -13,6 +13,7 @@ local podman = container.backend({
   prefix = "localhost/",
   run_flags = { "--http-proxy=false" }, -- or the sandbox gets this machine's proxy variables, passwords and all
   exec_flags = { "--detach-keys=" }, -- or it would watch our binary streams for Ctrl-P Ctrl-Q
+  fds_flag = "--preserve-fds",
   remove_flags = { "--time", "0" },
   top = { "pid", "user", "state", "args" },
   host_flag = "--url",

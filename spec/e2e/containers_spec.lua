@@ -110,6 +110,18 @@ describe("containers", function()
     assert.not_matches("unwrapped", seen)
   end)
 
+  for flag, piped in pairs({ ["--preserve-fds"] = true, ["--not-a-flag"] = false }) do
+    it(("reaches the helper %s Podman, given %s"):format(piped and "past" or "through", flag), function()
+      local name, source = sandboxes.unique(), assert(fs.read(paths.shipped("lua/backends/podman.lua")))
+      local _ <close> = sandboxes.configure("backends/" .. name .. ".lua", (source:gsub("%-%-preserve%-fds", flag)))
+      local room <close> = open({ backend = name, image = "hh-base" })
+      local helper = assert(room.sandbox:exec({ "sh", "-c", "readlink /proc/$PPID/fd/0" }, { user = "root" })).stdout
+      local ours = assert(process.output({ "find", ("/proc/%d/fd"):format(uv.os_getpid()), "-printf", "%l\n" }))
+      assert.matches("^pipe:", helper)
+      assert.equal(piped, ours:find(helper, 1, true) ~= nil)
+    end)
+  end
+
   it("keeps the Docker client's proxies out, sets limits, and names those that it ignores", function()
     local folder <close> = fs.scratch()
     assert(

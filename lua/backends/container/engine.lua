@@ -19,6 +19,7 @@ local SECONDS = 300
 ---@field run_flags string[] for each new container
 ---@field open_flags? string[] for a container with an open network
 ---@field exec_flags? string[]
+---@field fds_flag? string makes `exec` pass in further descriptors
 ---@field remove_flags? string[]
 ---@field engine_flags? fun(): string[] before each subcommand, for the engine on this machine
 ---@field host_flag? string gives its client the address of another

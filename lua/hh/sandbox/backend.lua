@@ -92,7 +92,8 @@
 ---@field builds? boolean `start` honours `build` in its spec
 ---@field warning? string shown at launch, at each grant and at each task
 ---@field start fun(spec: hh.SandboxSpec, context: hh.BackendContext): hh.Instance?, string? leaves nothing behind if it fails or is cancelled
----@field exec fun(name: string, argv: string[]): string[] the host command that runs argv inside, with its stdio
+---@field exec fun(name: string, argv: string[], fds?: integer): string[] the host command that runs argv inside, with its stdio
+---@field passes_fds? boolean given `fds`, that command also passes in so many descriptors, from 3 on. The link then uses those
 ---@field stop fun(instance: hh.Instance): boolean?, string?
 ---@field configure? fun(options: table, backend: hh.Backend): hh.Backend?, string? checks `sandbox.options` without waiting, and gives a copy of `backend` that is bound to them. Without it, options are refused
 ---@field place? table<string, string|string[]> in a bound backend, the options that say where its sandboxes are. hh keeps them, for `hh ls` and `hh clean`

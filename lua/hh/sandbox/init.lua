@@ -4,6 +4,7 @@ local Condition = require("hh.async.condition")
 local Link = require("hh.sandbox.link")
 local Mutex = require("hh.async.mutex")
 local confinement = require("hh.sandbox.confinement")
+local carrier = require("hh.sandbox.carrier")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -95,11 +96,25 @@ function Sandbox:link_command()
   return self.backend.exec(self.instance.name, { self.helper, "link" })
 end
 
+---Pipes of its own spare every byte two hops through the engine. Not every runtime can pass them in.
+---@private
+---@return hh.Link?
+---@return string? problem
+function Sandbox:open_link()
+  local backend = self.backend
+  local piped = backend.passes_fds and backend.exec(self.instance.name, carrier.on_pipes({ self.helper, "link" }), 2)
+  local link = piped and Link.open(piped, self.scope, backend.heartbeat, backend.silence, true)
+  if link then
+    return link
+  end
+  return Link.open(self:link_command(), self.scope, backend.heartbeat, backend.silence)
+end
+
 ---Starts the helper, and the gates behind it.
 ---@return boolean? ok
 ---@return string? problem
 function Sandbox:connect()
-  local link, problem = Link.open(self:link_command(), self.scope, self.backend.heartbeat, self.backend.silence)
+  local link, problem = self:open_link()
   if not link then
     return nil, problem
   end

@@ -1,22 +1,19 @@
--- The host's end of the link: sockets and processes in the sandbox, as streams over one exec's
--- stdio. All that the helper sends is untrusted; a frame that breaks the rules ends the link.
+-- The host's end of the link: sockets and processes in the sandbox, as streams over one exec.
+-- All that the helper sends is untrusted; a frame that breaks the rules ends the link.
+local Channel = require("hh.sandbox.channel")
 local Condition = require("hh.async.condition")
 local Heartbeat = require("hh.sandbox.heartbeat")
 local Remote = require("hh.sandbox.remote")
 local Silence = require("hh.sandbox.silence")
-local Stream = require("hh.async.stream")
+local carrier = require("hh.sandbox.carrier")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
-local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local turns = require("hh.async.turns")
 local wire = require("hh.sandbox.wire")
 
-local WINDOW, CHUNK, ACCEPTED_BIT = 256 * 1024, 64 * 1024, 0x80000000
-local HOST_WINDOW = 1024 * 1024 -- ours is wider, since credit is slow to come back through the engine
-local URGENT = 4096 -- so few bytes are keys or a model's words, and do not wait their turn
-local LEAST_CREDIT = WINDOW // 4 -- that either side gives at once; less would cut data into crumbs
+local ACCEPTED_BIT = 0x80000000
 local MOST_SERVED = 2048 -- connections at once; an honest helper has no more than 1024 channels
 local MOST_UNREAD = 64 * 1024 * 1024 -- bytes of ours that a helper may leave unread
 local ANSWER_SECONDS = 30
@@ -42,23 +39,6 @@ local function well_formed(kind, payload)
   return kind == wire.END or kind == wire.CLOSE or kind == wire.BEAT
 end
 
----@class hh.Channel
----@field id integer
----@field stream hh.Stream
----@field queue string[] waiting for credit
----@field queued integer
----@field credit integer bytes that we may send
----@field allowed integer bytes that the helper may send
----@field owed integer bytes read for which the helper has no credit yet
----@field ending? boolean END follows the queue
----@field waiting? boolean for its turn
----@field opened? integer
----@field code? integer
----@field problem? string why it closed
----@field serve? fun(stream: hh.Stream) a listener's
----@field hear? fun(payload: string) a UDP socket's
----@field changed hh.Condition
-
 ---@class hh.Link
 ---@field problem? string why it ended
 ---@field silence hh.Silence
@@ -75,7 +55,6 @@ end
 local Link = {}
 Link.__index = Link
 
----@package
 ---@param kind integer
 ---@param id integer
 ---@param payload? string
@@ -85,7 +64,7 @@ function Link:post(kind, id, payload)
   if self.heartbeat then
     self.heartbeat:stir()
   end
-  if self.helper.stdin:backlog() > MOST_UNREAD then
+  if self:backlog() > MOST_UNREAD then
     self:fail("the helper has stopped reading")
   end
 end
@@ -97,43 +76,28 @@ function Link:take_turns()
     local channel = self.turns[1]
     channel.waiting = nil
     if not channel.problem then
-      self:flush(channel)
+      channel:flush()
       channel.stream:sent()
     end
     table.remove(self.turns, 1)
   end
 end
 
----Sends what the channel's credit allows. Bulk stays out of a full pipe, where typing would queue behind it.
----@package
+---@return integer bytes that wait for room in the pipe
+function Link:backlog()
+  return self.helper.stdin:backlog()
+end
+
+---Has a channel flushed in its turn.
 ---@param channel hh.Channel
-function Link:flush(channel)
-  local queue = channel.queue
-  while queue[1] and channel.credit > 0 and not channel.waiting do
-    if channel.queued > URGENT and self.helper.stdin:backlog() > 0 then
-      channel.waiting = true
-      table.insert(self.turns, channel)
-      if #self.turns == 1 then
-        self.scope:spawn(self.take_turns, self)
-      end
-      return
-    end
-    local piece, size = queue[1], math.min(#queue[1], channel.credit, CHUNK)
-    if size == #piece then
-      table.remove(queue, 1)
-    else
-      piece, queue[1] = piece:sub(1, size), piece:sub(size + 1)
-    end
-    channel.credit, channel.queued = channel.credit - size, channel.queued - size
-    self:post(wire.DATA, channel.id, piece)
-  end
-  if channel.ending and not queue[1] then
-    channel.ending = nil
-    self:post(wire.END, channel.id)
+function Link:line_up(channel)
+  channel.waiting = true
+  table.insert(self.turns, channel)
+  if #self.turns == 1 then
+    self.scope:spawn(self.take_turns, self)
   end
 end
 
----@package
 ---@param channel hh.Channel
 ---@param problem string
 function Link:forget(channel, problem)
@@ -141,58 +105,14 @@ function Link:forget(channel, problem)
   if channel.waiting and channel ~= self.turns[1] then -- the first is `take_turns`'s to remove
     table.remove(self.turns, tables.find(self.turns, channel))
   end
-  channel.problem = problem
-  channel.stream:fail(problem)
-  channel.stream:finish(problem)
-  channel.changed:notify()
+  channel:fail(problem)
 end
 
 ---@package
 ---@param id integer
 ---@return hh.Channel
 function Link:add(id)
-  local channel = {
-    id = id,
-    queue = {},
-    queued = 0,
-    credit = HOST_WINDOW,
-    allowed = WINDOW,
-    owed = 0,
-    changed = Condition.new(),
-  }
-  channel.stream = Stream.new({
-    send = function(data)
-      local queue = channel.queue
-      channel.queued = channel.queued + #data
-      if queue[1] and #queue[#queue] + #data <= URGENT then -- keys that wait must not make the queue long
-        data = table.remove(queue) .. data
-      end
-      for start = 1, #data, CHUNK do
-        table.insert(queue, #data <= CHUNK and data or data:sub(start, start + CHUNK - 1))
-      end
-      self:flush(channel)
-    end,
-    backlog = function()
-      return channel.queued
-    end,
-    shutdown = function()
-      channel.ending = true
-      self:flush(channel)
-    end,
-    close = function()
-      if not channel.problem then
-        self:forget(channel, "closed")
-        self:post(wire.CLOSE, id)
-      end
-    end,
-    consumed = function(count)
-      channel.owed = channel.owed + count
-      if channel.owed >= LEAST_CREDIT then
-        self:post(wire.CREDIT, id, string.pack("<I4", channel.owed))
-        channel.allowed, channel.owed = channel.allowed + channel.owed, 0
-      end
-    end,
-  })
+  local channel = Channel.new(self, id)
   self.channels[id] = channel
   if self.problem then
     self:forget(channel, self.problem)
@@ -237,18 +157,14 @@ function Link:receive(kind, id, payload)
     return not self.greeted and "no greeting" or nil
   elseif not well_formed(kind, payload) then
     return "a malformed frame"
-  elseif kind == wire.CREDIT and number < LEAST_CREDIT then
+  elseif kind == wire.CREDIT and number < wire.LEAST_CREDIT then
     return "too little credit"
   elseif kind == wire.ACCEPTED then
     return self:accept(id, number --[[@as integer]])
   elseif not channel then
     return nil
   elseif kind == wire.DATA then
-    channel.allowed = channel.allowed - #payload
-    if channel.allowed < 0 then
-      return "more than its credit"
-    end
-    channel.stream:push(payload)
+    return channel:push(payload)
   elseif kind == wire.DATAGRAM then
     if channel.hear then
       channel.hear(payload)
@@ -258,9 +174,7 @@ function Link:receive(kind, id, payload)
   elseif kind == wire.CLOSE then
     self:forget(channel, text.brief(payload, 200))
   elseif kind == wire.CREDIT then
-    channel.credit = math.min(channel.credit + number, HOST_WINDOW)
-    self:flush(channel)
-    channel.stream:sent()
+    channel:allow(number --[[@as integer]])
   else
     channel[kind == wire.OPENED and "opened" or "code"] = number
     channel.changed:notify()
@@ -301,7 +215,7 @@ end
 
 ---@package
 function Link:read()
-  local helper <close>, decoder, errors = self.helper, frame.packets(CHUNK), ""
+  local helper <close>, decoder, errors = self.helper, frame.packets(wire.CHUNK), ""
   local _ <close> = fiber.defer(function()
     self:fail("it was closed")
     helper.stdout:close()
@@ -345,10 +259,11 @@ end
 ---@param parent hh.Fiber
 ---@param heartbeat? number the most seconds for which the link may be idle
 ---@param silence? number with a heartbeat, the seconds without an answer after which it ends
+---@param piped? boolean the command passes descriptors 3 and 4 to one from `carrier.on_pipes`
 ---@return hh.Link?
 ---@return string? problem
-function Link.open(argv, parent, heartbeat, silence)
-  local helper, problem = process.spawn(argv)
+function Link.open(argv, parent, heartbeat, silence, piped)
+  local helper, problem = carrier.spawn(argv, piped, parent)
   if not helper then
     return nil, problem
   end
@@ -379,7 +294,7 @@ function Link.open(argv, parent, heartbeat, silence)
       self.silent = self.silent + seconds
       if silence and self.silent > silence then
         self:fail(("it carried nothing for %g s"):format(silence))
-      elseif helper.stdin:backlog() == 0 then -- or beats would pile up for a sandbox that is paused
+      elseif self:backlog() == 0 then -- or beats would pile up for a sandbox that is paused
         helper.stdin:send(BEAT)
       end
     end)
@@ -469,7 +384,7 @@ function Link:bind(port, hear, address)
   function channel.hear(payload)
     local peer = payload:sub(1, wire.PEER_BYTES)
     hear(payload:sub(#peer + 1), (string.unpack(">I2", peer, 5)), function(datagram)
-      if self.helper.stdin:backlog() < HOST_WINDOW then
+      if self:backlog() < wire.HOST_WINDOW then
         self:post(wire.DATAGRAM, channel.id, peer .. datagram)
       end
     end)

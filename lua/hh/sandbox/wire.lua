@@ -3,10 +3,16 @@ local frame = require("hh.core.frame")
 
 local MAX_PAYLOAD, SAME_USER = 1024 * 1024, 0xffffffff
 
--- Frame types, as in csrc/helper/helper.h. Numbers in payloads are 32-bit, little-endian.
+-- As in csrc/helper/helper.h. Numbers in payloads are 32-bit, little-endian.
 local wire = {
   VERSION = 1,
   PEER_BYTES = 6,
+  CHUNK = 64 * 1024, -- the most data in a frame
+  WINDOW = 256 * 1024, -- the helper's credit, on a new channel
+  HOST_WINDOW = 1024 * 1024, -- ours is wider, since credit is slow to come back through an engine
+  LEAST_CREDIT = 64 * 1024, -- that either side gives at once; less would cut data into crumbs
+
+  -- The types of frame.
   HELLO = 1, -- from the helper: its version
   DATA = 2, -- bytes, within the credit given
   END = 3, -- no more bytes in this direction

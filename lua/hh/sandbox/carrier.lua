@@ -1,0 +1,61 @@
+-- The host process that carries a link: an engine's `exec` of the helper. Its `stdin` and `stdout` lead to
+-- the helper, through the engine or, where that can pass descriptors in, past it.
+local Stream = require("hh.async.stream")
+local process = require("hh.async.process")
+local tables = require("hh.util.tables")
+local uv = require("luv")
+
+local carrier = {}
+
+---@param argv string[] a command for the sandbox
+---@return string[] argv that runs it with descriptor 3 as its input, and 4 as its output
+function carrier.on_pipes(argv)
+  return tables.join({ "/bin/sh", "-c", 'exec "$@" <&3 >&4 3<&- 4>&-', "sh" }, argv)
+end
+
+---@param fd integer
+---@param kind? "sink"
+---@return hh.Stream
+local function wrap(fd, kind)
+  local handle = assert(uv.new_pipe())
+  handle:open(fd)
+  return Stream.wrap(handle, kind)
+end
+
+---@param argv string[]
+---@param piped? boolean it ends in a command from `on_pipes`
+---@param scope hh.Fiber
+---@return hh.Running?
+---@return string? problem
+function carrier.spawn(argv, piped, scope)
+  if not piped then
+    return process.spawn(argv)
+  end
+  local down, up = assert(uv.pipe({}, {})), assert(uv.pipe({}, {}))
+  local stdin, stdout = wrap(down.write, "sink"), wrap(up.read)
+  local engine, problem = process.spawn(argv, { fds = { down.read, up.write } })
+  uv.fs_close(down.read)
+  uv.fs_close(up.write)
+  local running = { stdin = stdin, stdout = stdout, stderr = engine and engine.stderr }
+  function running.close()
+    stdin:close()
+    stdout:close()
+    if engine then
+      engine:close()
+    end
+  end
+  if not engine then
+    running.close()
+    return nil, problem
+  end
+  function running.wait()
+    return engine:wait()
+  end
+  scope:spawn(function()
+    engine:wait()
+    stdout:finish() -- the engine's monitor may hold the pipe open for minutes more
+  end)
+  return (setmetatable(running, { __close = running.close }))
+end
+
+return carrier
