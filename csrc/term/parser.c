@@ -41,9 +41,9 @@ static const uint8_t *text(Screen *s, const uint8_t *at, const uint8_t *end) {
     screen_char(s, *at >= '`' ? drawing[*at - '`'] : *at);
     return at + 1;
   }
-  const uint8_t *start = at;
-  while (at < end && printable(*at)) at++;
-  screen_ascii(s, start, (size_t)(at - start));
+  const uint8_t *start = screen_append(s, at, end);
+  for (at = start; at < end && printable(*at);) at++;
+  if (at > start) screen_ascii(s, start, (size_t)(at - start));
   return at;
 }
 
@@ -77,20 +77,30 @@ static void escape(Screen *s, uint8_t byte) {
   }
 }
 
-/* Adds the digits at `at` to a parameter, which may have begun in an earlier feed. */
-static const uint8_t *digits(int *param, const uint8_t *at, const uint8_t *end) {
-  int value = *param;
-  for (; at < end && *at >= '0' && *at <= '9'; at++) {
-    value = value * 10 + (*at - '0');
-    if (value > MAX_VALUE) value = MAX_VALUE;
+/* Reads digits and semicolons, of which nearly every sequence consists. A parameter may have begun
+ * in an earlier feed. */
+static const uint8_t *parameters(Parser *p, const uint8_t *at, const uint8_t *end) {
+  int count = p->count, value = p->params[count];
+  for (; at < end; at++) {
+    if (*at >= '0' && *at <= '9') {
+      value = value * 10 + (*at - '0');
+      if (value > MAX_VALUE) value = MAX_VALUE;
+    } else if (*at == ';') {
+      p->params[count] = value;
+      count += count < MAX_PARAMS;
+      value = 0;
+    } else {
+      break;
+    }
   }
-  *param = value;
+  p->params[count] = value;
+  p->count = count;
   return at;
 }
 
 static const uint8_t *csi(Screen *s, const uint8_t *at, const uint8_t *end) {
   Parser *p = &s->parser;
-  while ((at = digits(&p->params[p->count], at, end)) < end && printable(*at)) {
+  while ((at = parameters(p, at, end)) < end && printable(*at)) {
     uint8_t byte = *at++;
     if (byte >= '@') {
       if (p->count < MAX_PARAMS) p->count++;
@@ -100,10 +110,10 @@ static const uint8_t *csi(Screen *s, const uint8_t *at, const uint8_t *end) {
       else
         control_csi(s, byte);
       break;
-    } else if (byte == ';' || byte == ':') {
+    } else if (byte == ':') {
       if (p->count < MAX_PARAMS) p->count++;
       p->params[p->count] = 0;
-      p->joined |= (uint64_t)(byte == ':') << p->count;
+      p->joined |= (uint64_t)1 << p->count;
     } else if (byte < '0') {
       intermediate(p, byte);
     } else if (p->count == 0 && p->params[0] == 0 && !p->prefix) {

@@ -1,6 +1,7 @@
 /* The grid: writing, scrolling and resizing. Scrolling moves pointers to lines, never cells. */
 #include "screen.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -140,6 +141,36 @@ static inline Cell *advance(Screen *s, int width) {
   if (s->insert && x + width < s->cols) line_shift(line, x, width, s->cols, BLANK);
   s->cursor.x = x + width == s->cols && !s->wrap ? s->cols - 1 : x + width;
   return line_extend(line, x, x + width);
+}
+
+/* How many of these eight bytes come before the first that is not printable ASCII. */
+static inline int printable_run(const uint8_t *at) {
+  const uint64_t ones = 0x0101010101010101;
+  uint64_t bytes;
+  memcpy(&bytes, at, sizeof bytes);
+  bytes = le64toh(bytes);
+  uint64_t others = ((bytes - ' ' * ones) | (bytes + ones) | bytes) & 0x80 * ones;
+  return others ? __builtin_ctzll(others) / 8 : 8;
+}
+
+/* Past a line's end, cells mean nothing. So this writes eight at a time, and keeps those that count:
+ * a loop that stopped at the end of each word would be mispredicted there. */
+const uint8_t *screen_append(Screen *s, const uint8_t *at, const uint8_t *end) {
+  Line *line = s->lines[s->cursor.y];
+  int x = s->cursor.x, room = line->capacity < s->cols ? line->capacity : s->cols - 1, count = 8;
+  if (x != line->length || s->insert) return at;
+  Style pen = s->cursor.pen;
+  for (; count == 8 && x + 8 <= room && end - at >= 8; x += count, at += count) {
+    Cell *cells = line->cells + x;
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++) cells[i] = (Cell){at[i], pen};
+    count = printable_run(at);
+  }
+  if (x == line->length) return at;
+  s->cursor.x = line->length = x;
+  s->last = at[-1];
+  line_touch(line);
+  return at;
 }
 
 void screen_ascii(Screen *s, const uint8_t *text, size_t size) {

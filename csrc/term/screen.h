@@ -99,6 +99,8 @@ static inline Cell screen_blank(const Screen *s) {
   return (Cell){' ', s->cursor.pen & (Style)COLOUR_MASK << BG};
 }
 
+/* Writes printable ASCII from `at` on, as far as that is quick, and returns where it stopped. */
+const uint8_t *screen_append(Screen *s, const uint8_t *at, const uint8_t *end);
 void screen_ascii(Screen *s, const uint8_t *text, size_t size);
 void screen_char(Screen *s, uint32_t c);
 void screen_linefeed(Screen *s);

@@ -36,7 +36,7 @@ void control_sgr(Screen *s) {
   Style pen = s->cursor.pen;
   for (int i = 0; i < p->count;) {
     int code = p->params[i++], parts = 0;
-    while (i + parts < p->count && p->joined >> (i + parts) & 1) parts++;
+    while (p->joined && i + parts < p->count && p->joined >> (i + parts) & 1) parts++;
     if (code == 38 || code == 48 || code == 58) {
       int side = code == 38 ? FG : BG;
       uint32_t colour = style_colour(pen, side);
