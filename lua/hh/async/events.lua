@@ -42,8 +42,8 @@ function Events:emit(name, ...)
   if not listeners then
     return
   end
-  for _, listener in ipairs(listeners) do
-    fiber.guard(listener, ...)
+  for index = 1, #listeners do
+    fiber.guard(listeners[index], ...)
   end
 end
 

@@ -54,6 +54,18 @@ function Keyboard:take(client)
   self.holder, self.held_until, self.dropped[client] = client, fiber.now() + HOLD_SECONDS, nil
 end
 
+---The short way for most keys: one plain byte, from whoever has begun the line.
+---@param client hh.Client
+---@param bytes string
+---@return boolean taken
+function Keyboard:goes_on(client, bytes)
+  if self.holder ~= client or #bytes ~= 1 or ENDS_LINE[bytes:byte()] then
+    return false
+  end
+  self.held_until = fiber.now() + HOLD_SECONDS
+  return true
+end
+
 function Keyboard:release()
   self.holder = nil
 end

@@ -158,7 +158,9 @@ function Pacer:paint(everyone)
   end
   if everyone then
     self.stale = false
-    for index, viewer in ipairs(self.viewers) do
+    local viewers = self.viewers
+    for index = 1, #viewers do
+      local viewer = viewers[index]
       if viewer ~= first and index <= AT_ONCE then
         viewer:refresh(true)
       elseif viewer ~= first then
@@ -197,7 +199,7 @@ function Pacer:changed(size)
     return
   end
   local echo = self.echoes > 0
-  self.stale, self.busy, self.echoes = true, true, math.max(self.echoes - 1, 0)
+  self.stale, self.busy, self.echoes = true, true, echo and self.echoes - 1 or 0
   if echo or not self.ticking then
     self:paint(not self.ticking or (size or 0) <= ECHO_BYTES)
   end

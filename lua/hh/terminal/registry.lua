@@ -159,14 +159,41 @@ function Terminals:take(client, terminal)
   self:seat(client, terminal)
 end
 
+---Settles whose turn it is, for a client that does not have the keyboard.
+---@private
+---@param client hh.Client
+---@param bytes string
+---@param terminal hh.Terminal
+---@param waits boolean for another's line to end
+---@return boolean admitted
+function Terminals:admit(client, bytes, terminal, waits)
+  local keyboard = terminal.keyboard
+  local rival = keyboard:rival_of(client)
+  if rival and self.access:refusal(rival.member, "type", terminal) then
+    keyboard:release()
+    rival = nil
+  end
+  local plain = keys.spell(bytes)
+  local holder = waits and keyboard:blocks(client, plain)
+  if holder then
+    local words = "%s is in the middle of a line, so your keys are dropped. Wait, or use /term take or /term mine."
+    client:complain(words:format(holder), "held")
+    return false
+  elseif not rival then
+    self:seat(client, terminal)
+  end
+  keyboard:typed(rival or client, plain)
+  return true
+end
+
 ---Types for a member, if they may.
 ---@param client hh.Client
 ---@param bytes string
 ---@param named? hh.Terminal without one the keys go to the front, and wait for nobody's turn
 function Terminals:input(client, bytes, named)
   local terminal = named or self.front
-  local keyboard, refusal = terminal.keyboard, self.access:refusal(client.member, "type", terminal)
-  if terminal.typist ~= client and Keyboard.is_passive(bytes) then
+  local refusal, is_seated = self.access:refusal(client.member, "type", terminal), terminal.typist == client
+  if not is_seated and Keyboard.is_passive(bytes) then
     return
   elseif refusal then
     return client:complain(("Your typing was dropped: %s."):format(refusal), "refused")
@@ -177,23 +204,11 @@ function Terminals:input(client, bytes, named)
   elseif terminal:is_full() then
     return client:complain("Your typing was dropped: the program in the shell is not reading its input.")
   end
-  local rival = keyboard:rival_of(client)
-  if rival and self.access:refusal(rival.member, "type", terminal) then
-    keyboard:release()
-    rival = nil
+  if is_seated and terminal.keyboard:goes_on(client, bytes) or self:admit(client, bytes, terminal, named ~= nil) then
+    terminal.pacer:typed(client)
+    self.events:emit("typed", client, terminal)
+    terminal:type(bytes)
   end
-  local plain = keys.spell(bytes)
-  local holder = named and keyboard:blocks(client, plain)
-  if holder then
-    local words = "%s is in the middle of a line, so your keys are dropped. Wait, or use /term take or /term mine."
-    return client:complain(words:format(holder), "held")
-  elseif not rival then
-    self:seat(client, terminal)
-  end
-  keyboard:typed(rival or client, plain)
-  terminal.pacer:typed(client)
-  self.events:emit("typed", client, terminal)
-  terminal:type(bytes)
 end
 
 ---@param except string a member whose own terminals do not count

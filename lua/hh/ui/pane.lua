@@ -11,7 +11,7 @@ local WHEEL_UP, MODIFIERS, MOTION = 64, 4 | 8 | 16, 32
 ---@field shell hh.Terminal
 ---@field private down integer rows of the shell that are out of view above
 ---@field private across integer
----@field private page? integer the screen's, at the last draw
+---@field private page? integer the screen's, at the last slide
 local Pane = {}
 Pane.__index = Pane
 
@@ -52,19 +52,15 @@ local function follow(offset, at, size)
   return math.min(math.max(offset, at - size), at - 1)
 end
 
+---Shifts the window so that it has the cursor, on a shell that is larger than it.
+---@private
 ---@param canvas hh.core.Screen
----@param marker? integer the style in which to draw the cursor, for one who has their own elsewhere
----@return integer? row of the cursor on the canvas, if it is in view
----@return integer? col
-function Pane:draw(canvas, marker)
-  local area, shell = self.area, self.shell
-  if not area then
-    return
-  end
-  local screen = shell.screen
-  local row, col, visible = screen:cursor()
-  local down, across = self.down, self.across
-  if self.page ~= screen:page() then
+---@param area hh.ui.Area
+function Pane:slide(canvas, area)
+  local shell, down, across = self.shell, self.down, self.across
+  local row, col, visible = shell.screen:cursor()
+  local page = shell.screen:page()
+  if self.page ~= page then
     down, across = 0, 0
   end
   if visible then -- a hidden cursor is parked anywhere
@@ -75,14 +71,29 @@ function Pane:draw(canvas, marker)
   if across ~= self.across then
     canvas:fill(area.row, area.col, area.rows, area.cols)
   end
-  self.down, self.across, self.page = down, across, screen:page()
+  self.down, self.across, self.page = down, across, page
+end
+
+---@param canvas hh.core.Screen
+---@param marker? integer the style in which to draw the cursor, for one who has their own elsewhere
+---@return integer? row of the cursor on the canvas, if it is in view
+---@return integer? col
+function Pane:draw(canvas, marker)
+  local area, shell = self.area, self.shell
+  if not area then
+    return
+  elseif shell.rows > area.rows or shell.cols > area.cols or self.down ~= 0 or self.across ~= 0 then
+    self:slide(canvas, area)
+  end
+  local screen, across = shell.screen, self.across
+  local row, col, visible = screen:cursor()
   local top = self.anchor and self.down - self:distance() or self.down
-  canvas:blit(area.row, area.col, area.rows, area.cols, screen, top + 1, self.across + 1)
+  canvas:blit(area.row, area.col, area.rows, area.cols, screen, top + 1, across + 1)
   if not visible or row - top > area.rows or col <= across or col - across > area.cols then
     return
   end
   local under = marker and screen:cell(row, col)
-  row, col = area.row + row - top - 1, area.col + col - self.across - 1
+  row, col = area.row + row - top - 1, area.col + col - across - 1
   if under and term.width(under) <= area.col + area.cols - col then
     canvas:put(row, col, under, marker)
   end

@@ -22,7 +22,7 @@ local FINISH_SECONDS, PARTING_SECONDS = 10, 1
 ---@field env table<string, string>
 ---@field leads_to? fun(host: string, port: integer): fun(stream: hh.Stream)? what serves an `ssh -L` there, if it is allowed
 ---@field opened? boolean the client has opened its session
----@field package tunnels hh.SshTunnels
+---@field package tunnels? hh.SshTunnels from its first `ssh -L` on
 ---@field package socket uv.uv_tcp_t
 ---@field package core hh.core.SshConnection
 ---@field package authenticate hh.Authenticate
@@ -122,9 +122,6 @@ function Connection.new(socket, host_key, authenticate)
   self.queued, self.written, self.pinged, self.acknowledged, self.awaited = 0, 0, 0, 0, 0
   self.poll, self.ready, self.changed = assert(uv.new_poll(bell)), Condition.new(), Condition.new()
   self.stream = self:open_stream()
-  self.tunnels = Tunnels.new(connection, function()
-    self.ready:notify()
-  end)
   self.poll:start("r", function()
     self.ready:notify()
   end)
@@ -134,7 +131,9 @@ function Connection.new(socket, host_key, authenticate)
     end)
     while not self.gone do
       self:receive()
-      self.tunnels:pump()
+      if self.tunnels then
+        self.tunnels:pump()
+      end
       self:flush()
       if not self.gone then
         self.ready:wait()
@@ -148,7 +147,9 @@ end
 function Connection:lose()
   self.gone = true
   self.poll:stop()
-  self.tunnels:lose()
+  if self.tunnels then
+    self.tunnels:lose()
+  end
   self.stream:fail("the connection was lost")
   self.stream:finish("the connection was lost")
   self.changed:notify()
@@ -164,6 +165,9 @@ function Connection:answer(request)
   elseif kind == "tunnel" then
     local serve = self.leads_to and self.leads_to(request.host, request.port)
     if serve then
+      self.tunnels = self.tunnels or Tunnels.new(self.core, function()
+        self.ready:notify()
+      end)
       fiber.spawn(serve, self.tunnels:add(request.channel))
     end
     return serve ~= nil
@@ -284,11 +288,13 @@ function Connection:flush()
       break
     end
     self.skip, self.written = self.skip + count, self.written + count
-    if self.skip == #queue[1] then
-      queue, self.skip = { queue[2] and table.concat(queue, "", 2) }, 0
+    if self.skip == #queue[1] and queue[2] then
+      queue = { table.concat(queue, "", 2) }
+      self.queue, self.skip = queue, 0
+    elseif self.skip == #queue[1] then
+      queue[1], self.skip = nil, 0
     end
   end
-  self.queue = queue
   if self.eof == "due" and not queue[1] then
     self.eof = "sent"
     self.core:eof()
