@@ -41,7 +41,8 @@ describe("hh .", function()
       assert(alice.status.state ~= "error", alice.status.text)
       return alice.status.state == "ready"
     end)
-    assert.equal(" M a\n?? todo\n", alice.sandbox:exec({ "git", "status", "--porcelain", "--ignored" }).stdout)
+    local status = alice.sandbox:exec({ "git", "status", "--porcelain", "--ignored" }, { user = "alice" })
+    assert.equal(" M a\n?? todo\n", status.stdout, status.stderr)
 
     alice:grant("oracle")
     assert.equal("ok", alice:task("oracle", "fix it").status)

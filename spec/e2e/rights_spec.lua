@@ -76,6 +76,51 @@ describe("in a sandbox", function()
     sh(room, "rm -rf planted", ROOT)
   end)
 
+  it("git stops at a config that can name a program, for an account with sudo", function()
+    local as_owner, commit = { user = "alice" }, "git -c user.name=n -c user.email=n@example.org commit -qm m"
+    local made = "git init -q %s && (cd %s && touch a && echo '* filter=x' >.gitattributes && git add . && %s)"
+    sh(room, made:format("top", "top", commit), as_owner)
+    sh(room, ("cd top && " .. made .. " && git add 'in ner' 2>/dev/null"):format("'in ner'", "'in ner'", commit))
+    local function tried(command)
+      local script = ("cd top && touch a 'in ner/a' && %s 2>&1 >/dev/null; echo $?"):format(command)
+      return sh(room, script, as_owner)
+    end
+    sh(room, "cd top && git remote add origin ../x && git config branch.main.remote origin")
+    assert.equal("0", tried("git status"))
+    local plant = "'touch /tmp/lent-$(id -u); cat'"
+    for _, case in ipairs({
+      {
+        "top",
+        "filter.x.clean",
+        "git status",
+        "sudo git status",
+        "bash -lc 'git status'",
+        "cd / && git -C $OLDPWD status",
+      },
+      { "top", "core.pager", "git -p -c a.b=c log" },
+      { "top", "alias.st", "cd / && git --git-dir $OLDPWD/.git st" },
+      { "top", "include.path", "git status" },
+      { "top/in ner", "filter.x.clean", "git status" },
+    }) do
+      sh(room, ("git -C '%s' config %s %s"):format(case[1], case[2], plant))
+      for index = 3, #case do
+        local said = tried(case[index])
+        sandboxes.has(said, ("/workspace/%s/.git has %s in its config"):format(case[1], case[2]))
+        assert.matches("run /usr/bin/git%.\n128$", said)
+      end
+      sh(room, ("git -C '%s' config --unset %s"):format(case[1], case[2]))
+    end
+    sh(room, "git -C top config core.worktree /home/alice")
+    sandboxes.has(tried("git reset --hard"), "has core.worktree in its config")
+    sh(room, "git config -f top/.git/config --unset core.worktree")
+    assert.equal("", sh(room, "find /tmp -name 'lent-*'"))
+
+    sh(room, "git -C top config alias.st status")
+    sh(room, "git -C top st", { user = "oracle" })
+    sh(room, "git init -q ~/own && cd ~/own && git config alias.st status && git st", as_owner)
+    sh(room, "rm -rf top", ROOT)
+  end)
+
   it("/panic ends the root shell and its jobs, an earlier one's too", function()
     assert(room:command("/root") and room:type("env -i setsid -f sleep 901; sleep 0.2; exit\n"))
     await_root_closed()

@@ -13,6 +13,7 @@ local HOLD_SECONDS = 1 -- that typing waits for the file
 -- Arguments: the name, the address, whether they replace what the account has, then git's sections for them.
 local OWN = [[
 name=$1 email=$2
+cd /
 [ -n "$3" ] || ! git config --global user.email || exit 0
 shift 3
 for section; do git config --global "$section.name" "$name" && git config --global "$section.email" "$email"; done]]

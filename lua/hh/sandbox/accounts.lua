@@ -13,6 +13,7 @@ local SUDO_DEFAULTS = [[
 Defaults env_keep += "http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY HH_API_*"
 Defaults env_keep += "GIT_CONFIG_COUNT GIT_CONFIG_KEY_* GIT_CONFIG_VALUE_*"
 Defaults !fqdn
+Defaults secure_path = "%s/guard:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
 ]]
 local GIT_GUARDS = "/etc/hh-git" -- a git config for each uid that has sudo
 
@@ -97,14 +98,17 @@ end
 
 ---Turns off a repository's hooks and monitor, which any driver can write, for as long as the account has sudo.
 ---Only the environment outranks a repository's config. It names a file, so that a later /sudo reaches a running shell.
+---config/git-guard, first on the PATH, looks at the rest of that config.
 ---@param account hh.Account
+---@param prefix string hh's folder in the sandbox
 ---@param variables table<string, string> which this adds to
 ---@return table<string, string> variables
-function Accounts.guard_git(account, variables)
+function Accounts.guard_git(account, prefix, variables)
   if (account.uid or 0) >= FIRST_UID then
     local count = math.tointeger(tonumber(variables.GIT_CONFIG_COUNT)) or 0
     variables.GIT_CONFIG_COUNT, variables["GIT_CONFIG_KEY_" .. count] = tostring(count + 1), "include.path"
     variables["GIT_CONFIG_VALUE_" .. count] = GIT_GUARDS .. "/" .. account.uid
+    variables.PATH = variables.PATH and prefix .. "/guard:" .. variables.PATH
   end
   return variables
 end
@@ -238,7 +242,7 @@ function Accounts:sudo_rules()
     local uid = not self:lacks(name) and self.known[name].uid or nil
     return uid and ("#%d ALL=(ALL:ALL) NOPASSWD: ALL\n"):format(uid)
   end)
-  return SUDO_DEFAULTS .. table.concat(rules)
+  return SUDO_DEFAULTS:format(self.sandbox.prefix) .. table.concat(rules)
 end
 
 ---Makes the accounts that are missing, and writes today's sudo rules.

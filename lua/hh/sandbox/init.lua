@@ -181,7 +181,7 @@ function Sandbox:environment(account, extra, plain)
   }
   local gates = tables.merge(self:proxy_variables(), self.api_variables, not plain and self.display or nil)
   local variables = tables.merge(base, own, gates, not plain and self.room.config.sandbox.env or nil, extra)
-  return Accounts.guard_git(account, variables)
+  return Accounts.guard_git(account, self.prefix, variables)
 end
 
 ---@param variables table<string, string>

@@ -4,17 +4,19 @@ local Accounts = require("hh.sandbox.accounts")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local modules = require("hh.modules")
+local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local uv = require("luv")
 
 -- Arguments: hh's folder, the workspace, the members' group, the proxy's URL and hh's name server, or nothing;
--- then the host's time zone. stdin is the shared shell's start-up file.
+-- then the host's time zone, and the text of git-guard. stdin is the shared shell's start-up file.
 local SETTINGS = [[
 set -e
-mkdir -p "$1/bin" "$2"
+mkdir -p "$1/bin" "$1/guard" "$2"
 cat >"$1/bashrc"
 [ -n "$3" ] || exit 0
-chmod 755 "$1" "$1/bin"
+printf %s "$7" >"$1/guard/git"
+chmod 755 "$1" "$1/bin" "$1/guard" "$1/guard/git"
 grep -qs ":$3:" /etc/group || echo "hh:x:$3:" >>/etc/group
 chgrp "$3" "$2"
 chmod 2775 "$2"
@@ -43,6 +45,7 @@ fi
 {
   echo "[ \"\$(id -u)\" = 0 ] || { umask 002; export GIT_CONFIG_SYSTEM=$1/gitconfig; }"
   echo "PATH=\$PATH:$1/bin"
+  echo "case \$USER in root | room) ;; *) PATH=$1/guard:\$PATH ;; esac"
   [ -z "$4" ] || echo "export http_proxy=$4 https_proxy=$4 HTTP_PROXY=$4 HTTPS_PROXY=$4 no_proxy=$no_proxy NO_PROXY=$no_proxy"
 } >/etc/profile.d/hh.sh
 ]]
@@ -61,6 +64,7 @@ local function write_files(sandbox, scripts)
   local group = sandbox.backend.accounts and tostring(Accounts.GID) or ""
   local proxy, nameserver = sandbox:proxy_variables().http_proxy or "", sandbox.nameserver or ""
   local argv = { "sh", "-c", SETTINGS, "sh", sandbox.prefix, sandbox.workspace, group, proxy, nameserver, time_zone() }
+  table.insert(argv, assert(fs.read(paths.shipped("config/git-guard"))))
   local done, problem = process.succeeded(sandbox:administer(argv, assert(fs.read(modules.config_file("bashrc")))))
   if not done then
     return nil, ("cannot set the sandbox up, for which its image needs sh and the core utilities: %s"):format(problem)
