@@ -1,12 +1,13 @@
 -- The frames on their way to one connection. In a small room each goes at once. In a crowd, chat goes in
 -- batches, and while people pour in or out, a roster that a newer one replaces is never sent.
+local Room = require("hh.room")
 local chores = require("hh.async.chores")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 
-local CROWD = 16 -- members
+local CROWD = Room.CROWD
 local QUIET_SECONDS = 0.5 -- with no coming or going, after which a rush is over
-local PATIENCE_EACH = 0.02 -- seconds for each member, after which a roster goes out although it is not
+local PATIENCE_EACH = 0.02 -- seconds for each member, after which a roster goes out even during a rush
 
 ---@class hh.Outbox
 ---@field private stream hh.Stream

@@ -1,7 +1,8 @@
--- Who holds drive, sudo, and a terminal of their own. The owner holds all. Every grant passes the policy's `hold` hook here;
--- whether the giver may give it is for the caller to ask.
+-- Who holds drive, sudo, and a terminal of their own. The owner holds all. Every grant passes the policy's
+-- `hold` hook here; whether the giver may give it is for the caller to ask.
 local Member = require("hh.room.member")
 local fiber = require("hh.async.fiber")
+local requests = require("hh.room.requests")
 local tables = require("hh.util.tables")
 
 ---@alias hh.Right "drive"|"sudo"|"own"
@@ -87,7 +88,7 @@ function Acl:may_hold(name, right, by)
   if room.members[name] and room.members[name].watch_only then
     return false, Member.WATCH_ONLY:format(name)
   end
-  local fields = { target = name, right = right, by = by, actor = room:view_of(name) }
+  local fields = { target = name, right = right, by = by, actor = requests.actor(room, name) }
   local decision = room:consult("hold", room.members[name], fields)
   if not decision.verdict then
     room.events:emit("decision", room.policy:remember(decision))

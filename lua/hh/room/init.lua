@@ -10,7 +10,8 @@ local Questions = require("hh.room.questions")
 local chores = require("hh.async.chores")
 local completion = require("hh.room.completion")
 local fiber = require("hh.async.fiber")
-local names = require("hh.room.names")
+local objection = require("hh.room.objection")
+local requests = require("hh.room.requests")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
 local transcript = require("hh.room.transcript")
@@ -18,8 +19,6 @@ local usercode = require("hh.util.usercode")
 local uv = require("luv")
 
 local HISTORY_LINES, HISTORY_BYTES = 500, 1024 * 1024
-local CONNECTIONS_EACH = 16
-local CROWD = 16 -- members
 local STYLE_BYTES = 8
 
 ---@alias hh.Level "info"|"warn"|"error"
@@ -42,10 +41,12 @@ local STYLE_BYTES = 8
 ---@field history table[] recent messages and notices
 ---@field private history_bytes integer
 ---@field package questions hh.Questions
----@field private listing { names: string[], frame: table } the members in order, and their roster
+---@field member_names string[] in order
+---@field private roster table the frame that lists them
 ---@field private clients hh.Client[]
 local Room = {}
 Room.__index = Room
+Room.CROWD = 16 -- members, past which work for all of them takes turns
 
 ---@param config hh.RoomConfig
 ---@return hh.Room
@@ -99,7 +100,7 @@ end
 
 ---For a door, before it passes on a person's line. In a crowd each is much work, so it waits for its turn.
 function Room:await_turn()
-  if #self.listing.names > CROWD then
+  if #self.member_names > Room.CROWD then
     chores.await_turn()
   end
 end
@@ -183,57 +184,13 @@ function Room:may_answer(member, question, options)
   return self.members[member.name] == member and self.questions:may_answer(member, question, options)
 end
 
----@param name string of a member, or of someone who is away
----@return hh.Actor
-function Room:view_of(name)
-  if self.members[name] then
-    return self.members[name]:actor()
-  end
-  local listed = self.config.members[name]
-  return {
-    name = name,
-    kind = self.config.agents[name] and "agent" or "human",
-    auth = self.config.agents[name] and "local" or listed and listed.keys and listed.keys[1] and "key" or "password",
-    owner = false,
-    driver = self.acl:has(name, "drive"),
-    sudoer = self.acl:has(name, "sudo"),
-    own = self.acl:has(name, "own") or nil,
-  }
-end
-
----What every hook is told.
----@param member hh.Member?
----@param fields table
----@return hh.Request
-function Room:request_of(member, fields)
-  local status = self.status
-  return tables.merge(fields, {
-    to = type(fields.target) == "string" and self:view_of(fields.target) or nil,
-    actor = member and member:actor() --[[@as hh.Actor]],
-    room = {
-      name = self.name,
-      owner = self.owner,
-      members = tables.join(self.listing.names),
-      drivers = self.acl:holders("drive"),
-      sudoers = self.acl:holders("sudo"),
-    },
-    sandbox = {
-      state = status.state,
-      backend = status.backend,
-      name = status.name,
-      network = status.network,
-      isolation = status.isolation,
-    },
-  })
-end
-
 ---Puts a request to the policy, and waits for nobody. The owner is told of a hook that fails.
 ---@param hook string
 ---@param member hh.Member? the actor
 ---@param fields table what the hook also gets
 ---@return hh.Decision not yet on record
 function Room:consult(hook, member, fields)
-  local decision = self.policy:decide(hook, self:request_of(member, fields))
+  local decision = self.policy:decide(hook, requests.new(self, member, fields))
   if decision.broken and not (member and member.owner) then
     self:tell_owner("error", decision.reason --[[@as string]])
   end
@@ -303,76 +260,18 @@ end
 ---Tells everyone who is here now.
 ---@package
 function Room:relist()
-  local sorted = tables.keys(self.members)
-  local members = tables.map(sorted, function(name)
+  self.member_names = tables.keys(self.members)
+  local members = tables.map(self.member_names, function(name)
     return { name = name, kind = self.members[name].kind }
   end)
-  self.listing = { names = sorted, frame = { _room = "roster", members = members } }
-  self:broadcast(self.listing.frame)
-end
-
----@return table
-function Room:roster()
-  return self.listing.frame
-end
-
----Whether the name is someone else's, or could be mistaken for it.
----@private
----@param who hh.Who
----@return string? problem
-function Room:name_clash(who)
-  local config = self.config
-  local is_listed = config.members[who.name] or (who.kind == "agent" and config.agents[who.name])
-  local taken = tables.merge(config.members, config.agents, self.members, { hh = true })
-  if is_listed and not self.members[who.name] then
-    taken[who.name] = nil -- it was being kept for them
-  end
-  local shape = names.shape(who.name)
-  for other in pairs(taken) do
-    if names.shape(other) == shape then
-      local how = other == who.name and "is taken" or "looks too much like " .. other
-      return ("the name %s %s; pick another"):format(who.name, how)
-    end
-  end
-end
-
----Why this person cannot come in under this name, if there is a reason beside the policy.
----@private
----@param who hh.Who
----@return string?
-function Room:objection(who)
-  local valid, problem = names.check(who.name)
-  if not valid then
-    return problem
-  end
-  if who.owner then
-    return nil
-  end
-  local present, listed = self.members[who.name], self.config.members[who.name]
-  local has_keys = listed and listed.keys and listed.keys[1]
-  if has_keys and who.auth ~= "local" and not Member.is_proven(who) then
-    return ("the name %s needs its key; use that, or pick another name"):format(who.name)
-  end
-  local is_same_person = has_keys and Member.is_proven(who) and present and (present.owner or present.proven)
-  if is_same_person or present and present == who.returning then
-    local connections = present:connections()
-    if connections >= CONNECTIONS_EACH then
-      return ("%s already has %d connections"):format(who.name, connections)
-    end
-    return nil
-  end
-  local clash = self:name_clash(who)
-  if clash then
-    return clash
-  elseif #self.listing.names >= self.config.capacity then
-    return ("the room is full (%d members); try again later"):format(self.config.capacity)
-  end
+  self.roster = { _room = "roster", members = members }
+  self:broadcast(self.roster)
 end
 
 ---@private
 ---@param client hh.Client
 function Room:welcome(client)
-  client:deliver(self:roster())
+  client:deliver(self.roster)
   client:deliver(self.acl:frame())
   client:deliver(self.status)
   for _, frame in ipairs(self.history) do
@@ -392,17 +291,17 @@ function Room:join(who, receiver)
   if who.owner then
     who.name = self.owner
   end
-  local reason = self:objection(who)
+  local reason = objection(self, who)
   -- The owner is never locked out of the room whose policy they must mend.
   if not reason and not who.owner and not who.returning then
-    -- A link, too, is a secret that anyone can pass on, and a hook that is wary of those names only "password".
+    -- A link, like a password, can be passed on. So a hook that refuses "password" must refuse a link too.
     local fields = { address = who.address, auth = who.auth == "link" and "password" or who.auth }
     local question = ("Let %s in, from %s?"):format(who.name, who.address or "this machine")
     local allowed, refusal = self:decide("join", self.members[who.name] or Member.new(self, who), fields, question)
     if not allowed then
       return nil, refusal
     end
-    reason = self:objection(who) -- the name may have gone meanwhile
+    reason = objection(self, who) -- the name may have gone meanwhile
   end
   if reason then
     return nil, reason

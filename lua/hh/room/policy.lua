@@ -1,91 +1,13 @@
 -- Calls the policy's hooks and remembers what they said. It fails closed.
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
+local requests = require("hh.room.requests")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local usercode = require("hh.util.usercode")
 
 local REMEMBERED = 100
 local CANNOT_ASK = { answer = true, hold = true, view = true, type = true } -- hooks, and actions on a terminal
-
----@class hh.Actor
----@field name string
----@field kind "human"|"agent"
----@field auth "key"|"password"|"link"|"local"
----@field owner boolean
----@field driver boolean
----@field sudoer boolean
----@field own? boolean has been given a terminal of their own
-
----@class hh.Request
----@field room { name: string, owner: string, members: string[], drivers: string[], sudoers: string[] }
----@field sandbox { state: string, backend?: string, name?: string, network?: string, isolation?: string }
----@field actor hh.Actor absent for egress
----@field approved? true the hook said "ask" to this request, and the answer was yes
-
----@class hh.JoinRequest: hh.Request
----@field address? string
----@field auth "password"|"key"|"local" a link counts as a password here; `actor.auth` tells them apart
-
----@class hh.CommandRequest: hh.Request
----@field name string without the slash
----@field args string[]
----@field text string the arguments as typed
----@field privileged boolean
-
----@class hh.GrantRequest: hh.Request
----@field target string
----@field to hh.Actor the target
----@field right hh.Right
----@field revoke boolean
-
----Its actor is the one who would hold the right.
----@class hh.HoldRequest: hh.Request
----@field right hh.Right
----@field to hh.Actor the same as the actor
----@field by? string who gives it
-
----@class hh.AnswerRequest: hh.Request
----@field question string
----@field hook? string the one that said "ask"
----@field asker? string the member whose request it is
-
----@class hh.TaskRequest: hh.Request
----@field agent string
----@field text string
----@field steer? true it is added to a running task
-
----@class hh.ModelRequest: hh.Request
----@field agent string
----@field model string
----@field budget? integer
----@field tokens { task: integer, room: integer } this agent's, so far
-
----Its actor gave the task, or steered it.
----@class hh.ToolRequest: hh.Request
----@field agent string
----@field tool string the agent's own name for it
----@field kind "execute"|"edit"|"read"|"fetch"|"other"
----@field command? string
----@field paths string[] absolute
----@field arguments table
----@field ask boolean the agent has drive by `/grant AGENT ask`
-
----@class hh.EgressRequest: hh.Request
----@field host string
----@field port integer
----@field listed boolean
----@field api? string its name in `sandbox.apis`, for a request to one
----@field method? string of such a request
----@field path? string below the API's `url`, decoded, and without the query
-
----@class hh.ScriptRequest: hh.Request
----@field name string
----@field source string
-
----@class hh.TerminalRequest: hh.Request
----@field action hh.TerminalAction
----@field terminal { name: string, owner?: string, command?: string, showing?: true }
 
 ---@alias hh.Verdict boolean|"ask"
 ---@alias hh.Hook fun(request: hh.Request): hh.Verdict, string?
@@ -174,48 +96,6 @@ function Policy:use(hooks)
   end
 end
 
----@param value any
----@return any
-local function read_only(value)
-  if type(value) ~= "table" then
-    return value
-  end
-  local shown = {}
-  for key, item in pairs(value) do
-    shown[key] = read_only(item)
-  end
-  return setmetatable({}, {
-    __index = shown,
-    __newindex = function()
-      error("a request is read-only", 2)
-    end,
-    __len = function()
-      return #shown
-    end,
-    __pairs = function()
-      return next, shown
-    end,
-  })
-end
-
----@param request table
----@return string
-local function describe(request)
-  if request.args then
-    local first = request.args[1] and " " .. request.args[1] or "" -- the rest may be secret
-    return "/" .. request.name .. first
-  elseif request.right then
-    return ("%s %s %s"):format(request.right, request.revoke and "from" or "to", request.target)
-  elseif request.terminal then
-    return ("%s %s"):format(request.action, request.terminal.name)
-  elseif request.tool then
-    return ("%s: %s"):format(request.agent, text.brief(request.command or request.paths[1] or request.tool, 80))
-  elseif request.host then
-    return ("%s:%s"):format(request.host, request.port)
-  end
-  return request.agent or request.name or request.auth or ""
-end
-
 ---@param name string the hook
 ---@param request table
 ---@return hh.Decision
@@ -226,9 +106,9 @@ function Policy:decide(name, request)
     hook = name,
     where = ("%s:%d"):format(info.short_src, info.linedefined),
     actor = request.actor and request.actor.name,
-    about = describe(request),
+    about = requests.describe(request),
   }
-  local ok, verdict, reason = usercode.call(hook, read_only(request), DEFAULTS[name])
+  local ok, verdict, reason = usercode.call(hook, requests.read_only(request), DEFAULTS[name])
   local fault
   if not ok then
     fault = verdict
