@@ -1,6 +1,5 @@
 -- An agent. It is a member like any other, and learns of the sandbox, its grant and its work from
 -- frames alone, so the same code runs in the room's process and as `hh agent`.
-local Clock = require("hh.agent.clock")
 local Condition = require("hh.async.condition")
 local Events = require("hh.async.events")
 local Keeper = require("hh.agent.keeper")
@@ -8,14 +7,12 @@ local Memory = require("hh.agent.memory")
 local Meter = require("hh.agent.meter")
 local Report = require("hh.agent.report")
 local Runner = require("hh.agent.runner")
-local failures = require("hh.agent.failures")
 local fiber = require("hh.async.fiber")
 local model = require("hh.agent.model")
-local new_work = require("hh.agent.work")
+local perform = require("hh.agent.perform")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the question
 local LATER_LOG_BYTES = 32 * 1024
 
 ---@class hh.BridgeJob
@@ -23,26 +20,26 @@ local LATER_LOG_BYTES = 32 * 1024
 ---@field worker? hh.Fiber
 ---@field outcome? [string, string] set when it is ended from outside
 ---@field model table
----@field returned? boolean its harness has
----@field acted? boolean
+---@field returned? boolean its harness has returned
+---@field acted? boolean it had a lease
 ---@field clock? hh.Clock
 ---@field steer? fun(words: string)
 
 ---@class hh.Bridge
----@field private name string
----@field private profile hh.Profile
+---@field name string
+---@field profile hh.Profile
 ---@field send fun(frame: table)
----@field private granted boolean
----@field private status table
----@field private runner hh.Runner
+---@field granted boolean
+---@field status table
+---@field runner hh.Runner
 ---@field private jobs hh.BridgeJob[] the first may be running
----@field private memory hh.Memory
+---@field memory hh.Memory
 ---@field private reports { task?: hh.Report, question?: hh.Report } the latest task's, and a later question's
 ---@field private frames hh.Events
----@field private changed hh.Condition
+---@field changed hh.Condition
 ---@field scope hh.Fiber
----@field private keeper? hh.Keeper
----@field private warmed? boolean it has had its start since it last could not act
+---@field keeper? hh.Keeper
+---@field private warmed? boolean `warm_up` has run since the agent became able to act
 ---@field private requests integer
 local Bridge = {}
 Bridge.__index = Bridge
@@ -76,20 +73,20 @@ function Bridge:describe()
 end
 
 ---@private
----@param about "profile"|"log"|"models"
----@return string? words
----@return string? problem
-function Bridge:tell(about)
-  if about == "log" then
-    local last, later = self.reports.task, self.reports.question
-    if last and later then
-      return ("%s\n\n[a later question]\n%s"):format(last:log(), text.shorten(later:log(), LATER_LOG_BYTES))
-    end
-    last = last or later
-    return last and last:log() or self.name .. " has done nothing yet."
-  elseif about ~= "models" then
-    return self:describe()
+---@return string the last task's, and a later question's
+function Bridge:log()
+  local last, later = self.reports.task, self.reports.question
+  if last and later then
+    return ("%s\n\n[a later question]\n%s"):format(last:log(), text.shorten(later:log(), LATER_LOG_BYTES))
   end
+  last = last or later
+  return last and last:log() or self.name .. " has done nothing yet."
+end
+
+---@private
+---@return string? names
+---@return string? problem
+function Bridge:models()
   local names, problem = model.list(self.profile)
   if not names then
     return nil, problem
@@ -98,32 +95,35 @@ function Bridge:tell(about)
 end
 
 ---@private
+---@return string
+function Bridge:reset()
+  self.memory = Memory.new()
+  self.keeper:drop("it was reset")
+  self.keeper.lost, self.warmed = nil, nil
+  self:warm_up()
+  return "Done."
+end
+
+---@private
 ---@param query table
 ---@return string? words
 ---@return string? problem
-function Bridge:obey(query)
+function Bridge:steer(query)
   local job = self:job_of(query.task)
-  if query.about == "reset" then
-    self.memory = Memory.new()
-    self.keeper:drop("it was reset")
-    self.keeper.lost, self.warmed = nil, nil
-    self:warm_up()
-  elseif query.about ~= "steer" then
-    return self:tell(query.about)
-  elseif not job or job.returned then
+  if not job or job.returned then
     return nil, "The task has ended meanwhile."
-  elseif job.steer then
-    job.steer(query.text)
-  else
+  elseif not job.steer then
     return nil, ("%s's harness takes nothing more during a task. Give it a follow-up instead."):format(self.name)
   end
+  job.steer(query.text)
   return "Done."
 end
 
 ---@private
 ---@param query table
 function Bridge:answer_query(query)
-  local words, problem = self:obey(query)
+  local answers = { log = self.log, models = self.models, reset = self.reset, steer = self.steer }
+  local words, problem = (answers[query.about] or self.describe)(self, query)
   self.send({ _ai = "reply", id = query.id, ok = words ~= nil, text = words or problem })
 end
 
@@ -162,13 +162,11 @@ end
 ---@param frame table a cancel, or the end of a lease
 function Bridge:stop_job(frame)
   local job = self:job_of(frame.task)
-  if not job then
+  if not job or job.returned then -- one that has returned has its own outcome, which may be what ended the lease
     return
   end
   local words = ("Stopped: %s."):format(frame.text)
-  if job.returned then
-    return -- it has its own outcome, which may be what ended the lease
-  elseif job.worker then
+  if job.worker then
     job.outcome = job.outcome or { frame.failed and "failed" or "cancelled", words }
     job.worker:cancel()
   else
@@ -242,133 +240,6 @@ function Bridge:request(request)
   end)
 end
 
----Answers in chat alone.
----@private
----@param frame table
----@param report hh.Report
----@return string status
----@return string text
-function Bridge:advise(frame, report)
-  local is_task = frame._ai == "task"
-  local problem = model.chat(self.profile, self.memory:advice(self.name, frame), report)
-  if problem or report:answer() == "" then
-    return "failed", problem or failures.EMPTY_REPLY
-  end
-  return is_task and "advised" or "ok", report:answer()
-end
-
----@private
----@param job hh.BridgeJob
----@param lease hh.LeaseFrame
----@param report hh.Report
----@param kept? hh.Kept
----@return hh.Work
-function Bridge:work_for(job, lease, report, kept)
-  if kept and self.keeper.lost then
-    report:note(("The last conversation is gone (%s), so I go on from a summary of it."):format(self.keeper.lost))
-  end
-  self.keeper.lost = nil
-  local prompt = self.memory:prompt(job.frame.text, kept and kept.used)
-  if kept then
-    kept.used = true
-  end
-  return new_work(self, job, {
-    profile = self.profile,
-    sandbox = self.status,
-    lease = lease,
-    prompt = prompt,
-    conversation = kept and kept.state,
-    report = report,
-  })
-end
-
----What a task needs before it acts: drive, the harness's conversation if it keeps one, and a lease.
----@private
----@param id integer a task's
----@param report hh.Report
----@param is_retry? boolean
----@return { lease?: hh.LeaseFrame, kept?: hh.Kept, refusal?: string, problem?: string }
-function Bridge:prepare(id, report, is_retry)
-  while self.granted and self.status.state == "starting" do
-    self.changed:wait()
-  end
-  if not self.granted then
-    return { refusal = ("I do not have drive (/grant %s)"):format(self.name) }
-  end
-  local harness, kept, status, words = self.runner:keeping(), nil, nil, nil
-  if harness then
-    kept, status, words = self.keeper:take(harness, self.profile, self.status)
-  end
-  if status == "refused" or not self.granted then
-    return { refusal = words or "it does not have drive" }
-  end
-  local problem = status == "unusable" and self.runner:fall_back(tostring(words), report)
-    or status == "failed" and words
-  if problem then
-    return { problem = problem }
-  end
-  local used = kept and kept.harness or self.runner:harness()
-  local request = { _lease = "request", task = id, profile = self.profile, tag = kept and kept.tag }
-  request.asks = used and used.asks
-  local answer = self:call(request, function(frame)
-    return frame.task == id and (frame._lease == "granted" or frame._lease == "refused")
-  end)
-  if answer.kind == "stale" and not is_retry then -- it ended while the task was on its way
-    return self:prepare(id, report, true)
-  elseif answer.kind == "failed" then
-    return { problem = ("It cannot run: %s."):format(answer.text) }
-  elseif answer._lease == "refused" then
-    return { refusal = answer.text }
-  end
-  return { lease = answer, kept = kept }
-end
-
----@param answer string
----@return boolean
-local function ends_on_question(answer)
-  local ending = answer:sub(-QUESTION_BYTES) .. "\n"
-  return (ending:find("%w[%p]*%?[*_]*%s") or ending:find("？")) ~= nil
-end
-
----The two tiers: with drive and a lease, act in the sandbox; without, advise.
----@private
----@param job hh.BridgeJob
----@param report hh.Report
----@return string status
----@return string text
-function Bridge:perform(job, report)
-  local frame, keeper = job.frame, assert(self.keeper)
-  local _ <close> = fiber.defer(function()
-    job.returned = true
-    keeper:rest()
-    if self.runner.unusable then
-      keeper:drop("it could not be used")
-    end
-  end)
-  local ready = frame._ai == "task" and self:prepare(frame.task, report) or {}
-  local lease, kept = ready.lease, ready.kept
-  job.acted = lease ~= nil
-  if ready.problem then
-    return "failed", ready.problem
-  elseif ready.refusal then
-    report:note(("Advice only: %s."):format(ready.refusal))
-  end
-  job.clock = Clock.start(self.profile.timeout)
-  local status, words = job.clock:limit(function()
-    if lease then
-      return self.runner:act(self:work_for(job, lease, report, kept), kept and kept.harness)
-    end
-    return self:advise(frame, report)
-  end)
-  if not status then
-    status, words = "failed", ("It %s. Give it a smaller task, or raise the agent's timeout."):format(words)
-  end
-  if lease and (status == "max_turns" or status == "ok" and ends_on_question(report:answer())) then
-    report:note(("To answer: /ai %s !%s"):format(self.name, status == "ok" and "YOUR ANSWER" or "go on"))
-  end
-  return status, words
-end
-
 ---@private
 ---@param job hh.BridgeJob
 function Bridge:handle(job)
@@ -377,7 +248,7 @@ function Bridge:handle(job)
     return self:request(frame)
   end)
   self.reports = job.frame._ai == "task" and { task = report } or { task = self.reports.task, question = report }
-  job.worker = fiber.spawn(self.perform, self, job, report)
+  job.worker = fiber.spawn(perform, self, job, report)
   local ok, status, words = fiber.try(job.worker.join, job.worker)
   if not ok then
     status, words = "failed", ("The agent has a bug: %s"):format(words)

@@ -41,8 +41,10 @@ local function relay(lease, call, request, stream)
   -- Lines that arrive together leave together. A packet for each would crowd keystrokes out of the link.
   local lines = {}
   local function flush()
-    stream:send(lines[1] and http.chunk(table.concat(lines, "\n") .. "\n") or "")
-    lines = {}
+    if lines[1] then
+      stream:send(http.chunk(table.concat(lines, "\n") .. "\n"))
+      lines = {}
+    end
   end
   local failure, started = model.call(lease.profile, call, lease.meter, {
     start = function(response)
@@ -57,7 +59,9 @@ local function relay(lease, call, request, stream)
     end,
     whole = function(json)
       start("application/json")
-      stream:send(json ~= "" and http.chunk(json) or "")
+      if json ~= "" then -- an empty chunk would end the reply
+        stream:send(http.chunk(json))
+      end
     end,
   })
   flush()
@@ -76,11 +80,11 @@ local function infer(lease, call, request, stream)
   else
     failure, started, problem = relay(lease, call, request, stream)
   end
-  -- A context that filled in mid-reply reaches the agent as a cut. Its retry learns the cause.
+  -- A failure in mid-reply reaches the agent only as a cut stream. Keeping it lets the agent's retry learn the cause.
   if failure and (failure.final or failure.full) then
     lasting[lease] = { failure = failure, body = failure.full and call.body or nil }
   end
-  -- Goose exits 0 on most failures, so the bridge hears the truth from us, before Goose does.
+  -- An agent's program may hide a failure, so the bridge is told of it first, from here.
   lease.client:deliver({
     _lease = "model",
     task = lease.task,
@@ -123,7 +127,8 @@ function gate.serve(lease, head, route, body, stream)
   if not found then -- its file has gone
     return gate.refuse(stream, 502, tostring(provider))
   end
-  local call, request = { route = route, purpose = "goose", text = lease.text, headers = head.headers }, nil
+  local call, request =
+    { route = route, purpose = model.FROM_A_PROGRAM, text = lease.text, headers = head.headers }, nil
   if head.method == "POST" and provider.inference[route] then
     request = inspection.of(body, lease.profile.model)
     if request.objection then

@@ -1,5 +1,5 @@
--- For people with no model yet: a task's text goes to Goose as one shell call, and its real output
--- comes back. A room or a script can give it `replies` of its own.
+-- For people with no model yet: a task's text goes to the agent's program as one shell call, and its real
+-- output comes back. A room or a script can give it `replies` of its own.
 local Stream = require("hh.async.stream")
 local frame = require("hh.core.frame")
 local ollama = require("hh.providers.ollama")
@@ -11,7 +11,7 @@ local NOTE = "(Rehearsal: no model is involved.)"
 ---A scripted reply. A plain string stands for `{ text = … }`.
 ---@class hh.Reply
 ---@field text? string
----@field shell? string a command for Goose's shell tool
+---@field shell? string a command for the agent's shell tool
 ---@field tool? string any other tool
 ---@field arguments? table that tool's
 
@@ -27,7 +27,7 @@ local function improvise(request, call)
       return { text = ("%s The command's output:\n%s"):format(NOTE, output) }
     end
   end
-  if call.purpose == "goose" then
+  if call.purpose == "goose" then -- from any agent's program, through the gate
     return { text = NOTE .. " Running the task's text as a shell command.", shell = call.text }
   elseif call.purpose == "simple" then
     return { text = ("%s\n````sh\n%s\n````"):format(NOTE, call.text) }
