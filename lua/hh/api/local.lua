@@ -3,6 +3,7 @@ local House = require("hh.house")
 local Policy = require("hh.room.policy")
 local SandboxHandle = require("hh.handle.sandbox")
 local Seat = require("hh.api.seat")
+local Terminal = require("hh.api.terminal")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
 local options = require("hh.util.options")
@@ -48,7 +49,7 @@ end
 function LocalRoom.open(config)
   local self = Seat.new(LocalRoom, config.listen ~= nil or config.web ~= nil)
   local house, problem, ready
-  -- The room's tasks are children of this one, so they still run while it closes the house.
+  -- The room's fibers are children of this one, so they still run while it closes the house.
   local holder = self.scope:start(function()
     house, problem = House.open(config)
     local _ <close> = house
@@ -71,11 +72,7 @@ function LocalRoom.open(config)
   end
   self.house, self.room = house, house.room
   self.sandbox = SandboxHandle.new(house, house.room.owner) --[[@as hh.ScriptSandbox]]
-  for _, name in ipairs({ "type", "expect", "screen" }) do
-    self.sandbox[name] = function(_, ...)
-      return self[name](self, ...)
-    end
-  end
+  Terminal.add_to(self.sandbox, self)
   house.room.events:on("error", function(failure)
     self.scope:spawn(error, failure.text, 0)
   end)

@@ -7,7 +7,7 @@ local invites = require("hh.doors.ssh.invite")
 local remote_sandbox = require("hh.api.sandbox")
 local ssh = require("hh.doors.ssh.client")
 
-local STDERR_BYTES = 32 * 1024 * 1024
+local STDERR_BYTES = 1024 * 1024
 local JOIN_SECONDS = 90 -- the policy may ask the owner first
 local PARTING_SECONDS = 2
 

@@ -1,6 +1,7 @@
 -- `.sandbox` on an owner's seat in a room that another process holds. hh.doors.calls is the other end.
 local Background = require("hh.sandbox.background")
 local Condition = require("hh.async.condition")
+local Terminal = require("hh.api.terminal")
 local calls = require("hh.doors.calls")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
@@ -121,12 +122,7 @@ return function(seat, room)
       return call(room, verb, arguments)
     end
   end
-  for _, name in ipairs({ "type", "expect", "screen" }) do
-    sandbox[name] = function(_, ...)
-      return seat[name](seat, ...)
-    end
-  end
-
+  Terminal.add_to(sandbox, seat)
   function sandbox.spawn(_, ...)
     local holder, problem = hold(seat, room, "spawn", table.pack(...))
     if not holder then

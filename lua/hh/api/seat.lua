@@ -6,16 +6,14 @@ local Terminal = require("hh.api.terminal")
 local events = require("hh.room.events")
 local fiber = require("hh.async.fiber")
 local jobs = require("hh.api.jobs")
+local mirror = require("hh.api.mirror")
 local options = require("hh.util.options")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
-local transcript = require("hh.room.transcript")
 
-local CHAT_REMEMBERED, TASKS_REMEMBERED = 1000, 100
+local TASKS_REMEMBERED = 100
 
 local EVENTS = tables.join(events.SHARED, { "ask", "screen" })
--- Where a frame's kind is not the name of its event.
-local RENAMED = { status = "sandbox", event = "step", data = "screen", screen = "peeked" }
 
 ---@class hh.AskEvent
 ---@field text string
@@ -78,90 +76,14 @@ function Seat:record_of(id)
   return record
 end
 
----The items of `list` that `others` lacks.
----@generic T
----@param list T[]
----@param others T[]
----@param name_of fun(item: T): string
----@return T[]
-local function difference(list, others, name_of)
-  local present = {}
-  for _, item in ipairs(others) do
-    present[name_of(item)] = true
-  end
-  return tables.filter(list, function(item)
-    return not present[name_of(item)]
-  end)
-end
-
----Keeps an ACL, and turns its difference from the last one into events.
----@private
----@param acl table
-function Seat:update_acl(acl)
-  local before = self.acl
-  self.acl = acl
-  if not before then
-    return
-  end
-  for right, holders in pairs({ drive = "drivers", sudo = "sudoers", own = "own" }) do
-    for _, name in ipairs(difference(before[holders] or {}, acl[holders] or {}, tostring)) do
-      self.events:emit("revoke", { target = name, right = right })
-    end
-    for _, name in ipairs(difference(acl[holders] or {}, before[holders] or {}, tostring)) do
-      self.events:emit("grant", { target = name, right = right })
-    end
-  end
-end
-
----Keeps a roster, and turns its difference from the last one into events.
----@private
----@param members { name: string, kind: string }[]
-function Seat:update_members(members)
-  local before = self.members
-  self.members = members
-  if not before then
-    return
-  end
-  local function name_of(member)
-    return member.name
-  end
-  for _, member in ipairs(difference(before, members, name_of)) do
-    self.events:emit("leave", member)
-  end
-  for _, member in ipairs(difference(members, before, name_of)) do
-    self.events:emit("join", member)
-  end
-end
-
 ---Takes a frame from the room.
 ---@param frame table
 function Seat:receive(frame)
-  local kind = frame._chat or frame._room or frame._sbx or frame._perm or frame._ai
-  if kind == "message" or kind == "notice" then
-    transcript.add(self.chat, frame, CHAT_REMEMBERED)
-  elseif kind == "status" then
-    if self.status and self.status.state == frame.state then
-      kind = "layout" -- no "sandbox" event for a mere change of size
-    end
-    self.status = frame
-  elseif kind == "view" then
-    self.view = frame
-  elseif kind == "acl" then
-    self:update_acl(frame)
-  elseif kind == "roster" then
-    self:update_members(frame.members)
-  elseif kind == "welcome" then
-    self.name = frame.name
-  elseif kind == "bye" then
-    self.farewell = self.farewell or frame.text
-  elseif kind == "event" then
-    table.insert(self:record_of(frame.task).events, frame)
-  elseif kind == "done" then
-    self:record_of(frame.task).done = frame
-  elseif kind == "ask" and self.answering == 0 and not self.leaves_questions then
+  local event = mirror(self, frame)
+  if event == "ask" and self.answering == 0 and not self.leaves_questions then
     self.scope:spawn(self.send, { _room = "answer", id = frame.id, yes = false })
   end
-  self.events:emit(RENAMED[kind] or kind or "unknown", frame)
+  self.events:emit(event, frame)
   self.changed:notify()
 end
 
@@ -279,7 +201,7 @@ end
 ---@return hh.UndoResult?
 ---@return string? problem
 function Seat:undo(which)
-  local undone, problem = jobs.undo(self, which)
+  local undone, problem = jobs.undo(self, which) -- no tail call, so that its error names the script's line
   return undone, problem
 end
 
