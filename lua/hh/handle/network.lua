@@ -58,8 +58,8 @@ return function(egress)
       asking = egress.asking,
       allowed = egress.list:entries(true),
       denied = egress.list:entries(false),
-      mirrors = hosts(egress.mirrors),
-      redirects = hosts(egress.redirects),
+      mirrors = hosts(egress.mirrors.urls),
+      redirects = hosts(egress.mirrors.redirects),
       recent = tables.map(egress.journal.recent, function(decision)
         local refusal = decision.refusal or {}
         return { target = decision.target.text, count = decision.count, reason = refusal.reason, cure = refusal.cure }
@@ -85,7 +85,7 @@ return function(egress)
 
   ---@param asking boolean whether what is not listed is put to the owner
   function network:set_asking(asking)
-    egress:set_asking(asking)
+    egress.asking = asking
   end
 
   return network

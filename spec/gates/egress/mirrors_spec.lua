@@ -1,8 +1,8 @@
 local Internet = require("spec.support.internet")
+local Mirrors = require("hh.gates.egress.mirrors")
 local Proxy = require("spec.support.proxy")
 local Site = require("spec.support.site")
 local fs = require("hh.util.fs")
-local mirrors = require("hh.gates.egress.mirrors")
 local uv = require("luv")
 
 local SOURCES = [[
@@ -37,12 +37,12 @@ describe("apt's source files", function()
       "http://one.example/kali/",
       "http://three.example/ubuntu/",
       "https://two.example:8443/parrot/",
-    }, mirrors.parse(SOURCES))
+    }, Mirrors.parse(SOURCES))
   end)
 
   it("give the same with a BOM and CRLF", function()
-    assert.same(mirrors.parse(SOURCES), mirrors.parse("\u{FEFF}" .. SOURCES:gsub("\n", "\r\n")))
-    assert.same({}, mirrors.parse(""))
+    assert.same(Mirrors.parse(SOURCES), Mirrors.parse("\u{FEFF}" .. SOURCES:gsub("\n", "\r\n")))
+    assert.same({}, Mirrors.parse(""))
   end)
 end)
 

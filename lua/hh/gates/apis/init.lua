@@ -13,7 +13,6 @@ local tables = require("hh.util.tables")
 local targets = require("hh.gates.egress.targets")
 local text = require("hh.util.text")
 
-local HEAD_SECONDS = 60
 local GONE_SECONDS = 10 -- for the answer to a client that has stopped writing, and has probably gone
 local REQUESTS_AT_ONCE = 64 -- each is a curl on the host
 local SHORTEST_SECRET = 8 -- masking a shorter one would mangle ordinary answers
@@ -214,9 +213,9 @@ end
 ---Serves one connection from the sandbox, which carries one request.
 ---@param client hh.Stream
 function Apis:serve(client)
-  local request, problem, status = fiber.timeout(HEAD_SECONDS, http.read_request, client)
+  local request = proxy.read_request(client)
   if not request then
-    return math.type(status) and proxy.refuse(client, status, problem .. ".")
+    return
   elseif self.requests >= REQUESTS_AT_ONCE then
     return proxy.refuse(client, 503, ("The sandbox has %d API requests open already."):format(REQUESTS_AT_ONCE))
   end

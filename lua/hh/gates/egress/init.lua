@@ -4,11 +4,11 @@ local Allowlist = require("hh.gates.egress.allowlist")
 local Asking = require("hh.gates.egress.asking")
 local Journal = require("hh.gates.egress.journal")
 local Loopback = require("hh.gates.egress.loopback")
+local Mirrors = require("hh.gates.egress.mirrors")
 local Offers = require("hh.gates.egress.offers")
 local Resolver = require("hh.gates.egress.resolver")
 local address = require("hh.gates.egress.address")
 local fiber = require("hh.async.fiber")
-local mirrors = require("hh.gates.egress.mirrors")
 local proxy = require("hh.gates.egress.proxy")
 local tables = require("hh.util.tables")
 local targets = require("hh.gates.egress.targets")
@@ -18,7 +18,6 @@ local CONNECTION_LIMIT = 256
 local PORT_LIMIT = 16 -- of one name, for programs that ignore the proxy
 local SSH_PORT = 22
 local USUAL_PORTS = { SSH_PORT, 80, 443 }
-local REDIRECT_LIMIT = 32
 
 ---@class hh.Refusal
 ---@field reason string
@@ -40,13 +39,11 @@ local REDIRECT_LIMIT = 32
 ---@field journal hh.Journal
 ---@field mode "allowlist"|"none"|"open"
 ---@field asking boolean what is not listed is put to the owner
----@field mirrors hh.Url[]
----@field redirects hh.Url[] where mirrors have sent apt
+---@field mirrors hh.Mirrors
 ---@field passages table<hh.Passage, true>
 ---@field private room hh.Room
 ---@field private provisioning? boolean
 ---@field private blind? boolean provisioning has opened a tunnel to a mirror, in which redirects cannot be seen
----@field private host_mirrors? hh.Fiber gives those of the host's apt
 ---@field private questions hh.EgressQuestions
 ---@field private offers hh.Offers
 ---@field private loopback? hh.Loopback
@@ -63,8 +60,7 @@ function Egress.new(room)
     journal = Journal.new(room),
     mode = room.config.sandbox.network or "allowlist",
     asking = false,
-    mirrors = {},
-    redirects = {},
+    mirrors = Mirrors.new({}, room.scope),
     passages = {},
     connections = 0,
   }, Egress)
@@ -83,22 +79,6 @@ local function cure(host, port)
   return "/egress allow " .. Allowlist.entry_for(host, port).text
 end
 
----@param urls hh.Url[]
----@param target hh.Target
----@return boolean
-local function among(urls, target)
-  return tables.map(urls, function(url)
-    return url.text == target.text or nil
-  end)[1] == true
-end
-
----@private
----@param target hh.Target
----@return boolean
-function Egress:is_mirror(target)
-  return among(self.mirrors, target) or among(self.redirects, target)
-end
-
 ---What holds whatever the policy says.
 ---@private
 ---@param target hh.Target
@@ -111,20 +91,20 @@ function Egress:veto(target)
   end
 end
 
----Judges a target by its name. Nothing is resolved before this, since a look-up is a message too.
+---Judges a target by its name. Nothing is resolved before this, since a look-up could itself carry data out.
 ---@param target hh.Target
 ---@param may_wait boolean for the owner
 ---@return hh.Refusal?
 function Egress:judge(target, may_wait)
   local on_the_web = target.port == 80 or target.port == 443
-  if self.provisioning and (self:is_mirror(target) or self.blind and on_the_web) then
+  if self.provisioning and (self.mirrors:has(target) or self.blind and on_the_web) then
     return nil
   end
   local refusal = self:veto(target)
   if refusal then
     return refusal
   end
-  local listed = self.mode == "open" or self.list:check(target) or self:is_mirror(target)
+  local listed = self.mode == "open" or self.list:check(target) or self.mirrors:has(target)
   local allowed, reason, asked = true, nil, self.asking
   if not listed and self.asking then
     allowed, reason = self.questions:ask(target, may_wait)
@@ -164,7 +144,7 @@ end
 ---@return integer[] ports on which one might pass; with none, the name has been refused
 function Egress:judge_name(name)
   local ports = self.mode == "none" and {} or self.list:ports(name)
-  for _, url in ipairs(tables.join(self.mirrors, self.redirects)) do
+  for _, url in ipairs(self.mirrors:all()) do
     if url.host == name and not self:veto(url) then
       ports[url.port] = true
     end
@@ -205,7 +185,11 @@ function Egress:judge_api(target, api, is_new)
     end
     return true
   end)
-  return self:veto(target) or not allowed and { reason = reason } or nil
+  local vetoed = self:veto(target) -- the list may have changed while the owner thought
+  if vetoed or allowed then
+    return vetoed
+  end
+  return { reason = reason }
 end
 
 ---Judges an address that a target leads to.
@@ -214,13 +198,9 @@ end
 ---@return hh.Refusal?
 function Egress:judge_address(target, numeric)
   local class = address.class(numeric)
-  local mirror = class ~= "public" and self:is_mirror(target)
-  if mirror then
-    self.host_mirrors = self.host_mirrors or self.room.scope:spawn(mirrors.of_host)
-    mirror = (self.host_mirrors:join() or {})[target.text]
-  end
-  local listed, subject =
-    self.list:exactly(numeric, target.port), target.numeric and "it is" or "it resolves to " .. numeric .. ","
+  local mirror = class ~= "public" and self.mirrors:is_hosts_too(target)
+  local listed = self.list:exactly(numeric, target.port)
+  local subject = target.numeric and "it is" or "it resolves to " .. numeric .. ","
   if listed == false then
     return { reason = subject .. " an address that the owner denied", cure = cure(numeric, target.port) }
   elseif not (listed or mirror or class == "public") then
@@ -231,22 +211,8 @@ end
 ---For the proxy: a tunnel has been opened.
 ---@param target hh.Target
 function Egress:saw_tunnel(target)
-  self.blind = self.blind or self.provisioning and self:is_mirror(target)
-end
-
----For the proxy: a GET was answered with a redirect.
----@param from hh.Url
----@param location string
-function Egress:saw_redirect(from, location)
-  local to = targets.url(location)
-  if not to or self:is_mirror(to) then
-    return
-  end
-  for _, mirror in ipairs(tables.join(self.mirrors, self.redirects)) do
-    if mirrors.redirects(mirror, from, to) then
-      to.path = "/"
-      return tables.keep(self.redirects, to, REDIRECT_LIMIT)
-    end
+  if self.provisioning and self.mirrors:has(target) then
+    self.blind = true
   end
 end
 
@@ -289,18 +255,13 @@ function Egress:change(entry, allows, by)
   return ok, problem
 end
 
----@param asking boolean
-function Egress:set_asking(asking)
-  self.asking = asking
-end
-
 ---For a new sandbox, and again when it has been provisioned. The owner's list stays.
 ---@param options { mode: hh.Network, mirrors?: string[], sources?: string, provisioning?: boolean } apt's `sources` name mirrors too
 function Egress:reset(options)
   self.mode, self.provisioning = options.mode, options.provisioning
-  local urls = options.sources and mirrors.parse(options.sources) or options.mirrors
-  self.mirrors = urls and tables.map(urls, targets.url) or self.mirrors
-  self.redirects, self.blind, self.host_mirrors = {}, nil, nil
+  local urls = options.sources and Mirrors.parse(options.sources) or options.mirrors
+  self.mirrors = Mirrors.new(urls and tables.map(urls, targets.url) or self.mirrors.urls, self.room.scope)
+  self.blind = nil
   self:review()
 end
 

@@ -1,16 +1,29 @@
--- Package mirrors: those of an image, those of the host, and where they redirect to.
+-- One sandbox's package mirrors, which it may reach without their being listed, and where they redirect to.
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local targets = require("hh.gates.egress.targets")
 
-local MIRROR_LIMIT = 64
+local MIRROR_LIMIT, REDIRECT_LIMIT = 64, 32
 local APT_SECONDS = 10
 
 -- The default images' mirrors send apt to changing hosts, or to HTTPS where there are no certificates yet.
 -- tools/sandbox-bootstrap.sh points apt at these, which serve the files themselves.
 local DIRECT = { ["http.kali.org"] = "kali.download/kali/", ["deb.parrot.sh"] = "deb.parrot.sh/direct/parrot/" }
 
-local mirrors = {}
+---@class hh.Mirrors
+---@field urls hh.Url[]
+---@field redirects hh.Url[] where those have sent apt
+---@field private scope hh.Fiber
+---@field private hosts_own? hh.Fiber gives the mirrors of the host's apt
+local Mirrors = {}
+Mirrors.__index = Mirrors
+
+---@param urls hh.Url[]
+---@param scope hh.Fiber
+---@return hh.Mirrors
+function Mirrors.new(urls, scope)
+  return setmetatable({ urls = urls, redirects = {}, scope = scope }, Mirrors)
+end
 
 ---The URIs of the deb822 stanzas that are enabled.
 ---@param sources string without comments
@@ -41,7 +54,7 @@ end
 ---and the direct ones that take their place.
 ---@param sources string the files, joined
 ---@return string[] urls sorted, each ending in a slash
-function mirrors.parse(sources)
+function Mirrors.parse(sources)
   sources = ("\n" .. sources):gsub("\u{FEFF}", ""):gsub("\r", ""):gsub("\n#[^\n]*", "")
   local uris, found = stanza_uris(sources), {}
   for line in sources:gmatch("[^\n]+") do
@@ -62,7 +75,7 @@ end
 
 ---The mirrors that the host's own apt uses; none on a host without apt.
 ---@return table<string, true> by "HOST:PORT"
-function mirrors.of_host()
+local function of_host()
   local argv = { "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)" }
   local found = {}
   for uri in (process.output(argv, { timeout = APT_SECONDS }) or ""):gmatch("%S+") do
@@ -80,7 +93,7 @@ end
 ---@param from hh.Url
 ---@param to hh.Url
 ---@return boolean
-function mirrors.redirects(mirror, from, to)
+local function is_same_file(mirror, from, to)
   local path = targets.decode(from.path)
   return from.text == mirror.text
     and from.path:sub(1, #mirror.path) == mirror.path
@@ -89,4 +102,45 @@ function mirrors.redirects(mirror, from, to)
     and path:reverse():match("^[^/]+") == targets.decode(to.path:match("^[^?]*")):reverse():match("^[^/]*")
 end
 
-return mirrors
+---@return hh.Url[] the mirrors, and where they have redirected to
+function Mirrors:all()
+  return tables.join(self.urls, self.redirects)
+end
+
+---@param target hh.Target
+---@return boolean
+function Mirrors:has(target)
+  return tables.first(self:all(), function(url)
+    return url.text == target.text
+  end) ~= nil
+end
+
+---Whether it is a mirror that the host's own apt uses too. Only such a one may have a private address.
+---@param target hh.Target
+---@return boolean
+function Mirrors:is_hosts_too(target)
+  if not self:has(target) then
+    return false
+  end
+  self.hosts_own = self.hosts_own or self.scope:spawn(of_host)
+  return (self.hosts_own:join() or {})[target.text] == true
+end
+
+---A GET was answered with a redirect.
+---@param from hh.Url
+---@param location string
+function Mirrors:saw_redirect(from, location)
+  local to = targets.url(location)
+  if not to or self:has(to) then
+    return
+  end
+  for _, mirror in ipairs(self:all()) do
+    if is_same_file(mirror, from, to) then
+      to.path = "/"
+      tables.keep(self.redirects, to, REDIRECT_LIMIT)
+      return
+    end
+  end
+end
+
+return Mirrors

@@ -27,13 +27,24 @@ function proxy.refuse(client, status, message)
   fiber.timeout(HEAD_SECONDS, client.drain, client)
 end
 
+---Reads a request's head, and refuses a malformed one.
+---@param client hh.Stream
+---@return hh.HttpRequest? request nil also if the client has gone, or is idle
+function proxy.read_request(client)
+  local request, problem, status = fiber.timeout(HEAD_SECONDS, http.read_request, client)
+  if not request and math.type(status) then
+    proxy.refuse(client, status, problem .. ".")
+  end
+  return request
+end
+
 ---@class hh.ProxyConnection
 ---@field egress hh.Egress
 ---@field client hh.Stream
 ---@field direct? boolean the client does not know of the proxy
 ---@field server? hh.Stream the site of the last request, kept for the next
 ---@field way? hh.Way how that was reached
----@field passage? hh.Passage
+---@field passage? hh.Passage the latest
 local Connection = {}
 Connection.__index = Connection
 
@@ -44,16 +55,22 @@ function Connection:hang_up()
   end
 end
 
----@param passage? hh.Passage
-function Connection:track(passage)
-  self.egress.passages[self.passage or self] = nil
-  if passage then
-    self.passage, self.egress.passages[passage] = passage, true
+---Nothing is under way, so a change to the list need not end this connection.
+function Connection:untrack()
+  if self.passage then
+    self.egress.passages[self.passage] = nil
   end
 end
 
+---@param passage hh.Passage what is under way from now on
+function Connection:track(passage)
+  self:untrack()
+  self.passage = passage
+  self.egress.passages[passage] = true
+end
+
 function Connection:__close()
-  self:track(nil)
+  self:untrack()
   self:hang_up()
 end
 
@@ -72,7 +89,7 @@ end
 ---@param refusal hh.Refusal
 function Connection:deny(target, refusal)
   self.egress:refuse(target, refusal)
-  self:track(nil)
+  self:untrack()
   if not self.direct then
     proxy.refuse(self.client, 403, Journal.sentence(target, refusal))
   end
@@ -124,8 +141,10 @@ function Connection:admit(target, scheme, reuse)
   if problem then
     self:fail(target, problem)
     return false
+  elseif reuse then
+    return true, true
   end
-  return reuse or self:connect(target), reuse
+  return self:connect(target), false
 end
 
 ---@param target hh.Target
@@ -153,7 +172,7 @@ function Connection:exchange(request, url)
   local exchange = { client = self.client, server = self.server, request = request, url = url, proxy = self.way.proxy }
   local answer, outcome = relay.exchange(exchange, function(response)
     if response.status // 100 == 3 and response.headers.location and request.method == "GET" then
-      self.egress:saw_redirect(url, response.headers.location)
+      self.egress.mirrors:saw_redirect(url, response.headers.location)
     end
   end)
   return answer, outcome, exchange.given_up
@@ -182,15 +201,15 @@ function Connection:forward(request, url)
     self:hang_up()
   end
   self.client:drain()
-  self:track(nil)
+  self:untrack()
   return outcome == true
 end
 
 ---@return boolean? goes_on
 function Connection:serve_one()
-  local request, problem, status = fiber.timeout(HEAD_SECONDS, http.read_request, self.client)
+  local request = proxy.read_request(self.client)
   if not request then
-    return math.type(status) and proxy.refuse(self.client, status, problem .. ".")
+    return false
   end
   local target = request.method == "CONNECT" and targets.parse(request.target)
   local url = request.method ~= "CONNECT" and targets.url(request.target)
