@@ -300,6 +300,13 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     assert.matches("\nNot compared: diff failed\n$", with("PATH", folder.path, checkpoints.diff, record))
     assert.matches("\nNot compared: the host has no room", with("TMPDIR", "/dev/null", checkpoints.diff, record))
     assert.matches("\n%-1\n%+2\n$", checkpoints:diff(record))
+    record = run("echo 3 >file; echo new >new")
+    assert.equal(
+      "git could not read the ignore files: exit code 137",
+      select(2, with("PATH", folder.path, checkpoints.undo, record))
+    )
+    assert.equal("3\nnew\n", person("cat file new"))
+    assert.same({ "file", "new" }, checkpoints:undo(record).files)
   end)
 
   it("lose no file when the helper is killed, and carry on from there", function()

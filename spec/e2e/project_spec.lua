@@ -8,6 +8,7 @@ local frame = require("hh.core.frame")
 local hh = require("hh")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
+local rescue = require("hh.sandbox.rescue")
 local sandboxes = require("spec.support.sandboxes")
 local ssh = require("spec.support.ssh")
 local sys = require("hh.core.sys")
@@ -82,5 +83,35 @@ describe("hh .", function()
     repo:sh("git stash -uq; git merge -q " .. branch)
     assert.equal(table.concat(authors, "\n"), repo:sh("git log -4 --format='%s: %an <%ae> %cn'"))
     assert.equal("one\nhalf\nfixed\nlate", repo:sh(("cat a; git show hh-%s/wip:late"):format(name)))
+  end)
+end)
+
+describe("a fetch from a full disk", function()
+  it("brings the commits, says that the rest did not fit, and leaves a rescue copy of that", function()
+    local _ <close> = engines.podman()
+    local repo <close> = Repos.new()
+    local sandbox = { backend = "podman", image = "hh-base", repo = repo.path, limits = { memory = "256m" } }
+    local room <close> = hh.room({ name = sandboxes.unique(), sandbox = sandbox })
+    room.house.persistence.keeping:start_rescues()
+    sandboxes.sh(room, "echo x >a; git commit -qam x; head -c 999999 /dev/urandom >big")
+    -- A fetch writes only in the shared account's home, which moves to the one small file system.
+    local fill = "mv /home/room /dev/shm; ln -s /dev/shm/room /home; cat /dev/zero >/dev/shm/filler; true"
+    sandboxes.sh(room, fill, { user = "root" })
+    local function says_full()
+      local said = assert(room.sandbox:fetch()).text
+      sandboxes.has(said, "main has 1 new commit")
+      assert.matches("NOT fetched %(the sandbox's disk is full%)", said)
+      assert.equal("", sandboxes.sh(room, "ls -d ~/.hh-fetch; pgrep git; true"))
+    end
+    says_full()
+    sandboxes.sh(room, "truncate --size=-100K /dev/shm/filler", { user = "root" }) -- room for all but `big`
+    says_full()
+    assert(room.sandbox:stop({
+      confirm = function()
+        return true
+      end,
+    }))
+    local copy = assert(rescue.latest(room.room.name), "there is no rescue copy")
+    assert.equal(999999, #process.output({ "tar", "-xOf", copy.path, "--wildcards", "*/big" }))
   end)
 end)

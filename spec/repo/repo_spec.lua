@@ -271,6 +271,76 @@ describe("a fetch", function()
     sh(room, "rm .git/packed-refs")
   end)
 
+  -- The real git, but for the one command that `kill` names, on the host or in the sandbox.
+  describe("whose git is killed", function()
+    local path
+
+    local function kill(command, first)
+      fs.write(
+        repo.root .. "/bin/git.kill",
+        ('case " $* " in *" %s "*) %s\nkill -9 $$; esac'):format(command, first or "")
+      )
+    end
+
+    local function spare()
+      fs.write(repo.root .. "/bin/git.kill", "")
+    end
+
+    before_each(function()
+      fs.write(repo.root .. "/bin/git", ('#!/bin/sh\ngit=%s\n. "$0.kill"\nexec $git "$@"'):format(fs.which("git")), 448)
+      spare()
+      path = os.getenv("PATH")
+      uv.os_setenv("PATH", repo.root .. "/bin:" .. path)
+      room:close()
+      room = open(repo.path, room.room.name)
+      sh(room, "echo x >a; git commit -qam x; echo unsaved >b")
+    end)
+
+    after_each(function()
+      spare()
+      uv.os_setenv("PATH", path)
+    end)
+
+    it("as it reads the uncommitted work brings the commits, and a stop then keeps a rescue copy", function()
+      room.house.persistence.keeping:start_rescues()
+      kill("add --all")
+      assert(room.sandbox:stop({
+        confirm = function()
+          return true
+        end,
+      }))
+      has(told(room), "The uncommitted work was NOT fetched (git was killed)")
+      has(told(room), "main has 1 new commit")
+      local copy = assert(rescue.latest(room.room.name), "there is no rescue copy")
+      assert.equal("unsaved\n", process.output({ "tar", "-xOf", copy.path, "--wildcards", "*/b" }))
+    end)
+
+    it("as it looks for submodules says so", function()
+      kill("ls-files -z --stage")
+      has(assert(room.sandbox:fetch()).text, "Submodules were NOT fetched: git was killed by signal 9.")
+    end)
+
+    it("as it checks the objects keeps none", function()
+      local before = objects() .. repo:sh("git for-each-ref")
+      kill("rev-list --objects")
+      has(sandboxes.refusal(room, "/sbx fetch"), "git was killed by signal 9")
+      assert.equal(before, objects() .. repo:sh("git for-each-ref"))
+    end)
+
+    it("while it holds the refs' locks has the next fetch name them", function()
+      -- It answers `prepare` once it has the locks.
+      local hold = [[mkfifo "$0.in" "$0.out"; $git "$@" <"$0.in" >"$0.out" &
+        { echo start; cat; echo prepare; read -r _ <&3; read -r _ <&3; kill -9 $!; wait; } >"$0.in" 3<"$0.out"]]
+      kill("update-ref", hold)
+      has(sandboxes.refusal(room, "/sbx fetch"), "git was killed by signal 9")
+      spare()
+      has(sandboxes.refusal(room, "/sbx fetch"), "main.lock': File exists. If no git is at work there, delete")
+      repo:sh("rm .git/refs/remotes/*/*.lock")
+      assert(room.sandbox:fetch())
+      assert.equal("unsaved", repo:sh(("git fsck --no-dangling; git show %s/wip:b"):format(remote)))
+    end)
+  end)
+
   -- The real git behind a pipe that stops after the pack's first bytes, until the spec has done its harm.
   describe("that is cut off", function()
     local path, before

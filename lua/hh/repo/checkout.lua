@@ -105,16 +105,18 @@ end
 ---The repositories directly inside this one: submodules, and untracked ones.
 ---@return string[] present their paths
 ---@return string[] absent submodules that are not checked out
+---@return string? problem for which there may be more
 function Checkout:nested()
   local present, absent = {}, {}
-  local listed = "\0" .. (self.git:run({ "ls-files", "-z", "--stage", "--others", "--exclude-standard" }) or "")
+  local listed, problem = self.git:run({ "ls-files", "-z", "--stage", "--others", "--exclude-standard" })
+  listed = "\0" .. (listed or "")
   for _, pattern in ipairs({ "%f[^\0]160000 %x+ [02]\t([^\0]+)", "%f[^\0]([^\0]+)/%f[\0]" }) do
     for path in listed:gmatch(pattern) do
       local full = self.top .. "/" .. path
       table.insert(uv.fs_realpath(full) == full and fs.exists(full .. "/.git") and present or absent, path)
     end
   end
-  return present, absent
+  return present, absent, problem
 end
 
 ---@param filter string

@@ -176,8 +176,10 @@ function clone.run(job, checkout, prefix)
     return problem
   end
 
-  local present, absent = surveying:join()
-  if absent[1] then
+  local present, absent, unlisted = surveying:join()
+  if unlisted then
+    return unlisted
+  elseif absent[1] then
     table.insert(
       job.notes,
       ("Empty, since you have not checked these submodules out: %s."):format(sensitive.list(absent))

@@ -44,8 +44,9 @@ uncommitted() {
   done
   git commit-tree --no-gpg-sign ${head:+-p} $head -m "$2" "$tree"
 }
-if mkdir -p "$aside/info" && echo "$objects" >"$aside/info/alternates" && export GIT_OBJECT_DIRECTORY="$aside" &&
-  wip=$(uncommitted "$2" "$3" "$4"); then
+# Through cat, since dash's echo does not say why it could not write.
+if mkdir -p "$aside/info" && echo "$objects" | cat >"$aside/info/alternates" &&
+  export GIT_OBJECT_DIRECTORY="$aside" && wip=$(uncommitted "$2" "$3" "$4"); then
   [ -z "$wip" ] || echo "wip $wip"
 else
   echo unread
@@ -106,11 +107,14 @@ end
 ---@param said string the sender's stderr
 local function add_warnings(offer, said)
   local warnings = offer.warnings
-  if offer.unread then
-    local cause = text.brief(said:match("[^\n]+") or "git was killed", 200)
-    table.insert(warnings, ("The uncommitted work was NOT fetched (%s). /sbx pull copies files."):format(cause))
+  local is_full = said:find("No space left on device", 1, true) or said:find("Disk quota exceeded", 1, true)
+  if offer.unread or is_full then
+    local first = said:match("[^\n]+") or "Killed"
+    local cause = is_full and "the sandbox's disk is full" or first:find("Killed") and "git was killed" or first
+    local words = "%s uncommitted work was NOT fetched (%s). /sbx pull copies files."
+    table.insert(warnings, words:format(offer.unread and "The" or "Some", text.brief(cause, 200)))
   end
-  for line in said:gmatch("[^\n]+") do
+  for line in (is_full and "" or said):gmatch("[^\n]+") do
     local path = line:match("^error: unable to index file '(.*)'")
       or line:match("^warning: could not open directory '(.*)'")
       or line:match("^warning: adding embedded git repository: (.*)")

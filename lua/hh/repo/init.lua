@@ -149,7 +149,7 @@ function Repo:fetch_one(job)
   local git, top = checkout.git, checkout.top
   known.fetched[top] = known.fetched[top] or {}
   local surveying <close> = fiber.spawn(function()
-    return checkout:head(), (checkout:nested())
+    return checkout:head(), checkout:nested()
   end)
   local offer, problem = fetch.objects(tables.merge(job, { tree = known.trees[top] }))
   if not offer then
@@ -166,7 +166,8 @@ function Repo:fetch_one(job)
     fetched.wip.untouched = reading:join() == known.trees[top]
   end
   fetched.folder, fetched.warnings, fetched.nested = top, offer.warnings, {}
-  local commit, inner = surveying:join()
+  local commit, inner, _, unlisted = surveying:join()
+  fetched.warnings[#fetched.warnings + 1] = unlisted and ("Submodules were NOT fetched: %s."):format(unlisted)
   fetched.dirty, fetched.unborn = known.dirty[top] == true, not commit
   for _, path in ipairs(inner) do
     local nested, fault = Checkout.find(top .. "/" .. path)
@@ -213,10 +214,16 @@ function Repo:has_cloned(sandbox)
   return next(self:clones_in(sandbox).trees) ~= nil
 end
 
+---@param fetched hh.Fetched
+---@return boolean whether some work stayed behind
+local function is_partial(fetched)
+  return fetched.warnings[1] ~= nil or tables.filter(fetched.nested, is_partial)[1] ~= nil
+end
+
 ---The fetch from a sandbox that is about to go.
 ---@param sandbox hh.Sandbox?
 ---@return string? words for the owner
----@return boolean? failed
+---@return boolean? failed wholly or in part
 function Repo:parting_fetch(sandbox)
   if not (sandbox and self.room.config.sandbox.repo) then
     return nil
@@ -226,7 +233,7 @@ function Repo:parting_fetch(sandbox)
   end
   local fetched, problem, code = self:fetch(sandbox, { progress = progress, only_clone = true })
   local failure = problem and not code and problem:gsub("^c", "C") .. "." or nil
-  return fetched and fetched.text or failure, failure ~= nil
+  return fetched and fetched.text or failure, failure ~= nil or fetched ~= nil and is_partial(fetched)
 end
 
 return Repo

@@ -48,7 +48,9 @@ end
 ---@return string? problem
 local function update(git, commands)
   local args = { "update-ref", "--no-deref", "--create-reflog", "-m", "hh: fetch", "--stdin" }
-  return commands[1] and select(2, git:run(args, table.concat(commands, "\n") .. "\n"))
+  local problem = commands[1] and select(2, git:run(args, table.concat(commands, "\n") .. "\n"))
+  local is_locked = problem and problem:find("%.lock': File exists$") -- as a killed git leaves it
+  return is_locked and problem .. ". If no git is at work there, delete that file" or problem
 end
 
 ---Clears the way for `wanted`, and keeps what would be lost by that.
