@@ -208,7 +208,7 @@ describe("unsaved work", function()
     local latest = rescue.latest(name)
     assert.equal("3\n", process.output({ "tar", "-xOf", latest.path, "./note" }))
     sh(room, "head -c 200000 /dev/zero >big")
-    has(refusal(room, "/sbx stop"), "holds more than")
+    has(refusal(room, "/sbx stop"), "the files come to more than")
     assert(room:command("/sbx stop discard"))
     assert.equal(4, #fs.list(paths.data("rescue", name)))
 

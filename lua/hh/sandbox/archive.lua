@@ -1,6 +1,6 @@
 -- Unpacks a hostile tar stream into an empty folder. No link exists there until all else is
 -- written, and nothing is written twice, so no entry can reach outside.
-local fiber = require("hh.async.fiber")
+local Incoming = require("hh.sandbox.incoming")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
@@ -160,21 +160,6 @@ local function stays_inside(target, depth)
   return depth >= 0 and target:find("^[^/\0][^\0]*$") ~= nil
 end
 
----@param fd integer
----@param bytes string
----@return string? problem
-local function write(fd, bytes)
-  while bytes ~= "" do
-    local problem, count = fiber.shield(fiber.wait, function(wake)
-      uv.fs_write(fd, bytes, -1, wake)
-    end)
-    if problem then
-      return problem
-    end
-    bytes = bytes:sub(count + 1)
-  end
-end
-
 ---@param stream hh.Stream
 ---@param entry hh.TarEntry
 ---@param path string
@@ -182,17 +167,14 @@ end
 ---@return boolean? ok
 ---@return string? problem
 local function save(stream, entry, path, count)
-  local fd, problem = uv.fs_open(path, "wx", entry.mode & ALLOWED_MODE | fs.PRIVATE_FILE)
-  if not fd then
+  local file <close>, problem = Incoming.create(path, entry.mode & ALLOWED_MODE | fs.PRIVATE_FILE)
+  if not file then
     return nil, problem
   end
-  local _ <close> = fiber.defer(function()
-    uv.fs_close(fd)
-  end)
   local left = entry.size
   while left > 0 do
     local chunk = stream:some(left)
-    problem = not chunk and CUT_SHORT or write(fd, chunk --[[@as string]])
+    problem = not chunk and CUT_SHORT or file:write(chunk --[[@as string]])
     if problem then
       return nil, problem
     end
@@ -200,7 +182,7 @@ local function save(stream, entry, path, count)
     count(#chunk)
   end
   if entry.mtime then
-    uv.fs_futime(fd, entry.mtime, entry.mtime)
+    uv.fs_futime(file.fd, entry.mtime, entry.mtime)
   end
   return exactly(stream, -entry.size % BLOCK) ~= nil or nil, CUT_SHORT
 end

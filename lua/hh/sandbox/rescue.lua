@@ -1,6 +1,7 @@
 -- Rescue copies: a workspace as a tar in the data folder, with a note beside it. The tar comes from the
 -- sandbox, so only a sandbox ever unpacks it.
 local Sandbox = require("hh.sandbox")
+local download = require("hh.sandbox.download")
 local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -91,42 +92,17 @@ function rescue.describe(copy)
   return ("%s, %s"):format(os.date("%F %H:%M", math.floor(copy.note.time)), text.size(copy.bytes))
 end
 
----Writes the workspace to a new file, and waits until the disk has it.
 ---@param sandbox hh.Sandbox
----@param path string
+---@param path string gets the workspace
 ---@return integer? bytes
 ---@return string? problem
-local function download(sandbox, path)
-  local fd, problem = uv.fs_open(path, "wx", fs.PRIVATE_FILE)
-  if not fd then
-    return nil, problem
-  end
-  local _ <close> = fiber.defer(function()
-    uv.fs_close(fd)
-  end)
+local function pack(sandbox, path)
   local options = tables.merge(Sandbox.AS_ADMIN, { cwd = sandbox.workspace })
-  local sender <close>, cause = sandbox:spawn({ "tar", "-cf", "-", "." }, options)
+  local sender <close>, problem = sandbox:spawn({ "tar", "-cf", "-", "." }, options)
   if not sender then
-    return nil, cause
-  end
-  local sent, bytes = transfer.outcome(sender), 0
-  for chunk in sender.stdout.read, sender.stdout do
-    bytes = bytes + #chunk
-    if bytes > rescue.LIMITS.bytes then
-      return nil, ("the workspace holds more than %s"):format(text.size(rescue.LIMITS.bytes))
-    end
-    local written, fault = uv.fs_write(fd, chunk)
-    if written ~= #chunk then
-      return nil, fault or "the disk is full"
-    end
-  end
-  problem = sent() or fiber.shield(fiber.wait, function(wake)
-    uv.fs_fsync(fd, wake)
-  end)
-  if problem then
     return nil, problem
   end
-  return bytes
+  return download(sender, path, rescue.LIMITS.bytes)
 end
 
 ---@param sandbox hh.Sandbox
@@ -139,7 +115,7 @@ function rescue.keep(sandbox)
     return nil, problem
   end
   local draft <close> = drafts.claim(folder .. "/.draft-")
-  local bytes, cause = fiber.timeout(rescue.LIMITS.seconds, download, sandbox, draft.path)
+  local bytes, cause = fiber.timeout(rescue.LIMITS.seconds, pack, sandbox, draft.path)
   if not bytes then
     return nil, cause
   end
