@@ -48,16 +48,23 @@ local OPTIONS = schema.record({
 
 ---A snapshot's image, the copy that `hh image --push` has prepared, or else the image as it is.
 ---@param spec hh.SandboxSpec
+---@param context hh.BackendContext
 ---@return hh.PodOrigin?
 ---@return string? problem
-local function origin_of(spec)
+local function origin_of(spec, context)
   if spec.snapshot then
     local saved = assert(snapshots.read(spec.snapshot.label))
     return { name = saved.image, saved = saved }
   end
-  local copy = pushed.find({ image = spec.image, build = spec.build and spec.build.file, packages = spec.packages })
+  local copy, is_stale = pushed.find({ image = spec.image, build = spec.build, packages = spec.packages })
   if spec.build and not copy then
-    return nil, "a cluster cannot build sandbox.build. `hh image ROOM.lua --push REF` builds it here, and pushes it."
+    local refusal = "a cluster cannot build sandbox.build. `hh image ROOM.lua --push REF` builds it here, and pushes "
+      .. "it. If someone has done that, put the name that it printed in sandbox.image."
+    return nil, refusal
+  elseif is_stale then
+    local warning = "%s has changed since its image was pushed, and this sandbox has the earlier one. "
+      .. "`hh image ROOM.lua --push REF` builds it again."
+    context.notice("warn", warning:format(assert(spec.build).file))
   end
   return copy --[[@as hh.PodOrigin?]] or { name = ((spec.image or IMAGE):gsub("^hh%-base", "localhost/%0")) }
 end
@@ -89,7 +96,7 @@ local function bound_to(options)
   local clusters = {} ---@type table<string, hh.Cluster> by pod: where each was started
 
   function backend.start(spec, context)
-    local origin, problem = origin_of(spec)
+    local origin, problem = origin_of(spec, context)
     local cluster, unknown = usual:pinned()
     if not (origin and cluster) then
       return nil, problem or unknown
@@ -131,7 +138,7 @@ local kubernetes = tables.merge(bound_to(DEFAULTS), {
   limits = { "memory", "cpus", "disk", "processes", "files" },
   heartbeat = 20, -- load balancers cut an `exec` that is idle for a minute
   silence = 60, -- kubectl may hang, when the other end has gone
-  builds = true, -- through `hh image --push`
+  builds = "elsewhere", -- through `hh image --push`
   check = Cluster.installed,
   save = snapshots.save,
   snapshots = snapshots.list,

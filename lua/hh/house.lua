@@ -223,6 +223,22 @@ function House:furnish()
   return true
 end
 
+---In place of `furnish`: launches a sandbox only so that its backend prepares the image. Nothing is put in or run.
+---@param image string?
+---@param build string? a file, in place of that
+---@param tell fun(line: string) gets the launch's progress and warnings
+---@return hh.Sandbox?
+---@return string? problem
+function House:prepare_image(image, build, tell)
+  local _ <close> = self.room.events:on("notice", function(notice)
+    if notice.level ~= "error" then
+      tell(notice.text)
+    end
+  end)
+  local kind = assert(self.room.config.sandbox.backend)
+  return self.broker:start({ backend = kind, image = image, build = build, resume = true, bare = true })
+end
+
 ---Ends the tasks, keeps the sandbox's work, removes the sandbox, and sends everyone away.
 ---@param discard? boolean|"fetched" the owner wants no rescue copy, or none if the fetch works
 function House:close(discard)

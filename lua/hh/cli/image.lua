@@ -1,7 +1,8 @@
 -- `hh image`: prepares a room's image on this machine, and pushes it where a cluster's nodes can pull it.
+local House = require("hh.house")
 local backends = require("hh.sandbox.backends")
+local build = require("hh.sandbox.build")
 local config = require("hh.config.room")
-local hh = require("hh")
 local modules = require("hh.modules")
 local pushed = require("hh.sandbox.pushed")
 local signals = require("hh.async.signals")
@@ -17,25 +18,39 @@ local function bad_name(name)
   end
 end
 
----Launches the image with nothing of the room's but its packages, which prepares it.
+---Opens a room that has nothing of the room file's but its packages.
 ---@param wanted hh.SandboxOptions the room file's
----@param kind string the backend that does it
----@param name string?
+---@param kind string the backend that prepares the image
+---@return hh.House?
+---@return string? problem
+local function open_house(wanted, kind)
+  local sandbox =
+    { backend = kind, options = kind == wanted.backend and wanted.options or nil, packages = wanted.packages }
+  local settings, problem = config.from_table({ name = "image-" .. text.token(4), sandbox = sandbox }, "/", "hh image")
+  if not settings then
+    return nil, problem
+  end
+  return House.open(settings)
+end
+
+---@param wanted hh.SandboxOptions
+---@param kind string
+---@param name string? to push it under
 ---@return integer? status
 ---@return string? problem
 local function prepare(wanted, kind, name)
-  local room <close> = hh.room({ sandbox = { packages = wanted.packages } })
-  local settings = room.room.config.sandbox -- set only now, so that the launch comes after the listener
-  settings.backend, settings.options = kind, kind == wanted.backend and wanted.options or nil
-  room:on("notice", function(notice)
-    if notice.level ~= "error" then
-      io.stderr:write(notice.text, "\n")
-    end
-  end)
-  local sandbox, problem =
-    room.house.broker:start({ backend = kind, image = wanted.image, build = wanted.build, resume = true })
-  if not sandbox then
+  local house <close>, problem = open_house(wanted, kind)
+  if not house then
     return nil, problem
+  end
+  -- Beside `build`, an `image` names what an earlier push made of it.
+  local wish = { image = not wanted.build and wanted.image or nil, packages = wanted.packages }
+  wish.build = wanted.build and assert(build.read(wanted.build))
+  local sandbox, failure = house:prepare_image(wish.image, wanted.build, function(line)
+    io.stderr:write(line, "\n")
+  end)
+  if not sandbox then
+    return nil, failure
   elseif not name then
     print(("The image is prepared in %s. --push REF sends it to a registry, for a cluster."):format(kind))
     return 0
@@ -46,7 +61,6 @@ local function prepare(wanted, kind, name)
     return nil, ("cannot push %s: %s. If the registry wants a login, run `%s login`."):format(name, cause, kind)
   end
   print(exact)
-  local wish = { image = wanted.image, build = wanted.build, packages = wanted.packages or {} }
   local noted, fault =
     pushed.note(wish, { name = exact, labels = sandbox.instance.labels, user = sandbox.instance.user })
   return noted and 0 or nil, fault
@@ -74,7 +88,7 @@ return {
     local backend, unknown = backends.for_room(kind, wanted)
     if not (backend and backend.push) then
       return nil, unknown or ("the %s backend keeps no images. Use --with podman, or --with docker."):format(kind)
-    elseif options.push and wanted.image == options.push then
+    elseif options.push and wanted.image == options.push and not wanted.build then
       return nil, ("sandbox.image is %s itself. Name the image to prepare there, such as hh-base."):format(options.push)
     end
     local status, cause

@@ -276,7 +276,7 @@ local function sandbox_conflict(room)
   local backend, problem = backends.find(sandbox.backend, sandbox.options)
   if not backend then
     return problem
-  elseif sandbox.build and sandbox.image and backend.builds then
+  elseif sandbox.build and sandbox.image and backend.builds == true then
     return BOTH
   elseif sandbox.build and not (sandbox.image or backend.builds) then
     local refusal = "the %s backend cannot build sandbox.build. Use podman, or name the built image in sandbox.image"

@@ -89,7 +89,7 @@
 ---@field networks hh.Network[] the modes that it enforces; the first is its default
 ---@field accounts boolean `exec` gives root in a system of its own, where hh makes unix accounts
 ---@field limits? string[] the keys of hh.Limits that it enforces
----@field builds? boolean `start` honours `build` in its spec
+---@field builds? boolean|"elsewhere" `start` honours `build` in its spec. With "elsewhere" it only finds what was built, so a room file may name that in `image`
 ---@field warning? string shown at launch, at each grant and at each task
 ---@field start fun(spec: hh.SandboxSpec, context: hh.BackendContext): hh.Instance?, string? leaves nothing behind if it fails or is cancelled
 ---@field exec fun(name: string, argv: string[], fds?: integer): string[] the host command that runs argv inside, with its stdio

@@ -233,7 +233,7 @@ function Broker:live(request, plan)
       remove(sandbox)
     end
   end)
-  local job = { recipe = started.recipe, build = started.build, resume = request.resume }
+  local job = { recipe = started.recipe, build = not request.bare and started.build or nil, resume = request.resume }
   job.egress, job.scripts, job.repo = parts.egress, parts.scripts, parts.repo
   local ready, fault = provision.prepare(sandbox, job, context)
   watching:close()

@@ -17,6 +17,7 @@ local DEFAULT_LIMITS = { memory = "4g", processes = 2048, files = 16384 }
 ---@field network? hh.Network by default that of the sandbox that died, else the room file's, else the backend's
 ---@field snapshot? hh.Snapshot
 ---@field resume? boolean the snapshot is work in progress, so the room file's files and set-up are left out
+---@field bare? boolean only its image is wanted, so a dev container's commands are left out too
 ---@field packages? string[] beside the room file's
 ---@field desktop? boolean start one, once it is ready
 ---@field persist? string the label to save it under when the room closes

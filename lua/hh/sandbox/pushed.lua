@@ -13,7 +13,7 @@ local pushed = {}
 ---What a room file asks for.
 ---@class hh.ImageWish
 ---@field image? string
----@field build? string a file, in place of that; neither for the default image
+---@field build? hh.Build in place of that; neither for the default image
 ---@field packages string[]
 
 ---@class hh.PushedImage
@@ -25,8 +25,14 @@ local pushed = {}
 ---@param packages string[]
 ---@return string
 local function file_of(wish, packages)
-  local source = wish.build or (wish.image or ""):gsub("^localhost/", ""):gsub(":latest$", "")
+  local source = wish.build and wish.build.file or (wish.image or ""):gsub("^localhost/", ""):gsub(":latest$", "")
   return paths.data("pushed", text.hex(sys.sha256(frame.encode({ source, packages })):sub(1, 8)) .. ".json")
+end
+
+---@param build hh.Build?
+---@return string? digest of the files that describe it, without those that it copies
+local function digest_of(build)
+  return build and text.hex(sys.sha256((fs.read(build.file) or "") .. (fs.read(build.dockerfile or build.file) or "")))
 end
 
 ---@param wish hh.ImageWish
@@ -34,17 +40,19 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function pushed.note(wish, copy)
-  local note = { version = VERSION, from = wish.build or wish.image, packages = wish.packages, copy = copy }
+  local note = { version = VERSION, packages = wish.packages, copy = copy, digest = digest_of(wish.build) }
+  note.from = wish.build and wish.build.file or wish.image
   return fs.write(file_of(wish, wish.packages), frame.encode(note))
 end
 
 ---@param wish hh.ImageWish
 ---@return hh.PushedImage? the copy with these packages, or else the one with the toolchain alone
+---@return boolean? is_stale the files of its `build` have been edited since
 function pushed.find(wish)
   for _, packages in ipairs({ wish.packages, {} }) do
     local note = frame.decode(fs.read(file_of(wish, packages)) or "")
     if type(note) == "table" and note.version == VERSION then
-      return note.copy
+      return note.copy, note.digest ~= digest_of(wish.build)
     end
   end
 end
