@@ -11,7 +11,7 @@
 #define LOOKS 10 /* for a visitor, within the seconds that `init` is given */
 
 /* A container's first process: it keeps the container alive and collects orphans. Given seconds, it
- * ends once the container has had no visitor for so long. */
+ * ends once the container has had no visitor for so long, and says so. */
 static int init(unsigned long seconds) {
   sigset_t stop;
   int number;
@@ -24,6 +24,7 @@ static int init(unsigned long seconds) {
                            (long)(seconds % LOOKS) * (1000000000 / LOOKS)};
   for (int alone = 0; alone <= LOOKS; alone = count_visitors() ? 0 : alone + 1)
     if (sigtimedwait(&stop, NULL, &pause) == SIGTERM) return 128 + SIGTERM;
+  puts("no visitor");
   return 0;
 }
 

@@ -3,6 +3,7 @@ local Cluster = require("spec.support.cluster")
 local Model = require("spec.support.model")
 local Project = require("spec.support.project")
 local Repos = require("spec.support.repos")
+local Socket = require("spec.support.websocket")
 local backends = require("hh.sandbox.backends")
 local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
@@ -112,6 +113,7 @@ describe("on a cluster", function()
         handler = "runc",
       })
       room = hh.room({
+        web = "127.0.0.1:0",
         sandbox = sandbox({
           repo = repo.path,
           allow = { model.host },
@@ -148,7 +150,10 @@ describe("on a cluster", function()
       assert.same({ pushed, "plain", "registry" }, { main.image, pod.runtimeClassName, pod.imagePullSecrets[1].name })
       assert.same({ ["kubernetes.io/os"] = "linux", ["kubernetes.io/arch"] = manifest.ARCHITECTURE }, pod.nodeSelector)
       assert.same({ requests = amounts, limits = amounts }, main.resources)
-      assert.same({ { name = "workspace", emptyDir = {} }, { name = "home", emptyDir = {} } }, pod.volumes)
+      for _, volume in ipairs(pod.volumes) do
+        assert.same({ "emptyDir", "name" }, tables.keys(volume))
+      end
+      assert.equal("300M 1777", sh(room, "echo $(df -h --output=size /dev/shm | tail -n 1) $(stat -c %a /dev/shm)"))
       assert.same(
         { false, { drop = { "NET_RAW" } } },
         { main.securityContext.privileged, main.securityContext.capabilities }
@@ -167,7 +172,7 @@ describe("on a cluster", function()
       has(sh(room, ("curl -sf --noproxy '' http://%s/api/tags"):format(model.host)), "models")
     end)
 
-    it("has its repository, undo, terminals and forwarded ports", function()
+    it("has its repository, undo, terminals, forwarded ports and previews", function()
       model:script({ { shell = "echo changed >a" }, "Done." })
       local task = room:task("oracle", "change a")
       assert.same({ "ok", { "a" } }, { task.status, task.files })
@@ -179,6 +184,11 @@ describe("on a cluster", function()
       assert(room:terminal("web"):expect("Serving HTTP", PATIENCE))
       local forward <close> = assert(room.sandbox:forward(8123))
       assert.equal("four\n", hh.http({ url = ("http://127.0.0.1:%d/d"):format(forward.port) }).body)
+      local port, pass = assert(room:command("/sbx share 8123")):match(":(%d+)/.hh%-preview#(%x+)")
+      local cookie = Socket.request(tonumber(port), "POST /.hh-preview", {}, pass).headers["set-cookie"]:match("^[^;]+")
+      assert.equal("four\n", Socket.request(tonumber(port), "GET /d", { cookie = cookie }).body)
+      assert.equal(403, Socket.request(tonumber(port), "GET /d", {}).status)
+      assert(room:command("/sbx unshare 8123"))
       assert(room:command("/term close web"))
     end)
 
@@ -224,7 +234,7 @@ describe("on a cluster", function()
       snapshots.LIMITS = tables.merge(limits, { bytes = 1 << 20 })
       local _, problem = room.sandbox:save(label)
       snapshots.LIMITS = limits
-      has(problem, "its files come to more than")
+      has(problem, "the files come to more than")
       assert.same(before, fs.list(folder))
       wait("tar to end", function()
         return room.sandbox:exec({ "pgrep", "-x", "tar" }).code == 1
@@ -257,6 +267,18 @@ while True: os.write(file, bytes(1 << 20))']]
       assert.equal("kept", sh(room, "cat note"))
     end)
 
+    it("has its files and still no network after its node has lost all its containers, as in a restart", function()
+      local ctr = cluster.folder .. "/bin/ctr --namespace k8s.io"
+      local line = "for id in $(%s containers list --quiet 'labels.\"io.kubernetes.pod.name\"==%s'); do "
+        .. "%s tasks kill --signal KILL $id || true; done"
+      local address = pod_of(room).status.podIP
+      cluster:on_node(line:format(ctr, room.status.name, ctr))
+      await_words(room, "The sandbox died", 2)
+      assert(room:command("/sbx kubernetes"))
+      assert.not_equal(address, pod_of(room).status.podIP)
+      assert.equal("kept\ndown", sh(room, "cat note /sys/class/net/eth0/operstate"))
+    end)
+
     it("says that it was evicted, and starts a new one", function()
       local name = room.status.name
       local path = ("/api/v1/namespaces/%s/pods/%s/eviction"):format(cluster.rooms, name)
@@ -273,6 +295,27 @@ while True: os.write(file, bytes(1 << 20))']]
     local file = assert(load((source:gsub('"rooms"', ("%q"):format(cluster.rooms)))))()
     local room <close> = hh.room(file)
     assert.equal("sandboxes", pod_of(room).spec.tolerations[1].key)
+  end)
+
+  it("runs a dev container that was pushed, also for a colleague, and says when it has changed since", function()
+    local description = { image = "hh-base", remoteEnv = { TEAM = "red" }, postCreateCommand = "echo $TEAM >made" }
+    local project <close> = Project.new({
+      [".devcontainer.json"] = frame.encode(description),
+      ["room.lua"] = 'return { sandbox = { backend = "kubernetes", build = "link.json" } }',
+    })
+    local file = project.path .. "/link.json"
+    assert(uv.fs_symlink(".devcontainer.json", file))
+    local result = project:hh({ "image", "room.lua", "--push", cluster.registry .. "/prepared:built" })
+    assert(result.code == 0 and not result.stderr:find("postCreateCommand"), result.stderr)
+    project:write(".devcontainer.json", frame.encode(tables.merge(description, { remoteEnv = { TEAM = "green" } })))
+    local image = text.trim(result.stdout)
+    local mine <close> = hh.room({ sandbox = sandbox({ build = file }) })
+    assert.same({ image, "green" }, { pod_of(mine).spec.containers[1].image, sh(mine, "cat made") })
+    has(told(mine), "has changed since its image was pushed")
+    local colleague <close> = Project.new({ [".devcontainer.json"] = frame.encode(description) })
+    local theirs <close> =
+      hh.room({ sandbox = sandbox({ build = colleague.path .. "/.devcontainer.json", image = image }) })
+    assert.equal("red", sh(theirs, "cat made"))
   end)
 
   it("runs an evaluation whose suite differs from Podman's in one word", function()
@@ -305,7 +348,7 @@ while True: os.write(file, bytes(1 << 20))']]
         options = { wait = "5s" },
       },
       ["no node takes the pod: .*CPU type"] = { options = { wait = "5s", node_selector = { gpu = "yes" } } },
-      ["quota does not allow this pod .*limits.memory=256Mi"] = { options = { namespace = tight } },
+      ["quota does not allow this pod .*limits.memory=288Mi"] = { options = { namespace = tight } },
       ["PodSecurity.*needs root"] = { options = { namespace = restricted } },
       ["forbidden.*lists the rights"] = { options = { namespace = "kube-system" } },
       ["no cluster to use: .*nowhere"] = { options = { context = "nowhere", namespace = false } },

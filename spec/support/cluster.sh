@@ -4,7 +4,7 @@
 #
 #   admin.conf  a kubeconfig with every right
 #   registry    the registry's address, which is the same here and on the node
-#   bin/        kubectl
+#   bin/        kubectl, and ctr for use on the node
 #   node        a pid whose namespaces are the node's, for nsenter
 #   api.pid     the API server's pid on the node; it is started again whenever it ends
 #
@@ -172,5 +172,5 @@ relay registry.sock
 echo "127.0.0.1:$port" >registry
 relay api.sock
 mkdir bin
-ln -s "$programs/bin/kubectl" bin/
+ln -s "$programs"/{bin/kubectl,debian/usr/bin/ctr} bin/
 as_root unshare --net --mount --uts --pid --fork --kill-child "$root/spec/support/cluster.sh" --node "$programs" "$port"

@@ -9,7 +9,7 @@ local report = require("tools.benchmark.report")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local FEW, MANY = 3, 30
+local FEW, MANY, LAUNCHES = 3, 30, 9
 
 -- A script of its own, so that its memory is only the sandboxes'. It prints the seconds, and stays.
 local AT_ONCE = [[
@@ -50,24 +50,37 @@ local function compare_exec(room)
   report.compare('sandbox:exec({"true"}), beside kubectl exec', report.seconds, ours, theirs, { times = 20 })
 end
 
+-- The kubelet looks at its containers once a second, and a removal ends just after a look. So each side waits one more
+-- ninth of a second before each launch, and meets every moment of that second once.
+local function staggered(launch)
+  local round = 0
+  return function()
+    round = round + 1
+    fiber.sleep(round / LAUNCHES)
+    return launch()
+  end
+end
+
 local function compare_launch(room, image)
   assert(room:command("/sbx stop"))
-  local ours, theirs = each_timed(9, function()
+  local function ours()
     local seconds = report.time(function()
       assert(room:command("/sbx kubernetes"))
       assert(room:expect(":/workspace%$"))
     end)
     assert(room:command("/sbx stop"))
     return seconds
-  end, function()
+  end
+  local function theirs()
     local seconds = report.time(function()
       kubectl("run", "bare", "--image", image, "--command", "--", "/opt/hh/helper", "init")
       kubectl("wait", "pod/bare", "--for=condition=Ready", "--timeout=120s")
     end)
     kubectl("delete", "pod/bare", "--now")
     return seconds
-  end)
-  report.compare("/sbx kubernetes to a prompt, beside run", report.seconds, ours, theirs, { most = 1.5 })
+  end
+  local with_hh, bare = each_timed(LAUNCHES, staggered(ours), staggered(theirs))
+  report.compare("/sbx kubernetes to a prompt, beside run", report.seconds, with_hh, bare, { most = 1.5 })
 end
 
 -- Its share of the memory in use: pages that several processes have count once in all.

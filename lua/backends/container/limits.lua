@@ -52,17 +52,17 @@ function limits.rlimits(wanted)
 end
 
 ---Half of the memory, as on any Linux machine. The engines' own 64 MB crashes browsers and databases.
----@param memory string
----@return string flag
-local function shared_memory(memory)
-  return ("--shm-size=%.0fk"):format(text.kilobytes(memory) / 2)
+---@param memory string such as "4g"
+---@return string the size of /dev/shm, in the same form
+function limits.shared_memory(memory)
+  return ("%.0fk"):format(text.kilobytes(memory) / 2)
 end
 
 ---@param wanted hh.Limits
 ---@param dropped string[] the keys to leave out
 ---@return string[]
 function limits.flags(wanted, dropped)
-  local flags = tables.join(limits.rlimits(wanted), { shared_memory(wanted.memory) })
+  local flags = tables.join(limits.rlimits(wanted), { "--shm-size=" .. limits.shared_memory(wanted.memory) })
   for _, limit in ipairs(asked(wanted, dropped)) do
     flags = tables.join(flags, { limit.flag, tostring(wanted[limit.key]) })
   end

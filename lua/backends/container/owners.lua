@@ -6,7 +6,6 @@ local tables = require("hh.util.tables")
 local uv = require("luv")
 
 local USER = tostring(uv.getuid())
-local LINGER_SECONDS = 2 -- for the link of an hh that has just been killed to end
 
 local owners = {}
 
@@ -71,14 +70,9 @@ function owners.linked(engine, found)
   if found.State.Status ~= "running" then -- in a paused one, the link of a dead hh cannot end
     return false
   end
-  local deadline = fiber.now() + LINGER_SECONDS
-  while runs_link(engine, found.Id) do
-    if fiber.now() > deadline then
-      return true
-    end
-    fiber.sleep(LINGER_SECONDS / 8)
-  end
-  return false
+  return ownership.stays_linked(function()
+    return runs_link(engine, found.Id)
+  end)
 end
 
 ---@param engine hh.Engine

@@ -1,6 +1,7 @@
 -- For a pod whose network interface cannot be taken down: a NetworkPolicy that allows nothing. A cluster accepts
 -- such a policy whether or not it enforces it, so hh tries it out on a second pod, the witness.
 local Pod = require("backends.kubernetes.pod")
+local entry = require("backends.kubernetes.entry")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local manifest = require("backends.kubernetes.manifest")
@@ -141,7 +142,7 @@ local function prove(pod, plan, seconds, context)
   local witness, problem = Pod.create(pod.cluster, tables.merge(plan, small))
   local ok = witness ---@type any
   if witness then
-    ok, problem = witness:enter(seconds, context)
+    ok, problem = entry.enter(witness, seconds, context)
   end
   if witness and ok then
     ok, problem = witness:await(function(found)

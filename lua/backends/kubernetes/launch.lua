@@ -1,5 +1,6 @@
 -- From a room's wish to a pod that is safe to let people into: a new one, or the one that a crash left.
 local Pod = require("backends.kubernetes.pod")
+local entry = require("backends.kubernetes.entry")
 local fence = require("backends.kubernetes.fence")
 local fiber = require("hh.async.fiber")
 local manifest = require("backends.kubernetes.manifest")
@@ -22,7 +23,7 @@ local trouble = require("backends.kubernetes.trouble")
 ---@return string? problem
 local function secure(pod, plan, context, resumed)
   local spec, seconds = plan.spec, assert(text.seconds(plan.options.wait))
-  local facts, problem = pod:enter(seconds, context)
+  local facts, problem = entry.enter(pod, seconds, context)
   local ok = facts ---@type any
   if ok and resumed then
     ok, problem = pod:run({ "sh", "-c", "kill -KILL -1; true" }) -- which spares the first process
@@ -45,7 +46,7 @@ local function secure(pod, plan, context, resumed)
     name = pod.name,
     pod = pod,
     env = facts.env,
-    base = trouble.status(pod.found, manifest.SETUP).imageID,
+    base = trouble.digest(pod.found),
     pristine = pristine,
     provision = not is_prepared,
   }

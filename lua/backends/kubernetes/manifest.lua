@@ -1,6 +1,7 @@
 -- What hh asks the cluster for: a pod that holds a sandbox.
 local frame = require("hh.core.frame")
 local ownership = require("hh.sandbox.ownership")
+local shared_memory = require("backends.container.limits").shared_memory
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -9,28 +10,41 @@ local uv = require("luv")
 
 local ARCHITECTURES = { x86_64 = "amd64", aarch64 = "arm64" }
 local UNITS = { k = "Ki", m = "Mi", g = "Gi" }
+local SETUP_LIMITS = { memory = "32m", cpus = 0.1 }
+local LOOK_SECONDS = 60 -- at most, between two of `setup`'s looks at whether the sandbox has ended
 
--- Runs a command once today's helper is there. An image may bring it; otherwise hh sends it, and then a signal.
--- Its arguments are the recipe, the most seconds to wait, and the command.
-local WITH_HELPER = [[
-recipe=$1 seconds=$2
-shift 2
-trap 'kill $!; exec "$@"' USR1
-if [ -e /opt/hh/entered ] || grep -qs "^$recipe " /opt/hh/prepared; then exec "$@"; fi
-sleep "$seconds" &
-wait $!]]
+-- The sandbox's first process becomes today's helper. An image may bring that; otherwise hh sends it, and then a
+-- signal. It prints only when it ends for want of an hh. Its arguments are the recipe and the seconds until then.
+local SANDBOX = [[
+exec >/opt/hh/pod/ended
+rm -rf /dev/shm/* # which an earlier container may have left, and which counts as memory
+trap 'kill $!; exec /opt/hh/helper init "$2"' USR1
+if [ -e /opt/hh/entered ] || grep -qs "^$1 " /opt/hh/prepared; then exec /opt/hh/helper init "$2"; fi
+sleep "$2" &
+wait $! && echo no helper]]
 
--- The volumes would hide what the image has in those folders.
-local FILL_VOLUMES = [[
+-- `setup` is no init container, since the kubelet takes up to a second to notice the end of one. It lasts as long as
+-- the sandbox, since one that has ended would not run again after the node's restart, which brings the network back.
+-- It fills the volumes, which hide what the image has in those folders. Its arguments are the seconds between its
+-- looks, and the recipe if it is to take the interfaces down. hh sees from the sandbox whether that has worked.
+local SETUP = [[
+trap 'exit 143' TERM
+[ -z "$2" ] || ! grep -qs "^$2 " /opt/hh/prepared || /opt/hh/helper unplug
 for name in workspace home; do
   [ ! -d "/$name" ] || [ -n "$(ls -A "/hh-volumes/$name")" ] || cp -a "/$name/." "/hh-volumes/$name" || exit
 done
-chmod 755 /hh-volumes/home
-]]
+chmod 755 /hh-volumes/home /hh-volumes/opt/hh/pod
+mkdir -p /hh-volumes/opt/hh/pod/set-up
+until [ -s /hh-volumes/opt/hh/pod/ended ]; do
+  sleep "$1" &
+  wait $!
+done
+exit 0]]
 
 local manifest = {}
 
 manifest.HELPER = "/opt/hh/helper"
+manifest.SET_UP = "/opt/hh/pod/set-up" -- appears in the sandbox once `setup` has done its work
 manifest.SANDBOX, manifest.SETUP = "sandbox", "setup" -- the containers
 manifest.ARCHITECTURE_LABEL = "kubernetes.io/arch"
 manifest.ARCHITECTURE = ARCHITECTURES[uv.os_uname().machine] or uv.os_uname().machine -- the helper's, and Goose's
@@ -75,10 +89,10 @@ end
 ---@param plan hh.PodPlan
 ---@param name string
 ---@param command string[]
+---@param limits { memory: string, cpus?: number, disk?: string }
 ---@param volumes_under string
 ---@return table
-local function container(plan, name, command, volumes_under)
-  local limits = plan.spec.limits
+local function container(plan, name, command, limits, volumes_under)
   local amounts = {
     memory = quantity(limits.memory),
     cpu = limits.cpus and ("%dm"):format(math.floor(limits.cpus * 1000 + 0.5)),
@@ -96,26 +110,41 @@ local function container(plan, name, command, volumes_under)
     volumeMounts = {
       { name = "workspace", mountPath = volumes_under .. "/workspace" },
       { name = "home", mountPath = volumes_under .. "/home" },
+      { name = "pod", mountPath = volumes_under .. "/opt/hh/pod" },
     },
   }
 end
 
 ---@param plan hh.PodPlan
 ---@return table
-local function pod(plan)
-  local spec, options, keep = plan.spec, plan.options, tostring(plan.keep)
-  local init = { "sh", "-c", WITH_HELPER, "sh", spec.recipe, keep, manifest.HELPER, "init", keep }
-  local sandbox = container(plan, manifest.SANDBOX, init, "")
+local function sandbox_container(plan)
+  local spec = plan.spec
+  local command = { "sh", "-c", SANDBOX, "sh", spec.recipe, tostring(plan.keep) }
+  local sandbox = container(plan, manifest.SANDBOX, command, spec.limits, "")
   sandbox.securityContext.capabilities = spec.network ~= "open" and { drop = { "NET_RAW" } } or nil
   sandbox.env = {
     { name = "HH_PROCESSES", value = ("%d"):format(spec.limits.processes // 2) }, -- for each account
     { name = "HH_FILES", value = ("%d"):format(spec.limits.files) },
   }
-  -- Whether the interfaces did go down is seen from the sandbox, so a failure here need not stop the pod.
-  local unplug = { "sh", spec.recipe, keep, "sh", "-c", manifest.HELPER .. " unplug || true" }
-  local steps = plan.unplug and tables.join({ FILL_VOLUMES .. WITH_HELPER }, unplug) or { FILL_VOLUMES }
-  local setup = container(plan, manifest.SETUP, tables.join({ "sh", "-c" }, steps), "/hh-volumes")
-  setup.securityContext.capabilities = plan.unplug and { add = { "NET_ADMIN" } } or nil
+  table.insert(sandbox.volumeMounts, { name = "shm", mountPath = "/dev/shm" })
+  return sandbox
+end
+
+---@param plan hh.PodPlan
+---@return table
+local function setup_container(plan)
+  local pause = tostring(math.min(plan.keep // 10 + 1, LOOK_SECONDS))
+  local command = { "sh", "-c", SETUP, "sh", pause, plan.unplug and plan.spec.recipe or nil }
+  local limits = { memory = SETUP_LIMITS.memory, cpus = plan.spec.limits.cpus and SETUP_LIMITS.cpus }
+  local setup = container(plan, manifest.SETUP, command, limits, "/hh-volumes")
+  setup.securityContext.capabilities = plan.unplug and { add = { "NET_ADMIN" }, drop = { "NET_RAW" } } or nil
+  return setup
+end
+
+---@param plan hh.PodPlan
+---@return table
+local function pod(plan)
+  local spec, options = plan.spec, plan.options
   return {
     apiVersion = "v1",
     kind = "Pod",
@@ -134,10 +163,14 @@ local function pod(plan)
       },
     },
     spec = {
-      initContainers = { setup },
-      containers = { sandbox },
+      containers = { sandbox_container(plan), setup_container(plan) },
       -- These outlive the container, which is killed whole when it runs out of memory.
-      volumes = { { name = "workspace", emptyDir = frame.object() }, { name = "home", emptyDir = frame.object() } },
+      volumes = {
+        { name = "workspace", emptyDir = frame.object() },
+        { name = "home", emptyDir = frame.object() },
+        { name = "pod", emptyDir = frame.object() },
+        { name = "shm", emptyDir = { medium = "Memory", sizeLimit = quantity(shared_memory(spec.limits.memory)) } },
+      },
       restartPolicy = "OnFailure",
       terminationGracePeriodSeconds = 1,
       automountServiceAccountToken = false,

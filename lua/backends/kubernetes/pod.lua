@@ -1,10 +1,9 @@
--- A pod of hh's: making it, waiting for it, getting into it, and removing it.
+-- A pod of hh's: making it, waiting for it, running commands in it, and removing it.
 local Cluster = require("backends.kubernetes.cluster")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
-local fs = require("hh.util.fs")
 local manifest = require("backends.kubernetes.manifest")
-local paths = require("hh.util.paths")
+local ownership = require("hh.sandbox.ownership")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -13,45 +12,11 @@ local trouble = require("backends.kubernetes.trouble")
 local POD_BYTES = 2 * 1024 * 1024 -- more than a cluster stores
 local PULL_SECONDS = 1800
 local OUTAGE_SECONDS = 600 -- for which a room waits for a cluster that does not answer
-local EARLY_TRIES, EARLY_PAUSE = 6, 0.1
-local LINGER_SECONDS = 2 -- for the link of an hh that has just been killed to end
-local NET_ADMIN, SYS_ADMIN = 1 << 12, 1 << 21
-local NOT_THE_IMAGES = { "HOME", "HOSTNAME", "PWD", "SHLVL", "TERM", "_", "HH_FILES", "HH_PROCESSES" }
-
--- Takes the helper on stdin, and lets the container's first process go on. A cut stream ends like a whole
--- one, so its argument is the size. `entered` also dates the container's start, for snapshots.
-local TAKE_HELPER = [[
-set -e
-trap 'cat >/dev/null' EXIT # or kubectl would hang after a failure
-mkdir -p /opt/hh && cd /opt/hh
-cat >helper.new
-[ "$(wc -c <helper.new)" -eq "$1" ]
-chmod 755 . helper.new && mv -f helper.new helper
-[ -e entered ] || : >entered
-]]
-local GO_ON = "kill -USR1 1\n"
-
-local DESCRIBE = [[
-[ ! -e bashrc ] || echo used yes
-echo prepared "$(cat prepared 2>/dev/null)"
-sed -n 's/^CapBnd:./capabilities /p' /proc/self/status
-for name in $(sed -n 's/:.*//p' /proc/net/dev); do
-  [ "$name" = lo ] || [ $(($(cat "/sys/class/net/$name/flags" || echo 1) & 1)) = 0 ] || echo connected yes
-done
-echo
-cat /proc/$$/environ]]
 
 -- A pod has no such limits of its own. Of the two names for the one on processes, the second is dash's.
 local LIMITED = [[
 [ -z "$HH_FILES" ] || { ulimit -n "$HH_FILES"; ulimit -u "$HH_PROCESSES" || ulimit -p "$HH_PROCESSES"; } 2>/dev/null
 exec "$@"]]
-
----What a sandbox's container says of itself.
----@class hh.PodFacts
----@field prepared string its image's stamp
----@field used boolean its image has been a sandbox
----@field unplugged boolean it has no interface up but the loopback, and cannot bring one up
----@field env table<string, string>
 
 ---@class hh.Pod
 ---@field cluster hh.Cluster
@@ -194,101 +159,12 @@ function Pod:await(test, seconds, context)
   return true
 end
 
----@param container string
----@param ... string states
----@return fun(found: table): boolean
-local function in_state(container, ...)
-  local states = { ... }
-  return function(found)
-    return tables.find(states, (next(trouble.status(found, container).state))) ~= nil
-  end
-end
-
----@private
----@param script string what follows the helper's arrival
----@param container string
----@return string? stdout
----@return string? problem
-function Pod:send_helper(script, container)
-  local helper = assert(fs.read(paths.helper()))
-  return self:run({ "sh", "-c", TAKE_HELPER .. script, "sh", tostring(#helper) }, helper, container)
-end
-
----Sees the setup container to its end. It waits for the helper, unless its image has that.
----@private
----@param seconds number
----@param context hh.BackendContext
----@return boolean? ok
----@return string? problem
-function Pod:set_up(seconds, context)
-  local started, problem = self:await(in_state(manifest.SETUP, "running", "terminated"), seconds, context)
-  local has_ended = in_state(manifest.SETUP, "terminated")
-  if not started or has_ended(self.found) then
-    return started, problem
-  end
-  local failure
-  local _ <close> = fiber.spawn(function() -- it also fails if the container has just ended, which is fine
-    repeat
-      failure = select(2, self:send_helper(GO_ON, manifest.SETUP))
-    until not failure or fiber.sleep(1)
-  end)
-  local ended, cause = self:await(has_ended, seconds, context)
-  return ended, cause and failure and ("hh cannot get into the pod: %s"):format(failure) or cause
-end
-
----@param output string what DESCRIBE printed
----@return hh.PodFacts
-local function read_facts(output)
-  local head, environ = output:match("^(.-\n)\n(.*)")
-  local said, env = {}, {}
-  for key, value in (head or ""):gmatch("(%l+) ([^\n]*)\n") do
-    said[key] = value
-  end
-  for name, value in (environ or ""):gmatch("%f[^%z]([%w_]+)=(%Z+)") do
-    env[name] = not (tables.find(NOT_THE_IMAGES, name) or name:find("^KUBERNETES_")) and value or nil
-  end
-  local capabilities = tonumber(said.capabilities or "", 16) or -1
-  local unplugged = not said.connected and capabilities & (NET_ADMIN | SYS_ADMIN) == 0
-  return { prepared = said.prepared, used = said.used ~= nil, unplugged = unplugged, env = env }
-end
-
----Waits until the sandbox's container runs, and gives it today's helper.
----@param seconds number
----@param context hh.BackendContext
----@return hh.PodFacts?
----@return string? problem
-function Pod:enter(seconds, context)
-  local ok, problem = self:set_up(seconds, context)
-  local output
-  -- The cluster reports a container's start up to a second late, so first try the door.
-  for try = 1, EARLY_TRIES + 1 do
-    if ok and try > EARLY_TRIES then
-      ok, problem = self:await(in_state(manifest.SANDBOX, "running"), seconds, context)
-    end
-    if not ok then
-      return nil, problem
-    end
-    output, problem = self:send_helper(GO_ON .. DESCRIBE, manifest.SANDBOX)
-    if output then
-      self.restarts = trouble.status(self.found, manifest.SANDBOX).restartCount
-      return read_facts(output)
-    end
-    fiber.sleep(EARLY_PAUSE * try)
-  end
-  return nil, ("hh cannot get into the pod: %s"):format(problem)
-end
-
 ---Whether some hh, or anyone's `kubectl exec`, is connected. This holds even between cloned machines.
 ---@return boolean
 function Pod:is_visited()
-  local deadline = fiber.now() + LINGER_SECONDS
-  while (tonumber(self:run({ manifest.HELPER, "visitors" }) or "") or 0) > 0 do
-    if fiber.now() > deadline then
-      return true
-    end
-    fiber.sleep(LINGER_SECONDS / 8)
-  end
-  return false
+  return ownership.stays_linked(function()
+    return (tonumber(self:run({ manifest.HELPER, "visitors" }) or "") or 0) > 0
+  end)
 end
 
 ---After the link has broken: waits until the same container can be reached again, or says why it never will.
@@ -305,7 +181,8 @@ function Pod:recover(context)
         return nil, trouble.gone(found)
       end
       local status = trouble.status(found, manifest.SANDBOX)
-      if status.state.running == nil or status.restartCount > self.restarts then
+      local has_ended = status.containerID and not status.state.running -- hh may be in before its start is reported
+      if has_ended or status.restartCount > self.restarts then
         return nil, trouble.crash(found)
       end
       problem = select(2, self:run({ "test", "-e", "/opt/hh/entered" })) -- a restart that is not reported yet loses it

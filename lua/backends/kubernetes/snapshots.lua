@@ -2,6 +2,7 @@
 -- image, with a note that names that image.
 local Cluster = require("backends.kubernetes.cluster")
 local Pod = require("backends.kubernetes.pod")
+local download = require("hh.sandbox.download")
 local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -11,7 +12,6 @@ local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local transfer = require("hh.sandbox.transfer")
 local trouble = require("backends.kubernetes.trouble")
 local uv = require("luv")
 
@@ -76,7 +76,7 @@ end
 ---@param pod hh.Pod
 ---@return string its image by digest where a registry gave it, since a tag may move on
 local function exact_image(pod)
-  local named, pulled = pod.found.spec.containers[1].image, trouble.status(pod.found, manifest.SETUP).imageID or ""
+  local named, pulled = pod.found.spec.containers[1].image, trouble.status(pod.found, manifest.SANDBOX).imageID or ""
   local repository, digest = named:gsub("@.*", ""):gsub(":[^/]*$", ""), pulled:match("@sha256:%x+$")
   local is_same = digest and pulled:find(repository .. digest, 1, true) and not named:find("^localhost/")
   return is_same and repository .. digest or named
@@ -86,37 +86,10 @@ end
 ---@param path string
 ---@return integer? bytes
 ---@return string? problem
-local function download(pod, path)
-  local fd, problem = uv.fs_open(path, "wx", fs.PRIVATE_FILE)
-  if not fd then
-    return nil, problem
-  end
-  local _ <close> = fiber.defer(function()
-    uv.fs_close(fd)
-  end)
-  local mark, bytes, tail = text.token(8), 0, ""
+local function pack(pod, path)
+  local mark = text.token(8)
   local packer <close> = assert(process.spawn(Pod.command(pod.cluster, pod.name, { "sh", "-c", PACK, "sh", mark })))
-  local outcome = transfer.outcome(packer)
-  for chunk in packer.stdout.read, packer.stdout do
-    bytes, tail = bytes + #chunk, (tail .. chunk:sub(-#mark)):sub(-#mark)
-    if bytes > snapshots.LIMITS.bytes then
-      return nil, ("its files come to more than %s"):format(text.size(snapshots.LIMITS.bytes))
-    end
-    local written, fault = uv.fs_write(fd, chunk)
-    if written ~= #chunk then
-      return nil, fault or "this machine's disk is full"
-    elseif tail == mark then
-      break
-    end
-  end
-  if tail ~= mark then
-    return nil, ("the copy from the pod was cut short (%s)"):format(outcome() or "kubectl gave no reason")
-  end
-  uv.fs_ftruncate(fd, bytes - #mark)
-  problem = fiber.shield(fiber.wait, function(wake)
-    uv.fs_fsync(fd, wake)
-  end)
-  return not problem and bytes - #mark or nil, problem
+  return download(packer, path, snapshots.LIMITS.bytes, mark)
 end
 
 ---@param instance hh.PodInstance
@@ -129,7 +102,7 @@ function snapshots.save(instance, snapshot)
     return nil, problem
   end
   local draft <close> = drafts.claim(path_of(".draft-"))
-  local bytes, cause = fiber.timeout(snapshots.LIMITS.seconds, download, instance.pod, draft.path)
+  local bytes, cause = fiber.timeout(snapshots.LIMITS.seconds, pack, instance.pod, draft.path)
   if not bytes then
     return nil, cause
   end

@@ -28,10 +28,16 @@ end
 ---@param name string a container's
 ---@return table its status, which has a `state` even before the node reports one
 function trouble.status(found, name)
-  local all = tables.join(found.status.initContainerStatuses or {}, found.status.containerStatuses or {})
-  return tables.filter(all, function(status)
+  return tables.filter(found.status.containerStatuses or {}, function(status)
     return status.name == name
   end)[1] or { state = {}, restartCount = 0 }
+end
+
+---@param found table a pod
+---@return string? digest of its image: from the name, or else once the node reports it
+function trouble.digest(found)
+  local pulled = trouble.status(found, manifest.SANDBOX).imageID or ""
+  return found.spec.containers[1].image:match("@(sha256:%x+)$") or pulled:match("[^@]+$")
 end
 
 ---@param cause string why kubectl could not do something
@@ -65,7 +71,7 @@ function trouble.gone(found)
     )
   elseif found.metadata.deletionTimestamp then
     return "its pod was deleted, with its files"
-  elseif found.status.phase == "Succeeded" then
+  elseif tables.at(trouble.status(found, manifest.SANDBOX).state, "terminated", "exitCode") == 0 then
     return "its pod ended by itself, since no hh had been connected for the time in sandbox.options.keep"
   elseif found.status.phase == "Failed" then
     return ("its pod has failed (%s)"):format(quote(found.status.message or found.status.reason))

@@ -11,6 +11,7 @@ local text = require("hh.util.text")
 local uv = require("luv")
 
 local SURVEY_SECONDS = 30
+local LINGER_SECONDS = 2 -- for the link of an hh that has just been killed to end
 
 local ownership = {}
 
@@ -53,6 +54,20 @@ function ownership.state(lock, machine)
     return "elsewhere"
   end
   return Lock.held(lock) and "open" or "left behind"
+end
+
+---Whether a sandbox has a link that does not end in a moment.
+---@param is_linked fun(): boolean
+---@return boolean
+function ownership.stays_linked(is_linked)
+  local deadline = fiber.now() + LINGER_SECONDS
+  while is_linked() do
+    if fiber.now() > deadline then
+      return true
+    end
+    fiber.sleep(LINGER_SECONDS / 8)
+  end
+  return false
 end
 
 ---For a backend's `start`: claims a sandbox that a crash left, for as long as the new one lives.
