@@ -304,7 +304,10 @@ function Tree:update(files, listings)
     return nil, problem
   end
   local unread, new = self:take_in(listings, verdicts)
-  if self.count > MOST_ENTRIES then
+  local arriving = tables.filter(unread, function(file) -- these are counted only once they have been read
+    return not file.folder.entries[file.name]
+  end)
+  if self.count + #arriving > MOST_ENTRIES then
     return nil, ("the workspace has over %d files that no .gitignore leaves out"):format(MOST_ENTRIES)
   end
   problem = self:fetch(files, unread)
