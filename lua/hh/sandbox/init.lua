@@ -8,6 +8,7 @@ local carrier = require("hh.sandbox.carrier")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 local ADMIN_SECONDS = 30
@@ -285,7 +286,7 @@ function Sandbox:read(path, options)
   local result, problem =
     self:exec({ "head", "-c", tostring(options.limit + 1), "--", path == "-" and "./-" or path }, options)
   if result and result.truncated then
-    return nil, ("%s is larger than %d bytes; pull it instead"):format(path, options.limit)
+    return nil, ("%s is larger than %s; pull it instead"):format(path, text.size(options.limit))
   end
   return process.succeeded(result, problem)
 end

@@ -63,6 +63,21 @@ describe("the browser door", function()
     end, "web.url must be an address such as")
   end)
 
+  it("says why the page's packages cannot be fetched", function()
+    local hosted <close> = Hosted.open()
+    local cache <close> = fs.scratch()
+    local usual = process.output
+    function process.output(argv)
+      return usual(
+        argv,
+        { env = { XDG_CACHE_HOME = cache.path, npm_config_offline = "true", npm_config_cache = cache.path } }
+      )
+    end
+    local _, reply = hosted:try("/invite web")
+    process.output = usual
+    assert.matches("^There is no link: .*npm could not fetch.*registry setting%.$", reply)
+  end)
+
   it("asks before it opens to the network, and a no keeps it here", function()
     local hosted <close> = open()
     local asked

@@ -242,7 +242,7 @@ function Door:open()
   local room = self.house.room
   local assets, problem = Assets.load()
   if not assets then
-    return nil, "cannot serve the page: " .. problem
+    return nil, "cannot serve the page: " .. tostring(problem):gsub("%.$", "")
   end
   self.assets, self.scope = assets, self.scope or fiber.scope(room.scope)
   self.seats = self.seats or Seats.new(room, self.limits)
