@@ -227,6 +227,10 @@ describe("a preview", function()
     previews.limits = tables.merge(usual, { ports = 2, streams_each = 0 })
     assert.matches("2 ports are shared already", hosted:refusal("/sbx share " .. free_port()))
     assert.matches("Too many connections", Socket.request(port, "GET /", headers).body)
+    previews.limits = tables.merge(usual, { streams = 0, request_seconds = 0.2 })
+    assert.matches("Too many connections", Socket.request(port, "GET /", headers).body)
+    local silent <close> = assert(net.connect("127.0.0.1", port))
+    assert.equal("", fiber.timeout(5, silent.all, silent, 100))
     previews.limits.visitors = 0
     assert.equal(503, Socket.request(port, "GET /", headers).status)
     previews.limits = usual

@@ -171,6 +171,42 @@ describe("the link", function()
     follower:close()
   end)
 
+  it("reads 1 KiB of a datagram", function()
+    local size
+    local port = assert(link:bind(0, function(datagram)
+      size = #datagram
+    end))
+    assert(process.output({ "bash", "-c", "head -c 2000 /dev/zero >/dev/udp/127.0.0.1/$0", tostring(port) }))
+    assert.equal(
+      1024,
+      wait("the datagram", function()
+        return size
+      end)
+    )
+  end)
+
+  it("takes 320 connections for one listener, and the next once there is room", function()
+    local served, near = 0, {}
+    local port = assert(link:listen(0, function(stream)
+      served = served + 1
+      stream:await_end()
+    end))
+    for index = 1, 321 do
+      near[index] = assert(net.connect("127.0.0.1", port))
+    end
+    for count = 320, 321 do
+      wait("the connections", function()
+        return served >= count
+      end)
+      assert(link:spawn(launch({ "true" }))):wait() -- by now the helper has taken all that it will
+      assert.equal(count, served)
+      table.remove(near, 1):close()
+    end
+    for _, stream in ipairs(near) do
+      stream:close()
+    end
+  end)
+
   it("says when nothing listens on a port", function()
     local server = assert(net.listen("127.0.0.1", 0, print))
     server:close()

@@ -267,6 +267,19 @@ describe("the page", function()
     assert.equal(390, alice:evaluate("document.documentElement.scrollWidth"))
   end)
 
+  it("keeps 1,000 entries of chat, and shows 1,000 lines of a diff at once", function()
+    for index = 1, 1001 do
+      hosted.room:notice("info", "notice " .. index)
+    end
+    bob:see("notice 1001", "[role=log]")
+    assert.equal(1000, bob:count("[role=log] > *"))
+    local patch = [["@@ -0,0 +1,1007 @@\n" + "+x\n".repeat(1006) + "+x"]]
+    local button = ("import('/chat/diff.js').then((own) => own.diff(%s).querySelector('button').textContent)"):format(
+      patch
+    )
+    assert.equal("Show 8 more lines", bob:evaluate(button))
+  end)
+
   it("holds up nobody while it is frozen", function()
     local freeze = [[
       page.control ??= await page.context().newCDPSession(page);
