@@ -61,11 +61,12 @@ void canvas_blit(Screen *canvas, Rect area, const Screen *from, int y, int x) {
     uint64_t stamp = source ? source->stamp : UINT64_MAX;
     Line *line = canvas->lines[area.y + row];
     if (line->source == stamp) continue;
-    Cell *cells = line_open(line, area.x, area.x + area.cols), *last = cells + area.cols - 1;
-    for (int i = 0; i < area.cols; i++)
-      cells[i] = source && x + i < from->cols ? line_at(source, x + i) : BLANK;
-    if (!cells->text) cells->text = ' ';
-    if (last->text & WIDE) last->text = ' ';
+    int used = source ? clamp(line_used(source, from->cols, BLANK) - x, 0, area.cols) : 0;
+    line_fill(line, area.x + used, area.x + area.cols, canvas->cols, BLANK);
+    Cell *cells = line_open(line, area.x, area.x + used);
+    for (int i = 0; i < used; i++) cells[i] = line_at(source, x + i);
+    if (used && !cells->text) cells->text = ' ';
+    if (used && cells[used - 1].text & WIDE) cells[used - 1].text = ' ';
     line->source = stamp;
   }
 }

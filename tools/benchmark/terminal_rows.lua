@@ -1,4 +1,5 @@
 -- The rows about the shared terminal, beside tmux behind sshd.
+local Pty = require("hh.async.pty")
 local Stage = require("tools.benchmark.stage")
 local Viewer = require("tools.benchmark.viewer")
 local fiber = require("hh.async.fiber")
@@ -120,6 +121,19 @@ function rows.echo()
   report.compare("1 viewer", report.seconds, ours.own, theirs.own, { most = false })
 end
 
+-- The least that the log can take on any terminal: the kernel's pty, and a reader that only counts.
+local function bare_flood(path)
+  local size = 0
+  local seconds = report.time(function()
+    local pty <close> = assert(Pty.spawn({ "cat", path }, { rows = 40, cols = 120 }))
+    for chunk in pty.stream.read, pty.stream do
+      size = size + #chunk
+    end
+  end)
+  assert(size == #log.text + #log.lines, "the pty lost bytes")
+  return { seconds = seconds }
+end
+
 function rows.flood()
   report.heading("A 20 MB log, until all show its end", "tmux")
   beside_tmux(3, flood, function(count, here, podman, tmux)
@@ -129,6 +143,15 @@ function rows.flood()
     report.compare("  bytes to each viewer", report.bytes, here.bytes, tmux.bytes, { most = 0.05 })
     report.compare("  of a core, taken by measuring", report.percent, here.cpu, tmux.cpu, { most = false })
   end)
+  report.heading("The same, beside a pty that nobody views", "pty")
+  local here <close> = Stage.hh("local")
+  local folder <close> = fs.scratch()
+  assert(fs.write(folder.path .. "/log", log.text))
+  here:seat(1)
+  local ours, bare = report.alternate(5, { here, folder.path .. "/log" }, function(side)
+    return side == here and flood(here) or bare_flood(side)
+  end)
+  report.compare("1 viewer", report.seconds, ours.seconds, bare.seconds, { most = false })
 end
 
 function rows.crowd()

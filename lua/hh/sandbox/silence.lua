@@ -41,7 +41,7 @@ end
 ---@param beat fun()
 ---@param on_silence fun() a beat has gone unanswered too. It may wait
 function Silence:watch(beat, on_silence)
-  local timer, probed = assert(uv.new_timer()), nil
+  local timer = assert(uv.new_timer())
   local _ <close> = fiber.defer(function()
     timer:close()
   end)
@@ -58,11 +58,15 @@ function Silence:watch(beat, on_silence)
         self.arm = nil
       end
     end)
-    if self.since and self.since == probed then
-      on_silence()
-    elseif self.since then
-      probed = self.since
+    local unanswered = self.since
+    if unanswered then
       beat()
+    end
+    while unanswered and self.since == unanswered do
+      fiber.timeout(PATIENCE_MS / 1000, self.ended.wait, self.ended)
+      if self.since == unanswered then
+        on_silence()
+      end
     end
   end
 end

@@ -49,28 +49,19 @@ function Views.new(room, terminals)
   local self = { room = room, terminals = terminals, views = {}, count = 0, latest = {}, noticed = {}, hands = {} }
   self.blank = Terminal.new({ name = "", rows = 1, cols = 2 }, room.scope, terminals.events)
   setmetatable(self, Views)
-  for event, handler in pairs({
-    connect = Views.on_connect,
-    disconnect = Views.on_disconnect,
-    grant = Views.on_rights,
-    revoke = Views.on_rights,
-    policy = Views.on_rights,
-  }) do
-    room.events:on(event, function(details)
-      handler(self, details)
-    end)
+  ---@param events hh.Events
+  ---@param methods table<string, function> by event
+  local function listen(events, methods)
+    for event, method in pairs(methods) do
+      events:on(event, function(subject)
+        method(self, subject)
+      end)
+    end
   end
-  for event, handler in pairs({
-    opened = Views.on_opened,
-    closed = Views.on_closed,
-    output = Views.on_output,
-    typist = Views.on_typist,
-    layout = Views.changed,
-  }) do
-    terminals.events:on(event, function(terminal)
-      handler(self, terminal)
-    end)
-  end
+  listen(room.events, { connect = Views.on_connect, disconnect = Views.on_disconnect })
+  listen(room.events, { grant = Views.on_rights, revoke = Views.on_rights, policy = Views.on_rights })
+  listen(terminals.events, { opened = Views.on_opened, closed = Views.on_closed, layout = Views.changed })
+  listen(terminals.events, { output = Views.on_output, typist = Views.on_typist })
   return self
 end
 
