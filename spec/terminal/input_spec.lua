@@ -24,8 +24,11 @@ local function pretend_sandbox(stage, heard)
     accounts = { get = account, sync = succeed },
     exec = succeed,
     administer = succeed,
-    shell = function(_, user, options)
-      local shell = { user = user, member = options.member, confined = options.confined }
+    room = stage.room,
+    prefix = "/opt/hh",
+    typist_file = tostring,
+    spawn = function(_, _, options)
+      local shell = { member = options.member, confined = options.confined }
       local stream = Stream.new({
         send = function(bytes)
           heard[#heard + 1] = bytes ~= "" and shell or nil
@@ -34,9 +37,7 @@ local function pretend_sandbox(stage, heard)
           return 0
         end,
       })
-      return function()
-        return setmetatable({ stream = stream, resize = succeed, wait = fiber.forever }, { __close = succeed })
-      end
+      return setmetatable({ stream = stream, resize = succeed, wait = fiber.forever }, { __close = succeed })
     end,
   }
 end
