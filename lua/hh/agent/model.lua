@@ -42,19 +42,18 @@ local UNMETERED = {
   note = function() end,
 }
 
-local facts = {} ---@type table<string, { status: integer?, answer: any, expires: number }> by address and body
+local facts = {} ---@type table<string, { status: integer?, answer: any, expires: number }> by address and model
 local warned = setmetatable({}, { __mode = "k" }) -- the meters whose room has heard of a small context
 
 ---Lets a provider ask its server about itself. An answer is kept for a minute.
 ---@param profile hh.Profile
----@param provider hh.Provider
 ---@return hh.AskServer
-local function asker(profile, provider)
+function model.asker(profile)
   return function(path, json)
     local url = profile.url .. path
     local key = url .. " " .. profile.model
     if not facts[key] or facts[key].expires < fiber.now() then
-      local call = { url = url, headers = provider.headers(profile), json = json, timeout = ASK_SECONDS }
+      local call = { url = url, headers = model.provider(profile).headers(profile), json = json, timeout = ASK_SECONDS }
       local answer = request.send(call) or { body = "" }
       facts[key] = { status = answer.status, answer = frame.decode(answer.body), expires = fiber.now() + FACT_SECONDS }
     end
@@ -68,7 +67,7 @@ function model.provider(profile)
   local provider = assert(providers.find(profile.provider))
   local goose = provider.goose
   function provider.goose(gate)
-    return goose(gate, profile, asker(profile, provider))
+    return goose(gate, profile, model.asker(profile))
   end
   return provider
 end
@@ -131,7 +130,7 @@ local function check_context(profile, usage, meter)
   if not provider.context or provider.respond or warned[meter] or usage.prompt < SMALL_PROMPT then
     return
   end
-  local ok, tokens, cure = fiber.try(provider.context, profile, asker(profile, provider))
+  local ok, tokens, cure = fiber.try(provider.context, profile, model.asker(profile))
   if not ok then
     options.warn(failures.mistake(profile, tokens).text)
   elseif tokens and usage.prompt > tokens * 0.9 then -- the reply needs room too

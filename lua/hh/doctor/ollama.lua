@@ -1,11 +1,9 @@
 -- Whether Ollama gives a model enough context. With too little it cuts the prompt, and says nothing.
-local curl = require("hh.http.curl")
-local frame = require("hh.core.frame")
 local model = require("hh.agent.model")
+local ollama = require("hh.providers.ollama")
 local paths = require("hh.util.paths")
 
 local NEEDED = 16384 -- tokens, for Goose's prompt and its tools' output
-local REPLY_BYTES = 4 * 1024 * 1024
 
 ---@param value any
 ---@return table
@@ -14,35 +12,14 @@ local function as_table(value)
 end
 
 ---@param profile hh.Profile
----@param route string
----@param request? table
----@return table reply empty if the server has none
-local function call(profile, route, request)
-  local headers = model.provider(profile).headers(profile)
-  local response = curl.request(profile.url .. route, headers, request and frame.encode(request))
-  local body <close> = response and response.body
-  return as_table(body and frame.decode(body:all(REPLY_BYTES) or ""))
-end
-
----@param profile hh.Profile
----@return integer? tokens if the model is in memory
-local function loaded_context(profile)
-  for _, one in ipairs(as_table(call(profile, "/api/ps").models)) do
-    local name = as_table(one).name
-    if name == profile.model or name == profile.model .. ":latest" then
-      return math.tointeger(one.context_length)
-    end
-  end
-end
-
----@param profile hh.Profile
 ---@return hh.Finding
 return function(profile)
-  local shown = call(profile, "/api/show", { model = profile.model })
+  local ask = model.asker(profile)
+  local shown = as_table(select(2, ask("/api/show", { model = profile.model })))
   local facts = as_table(shown.model_info)
   local trained = math.tointeger(facts[tostring(facts["general.architecture"]) .. ".context_length"])
   local set = math.tointeger(tonumber(tostring(shown.parameters):match("num_ctx%s+(%d+)")))
-  local tokens = loaded_context(profile) or set
+  local tokens = ollama.context(profile, ask) or set
   local cure
   if trained and trained < NEEDED then
     tokens, cure = math.min(tokens or trained, trained), "choose a model with a longer context"
