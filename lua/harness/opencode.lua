@@ -15,12 +15,14 @@ local function config(place)
   local profile = place.profile
   local is_anthropic = model.provider(profile).inference["/v1/messages"]
   local gate = { baseURL = place.lease.gate .. "/v1", apiKey = "added-by-the-gate" }
-  local package = is_anthropic and "@ai-sdk/anthropic" or "@ai-sdk/openai-compatible"
+  local sdk = is_anthropic and "@ai-sdk/anthropic" or "@ai-sdk/openai-compatible"
   -- Subagents' calls would not be shown, and nobody is there for its own questions.
   local permission = { ["*"] = "ask", task = "deny", question = "deny", skill = "deny", webfetch = "deny" }
   permission.external_directory, permission.doom_loop = "allow", "allow" -- the call itself is asked about
-  for _, tool in ipairs(profile.tools == "approved" and { "bash", "edit", "read", "glob", "grep" } or {}) do
-    permission[tool] = "deny"
+  if profile.tools == "approved" then
+    for _, tool in ipairs({ "bash", "edit", "read", "glob", "grep" }) do
+      permission[tool] = "deny"
+    end
   end
   -- Later rules win, so their order has to be certain.
   local rules = tables.map(tables.keys(permission), function(name)
@@ -28,7 +30,7 @@ local function config(place)
   end)
   local rest = frame.encode({
     model = "hh/" .. profile.model,
-    provider = { hh = { npm = package, options = gate, models = { [profile.model] = frame.object() } } },
+    provider = { hh = { npm = sdk, options = gate, models = { [profile.model] = frame.object() } } },
     enabled_providers = { "hh" },
     agent = { title = { disable = true } },
   })

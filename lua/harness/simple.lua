@@ -187,7 +187,7 @@ end
 ---@param script string
 ---@return string? objection
 local function unpermitted(work, commands, script)
-  local all_seen = true
+  local all_seen = true -- by a person, who said yes to each
   for _, command in ipairs(whole_commands(commands)) do
     local call = { tool = "type", kind = "execute", command = command, arguments = { command = command } }
     local yes, reason, asked = work.permit(call)
@@ -196,13 +196,13 @@ local function unpermitted(work, commands, script)
     end
     all_seen = all_seen and asked == true
   end
-  for _, pattern in ipairs(all_seen and {} or DESTRUCTIVE) do
-    if script:find(pattern) then
-      local yes, reason = work.confirm("type these commands, which look destructive?\n" .. script)
-      if not yes then
-        return ("they look destructive, and %s"):format(reason)
-      end
-      break
+  local looks_destructive = tables.first(DESTRUCTIVE, function(pattern)
+    return script:find(pattern)
+  end)
+  if looks_destructive and not all_seen then
+    local yes, reason = work.confirm("type these commands, which look destructive?\n" .. script)
+    if not yes then
+      return ("they look destructive, and %s"):format(reason)
     end
   end
   return shell_is_busy(work) -- the owner may have taken a while

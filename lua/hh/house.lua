@@ -20,13 +20,13 @@ local Scripts = require("hh.gates.tools.scripts")
 local Shells = require("hh.sandbox.shells")
 local TaskCheckpoints = require("hh.checkpoints.tasks")
 local Terminals = require("hh.terminal.registry")
-local Views = require("hh.terminal.views")
 local Typed = require("hh.terminal.typed")
+local Views = require("hh.terminal.views")
 local conversation_routes = require("hh.agent.conversation_routes")
-local egress_changes = require("hh.gates.egress.changes")
 local fiber = require("hh.async.fiber")
 local inprocess = require("hh.agent.inprocess")
 local job_routes = require("hh.agent.job_routes")
+local keep_allowlist = require("hh.gates.egress.changes")
 local listeners = require("hh.gates.previews.listeners")
 local paths = require("hh.util.paths")
 local server_tool = require("hh.gates.tools.server")
@@ -172,10 +172,12 @@ function House.open(config)
   local self = House.assemble(tables.merge(config, { name = name }))
   self.lock = lock
   local label = self.persistence:wanted_label(config.sandbox.backend)
-  local unreadable = label and egress_changes(self.room, self.egress.list, label)
-  if unreadable then
-    self:close()
-    return nil, unreadable
+  if label then
+    local unreadable = keep_allowlist(self.room, self.egress.list, label)
+    if unreadable then
+      self:close()
+      return nil, unreadable
+    end
   end
   if type(config.policy) == "table" then
     self.room.policy:use(config.policy --[[@as hh.Hooks]])
@@ -183,7 +185,10 @@ function House.open(config)
 
   -- A broken plugin is reported and the rest starts. A broken policy must not become the default one.
   local _, problems, policy_failed = self.loader:load()
-  problems[#problems + 1] = self.loader:install("the room file", from_room_file)
+  local problem = self.loader:install("the room file", from_room_file)
+  if problem then
+    table.insert(problems, problem)
+  end
   if policy_failed then
     self:close()
     return nil, table.concat(problems, "\n")

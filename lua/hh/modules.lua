@@ -174,7 +174,7 @@ function modules.overrides()
     end
   end
   for _, file in ipairs(fs.list(paths.shipped("config"))) do
-    if fs.read(paths.config(file)) then
+    if fs.read(paths.config(file)) then -- a file, and no folder
       table.insert(found, { path = paths.config(file), replaces = true })
     end
   end

@@ -41,7 +41,7 @@ local EXIT_SECONDS = 2
 ---@field info? table the `_meta` of the latest session_info_update
 ---@field package agent hh.AcpAgent
 ---@field package process hh.Running
----@field package stderr hh.Fiber gives its end
+---@field package stderr hh.Fiber gives the last bytes of its stderr
 ---@field package settings? string
 ---@field package remark? string
 ---@field package turn? hh.AcpTurn
@@ -91,11 +91,11 @@ function Client:warm_up(session)
   end
 end
 
----For a process that no longer answers.
+---Ends a process that no longer answers, and says how it went.
 ---@package
 ---@return integer? code
 ---@return string stderr
-function Client:remains()
+function Client:finish()
   local code = fiber.timeout(EXIT_SECONDS, self.process.wait, self.process)
   local stderr = self.rpc.problem or fiber.timeout(EXIT_SECONDS, self.stderr.join, self.stderr) or ""
   self.process:close()
@@ -115,7 +115,8 @@ local function open(agent, place)
     return nil, "failed", problem
   end
   local self = setmetatable({ agent = agent, process = process, settings = settings }, Client)
-  self.remark, self.stderr = agent.remark and agent.remark(), fiber.spawn(outcomes.tail, process.stderr)
+  self.remark = agent.remark and agent.remark()
+  self.stderr = fiber.spawn(outcomes.tail, process.stderr)
   self.rpc = Dispatch.start(Transport.new(process.stdout, process.stdin), {
     notifications = {
       ["session/update"] = function(params)
@@ -149,7 +150,7 @@ local function open(agent, place)
   elseif answer or refusal then
     return nil, "unusable", ("%s cannot run in this sandbox (%s)."):format(agent.title, text.brief(refusal or "", 300))
   end
-  local code, stderr = self:remains()
+  local code, stderr = self:finish()
   return nil, outcomes.of_exit(agent.title, code, stderr, true)
 end
 
@@ -167,7 +168,11 @@ function Client:converse(work)
   end
   local function tell(words)
     local sent = self.agent.steer and self.agent.steer(self, prompt_of(words))
-    table.insert(sent and steers or untold, sent and { pending = sent, words = words } or words)
+    if sent then
+      table.insert(steers, { pending = sent, words = words })
+    else
+      table.insert(untold, words)
+    end
   end
   local turn = Turn.new(work, self.agent, { tell = tell, stop = stop })
   self.turn = turn
@@ -187,9 +192,12 @@ function Client:converse(work)
       self.rpc:send("session/prompt", { sessionId = self.session, prompt = prompt_of(table.concat(untold, "\n\n")) })
     untold = {}
     self.rpc:await(pending)
-    while steers[1] do -- one that came as the prompt ended was turned down
+    while steers[1] do
       local steer = table.remove(steers, 1)
-      untold[#untold + 1] = not self.rpc:await(steer.pending) and steer.words or nil
+      local taken = self.rpc:await(steer.pending)
+      if not taken then -- it came as the prompt ended, so it goes into the next
+        table.insert(untold, steer.words)
+      end
     end
   until stopped or not (untold[1] and pending.result)
   return turn, pending.result, pending.error
@@ -210,7 +218,7 @@ local function run(work)
     local warning = "%s ran a call without a yes (%s), so hh ended its conversation. Check what the call did."
     return "failed", warning:format(title, turn.breach)
   elseif not (result or refusal) then
-    return outcomes.of_exit(title, self:remains())
+    return outcomes.of_exit(title, self:finish())
   end
   local reason = result and result.stopReason
   return outcomes.of_task(work, title, {

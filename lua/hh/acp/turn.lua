@@ -45,7 +45,9 @@ end
 function Turn:call_of(fields)
   local id = at(fields, "string", "toolCallId")
   if id and not self.open[id] and self.count < CALLS_AT_ONCE then
-    self.rounds = self.rounds + (self.count == 0 and 1 or 0)
+    if self.count == 0 then
+      self.rounds = self.rounds + 1
+    end
     self.open[id], self.count = { id = id, output = "" }, self.count + 1
   end
   local call = self.open[id]
@@ -73,9 +75,10 @@ function Turn:show(call)
   end
 end
 
+---Shows a call that has begun to run, and stops the task if it had no yes.
 ---@private
----@param call hh.AcpCall that has shown signs of running
-function Turn:check(call)
+---@param call hh.AcpCall
+function Turn:saw_running(call)
   self:show(call)
   local is_harmless = self.agent.never_asks and self.agent.never_asks(call)
   if not (call.allowed or is_harmless or self.breach) then
@@ -92,7 +95,7 @@ function Turn:finish(call, update)
   local outcome = self.agent.outcome and self.agent.outcome(update) or {}
   local failed = update.status == "failed" or (outcome.code or 0) ~= 0
   if not failed or outcome.code then
-    self:check(call)
+    self:saw_running(call)
   elseif self.at_limit and not call.shown then
     return
   end
@@ -128,7 +131,7 @@ function Turn:tool_update(update)
   end
   local piece = self.agent.live and self.agent.live(update) or call.command and calls.new_output(call, update) or ""
   if piece ~= "" then
-    self:check(call)
+    self:saw_running(call)
     self.work.report:output(call.id, piece)
   end
 end
@@ -158,7 +161,7 @@ end
 
 ---@private
 ---@param call hh.AcpCall
----@return boolean known it is too soon to judge a call before that
+---@return boolean known whether its arguments have come, without which it cannot be judged
 function Turn:await_arguments(call)
   fiber.timeout(ARGUMENT_SECONDS, function()
     while self.agent.asks_early and not call.begun do

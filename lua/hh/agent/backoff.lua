@@ -30,7 +30,7 @@ end
 function backoff.new()
   local tries, waited = 1, 0
   return function(asked)
-    -- By chance up to a quarter longer, so that agents which were refused together do not return together.
+    -- Up to a quarter longer, at random, so that agents which were refused together do not return together.
     local seconds = asked or 2 ^ (tries - 1) * (1 + math.random() / 4)
     tries, waited = tries + 1, waited + seconds
     return tries <= MOST_TRIES and waited <= MOST_SECONDS and seconds or nil

@@ -194,7 +194,7 @@ function Bridge:receive(frame)
   elseif frame._sbx == "status" then
     self.status = frame
     if frame.state ~= "ready" then
-      self.runner:forgive()
+      self.runner:retry()
     end
   elseif frame._chat == "message" and not frame.style then
     self.memory:hear(frame)

@@ -20,7 +20,10 @@ end
 
 ---@return table that calls `resume` when it is closed
 function Clock:stop()
-  self.stops, self.stopped_at = self.stops + 1, self.stops == 0 and fiber.now() or self.stopped_at
+  if self.stops == 0 then
+    self.stopped_at = fiber.now()
+  end
+  self.stops = self.stops + 1
   return fiber.defer(function()
     self:resume()
   end)

@@ -66,7 +66,7 @@ return function(room, conversations)
     conversations:close(conversation, "the agent's program ended", true)
   end)
 
-  -- The room words the engine's command, since only it has the backend as it was at the launch.
+  -- The room builds the engine's command, since only it has the backend as it was at the launch.
   about_own("command", function(conversation, frame)
     if schema.check(WORDS, frame.argv, tostring) or not frame.argv[1] then
       return 'A "command" frame needs a list of words in "argv".'

@@ -91,7 +91,7 @@ end
 
 ---@param said any
 ---@return boolean
-local function is_broke(said)
+local function is_out_of_credit(said)
   return detail(said, "code") == "insufficient_quota" or detail(said, "type") == "insufficient_quota"
 end
 
@@ -159,7 +159,7 @@ function failures.refused(profile, provider, response, body)
   refusal.status = status >= 400 and status or BAD_GATEWAY
   refusal.no_tools = mentions(said, NO_TOOLS)
   local asked = backoff.asked(response.headers or {})
-  if is_broke(answer) then
+  if is_out_of_credit(answer) then
     refusal.status, refusal.final = FINAL, true
   elseif tables.find(BUSY, status) or (status == 503 and asked) then
     refusal.busy = { asked = asked }

@@ -166,7 +166,9 @@ function Jobs:request_lease(client, frame)
     })
     job.lease = lease
     if not lease then
-      job.leasing = kind ~= "stale" and job.leasing or nil
+      if kind == "stale" then -- its bridge may ask once more, with a new conversation
+        job.leasing = nil
+      end
       client:deliver({ _lease = "refused", task = job.id, text = reason, kind = kind })
     end
   end)

@@ -41,7 +41,10 @@ function Keeper:drop(reason, tag)
   if kept and tag and not kept.tag then
     kept.closed[tag] = reason -- it may be this one, whose `opened` has come but is not yet read
   elseif kept and (tag or kept.tag) == kept.tag then
-    self.kept, self.lost = nil, kept.used and reason or self.lost
+    self.kept = nil
+    if kept.used then
+      self.lost = reason
+    end
     kept.failure = kept.failure or { "failed", ("The agent's program could not start: %s."):format(reason) }
     kept.holder:cancel()
     self.changed:notify()
@@ -88,7 +91,7 @@ function Keeper:hold(kept, profile, status)
   else
     fiber.forever()
   end
-  while not kept.idle do -- the task that is running tells of it, with what it knows
+  while not kept.idle do -- a task is running in it, and will report the program's end itself
     self.changed:wait()
   end
 end

@@ -93,7 +93,9 @@ end
 ---@param usage hh.Usage
 ---@return table closable
 function Meter:track(usage)
-  self.running[usage] = not self.closed or nil
+  if not self.closed then
+    self.running[usage] = true
+  end
   return fiber.defer(function()
     self:settle(usage)
   end)

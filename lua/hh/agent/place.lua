@@ -118,7 +118,7 @@ local function start(command, setting, scope, outer)
   return (setmetatable(running, { __close = close }))
 end
 
----Processes end with the task that calls this.
+---Processes end with the fiber that calls this.
 ---@param fields { profile: hh.Profile, sandbox: table, lease: hh.LeaseFrame }
 ---@param request fun(frame: table): table sends a frame to the room, and waits for its answer
 ---@param outer? hh.Fiber lets the task end ahead of the engine's commands, which are slow to notice an exit

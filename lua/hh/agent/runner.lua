@@ -33,7 +33,7 @@ function Runner:keeping()
 end
 
 ---The sandbox has gone, so the agent's own harness gets another try.
-function Runner:forgive()
+function Runner:retry()
   self.unusable = nil
 end
 

@@ -60,8 +60,13 @@ end
 
 ---@param event hh.ModelEvent
 function Usage:see(event)
-  self.unreported = Usage.valid(event.output) and 0 or self.unreported + Usage.size(event)
-  self.input, self.output = Usage.valid(event.input) or self.input, Usage.valid(event.output) or self.output
+  local output = Usage.valid(event.output)
+  if output then
+    self.output, self.unreported = output, 0
+  else
+    self.unreported = self.unreported + Usage.size(event)
+  end
+  self.input = Usage.valid(event.input) or self.input
 end
 
 ---@return hh.Count so far

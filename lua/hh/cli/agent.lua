@@ -11,7 +11,7 @@ local FRAME_BYTES = 4 * 1024 * 1024
 local SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 5
 
 ---@param message string
-local function log(message)
+local function tell(message)
   io.stderr:write("hh: ", message, "\n")
 end
 
@@ -32,7 +32,7 @@ local function serve(stream, bridge)
       return joined, frame.text
     elseif frame and frame._room == "welcome" then
       joined = true
-      log(("joined %s as %s"):format(frame.room, frame.name))
+      tell(("joined %s as %s"):format(frame.room, frame.name))
       scope:start(bridge.run, bridge, function(outgoing)
         frames.send(stream, outgoing)
       end)
@@ -55,12 +55,12 @@ local function stay(options, bridge)
   while true do
     local joined, farewell = serve(stream, bridge)
     if farewell and joined then
-      log(farewell)
+      tell(farewell)
       return nil
     elseif farewell then
       return farewell
     end
-    log(("lost the room %s; waiting for it to come back"):format(room))
+    tell(("lost the room %s; waiting for it to come back"):format(room))
     if joined then
       pause = SHORTEST_PAUSE
     end

@@ -85,7 +85,8 @@ return {
       for _, item in ipairs(litter) do
         if not (options.dry_run and seen[item.name]) then -- two sets of options may lead to one place
           seen[item.name] = true
-          outcomes[remove(item, options.dry_run)] = true
+          local outcome = remove(item, options.dry_run)
+          outcomes[outcome] = true
         end
       end
     end

@@ -23,7 +23,7 @@ local ROW = "%-24s %-12s %s"
 ---@return hh.ListedRoom[]
 local function rooms()
   local open = control.rooms()
-  local rows, bare = {}, open
+  local rows, bare = {}, open -- `bare`: the open rooms with no sandbox
   -- An engine that does not answer runs no sandbox; `hh doctor` is the place to say why.
   for _, found in ipairs((ownership.survey(modules.names("backends")))) do
     local instance = found.instance
@@ -35,7 +35,9 @@ local function rooms()
       running = instance.running,
       machine = instance.machine,
     })
-    bare = found.state == "open" and tables.without(bare, instance.room) or bare
+    if found.state == "open" then
+      bare = tables.without(bare, instance.room)
+    end
   end
   for _, room in ipairs(bare) do
     table.insert(rows, { room = room, state = "open" })

@@ -57,7 +57,7 @@ function kinds.script(path)
   return chunk and "a script, of which only the syntax was checked", problem
 end
 
----Installs it in a room that never opens, and starts none of its tasks.
+---Installs it in a room that never opens, and starts none of its fibers.
 function kinds.plugin(path)
   local original = stale.original(paths.resolve(path):match("/plugins/([^/]+)%.lua$") or "")
   local outdated = original and stale.check(path)

@@ -37,7 +37,9 @@ end
 local function addressed(path, use)
   local folder = #path > LONGEST_PATH and uv.fs_open(paths.parent(path), "r", 0)
   local _ <close> = fiber.defer(function()
-    return folder and uv.fs_close(folder)
+    if folder then
+      uv.fs_close(folder)
+    end
   end)
   return use(folder and ("/proc/self/fd/%d/%s"):format(folder, path:match("[^/]+$")) or path)
 end

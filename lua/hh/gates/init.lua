@@ -120,7 +120,8 @@ function Gate:serve(stream)
     end
     -- Under the lease, so that its end cuts the request off.
     local work <close> = opening.lease.scope:spawn(self.answer, self, opening, request, route, stream)
-  until work:join() ~= true
+    local goes_on = work:join()
+  until goes_on ~= true
 end
 
 return Gate

@@ -9,7 +9,7 @@ local shell = require("hh.sandbox.shell")
 ---@param typed hh.Typed
 ---@return hh.RightsHandle
 return function(room, leases, broker, shells, typed)
-  local root_shells ---@type hh.Fiber? it ends them
+  local ending_root ---@type hh.Fiber? the fiber that is ending root's shells, after /panic
 
   ---@class hh.RightsHandle
   local rights = {}
@@ -80,7 +80,7 @@ return function(room, leases, broker, shells, typed)
     end
     local sandbox = broker:current()
     if sandbox and sandbox.backend.accounts then
-      root_shells = sandbox.scope:spawn(function()
+      ending_root = sandbox.scope:spawn(function()
         if not shell.end_all(sandbox, "root") then
           room:notice("error", "The root shell's jobs may still be running. /sbx stop removes the sandbox.")
         end
@@ -96,8 +96,8 @@ return function(room, leases, broker, shells, typed)
     shells:settle()
     typed:settle()
     local sandbox = broker:current()
-    if root_shells and sandbox and not sandbox.paused then
-      root_shells:ended()
+    if ending_root and sandbox and not sandbox.paused then
+      ending_root:ended()
     end
     return broker:sync_accounts()
   end

@@ -265,9 +265,12 @@ end
 function SandboxHandle:save(label, given)
   options.check(given, { "tar", "by" }, "save")
   given, label = given or {}, label or snapshots.default_label()
-  local tar = given.tar == true and paths.data("snapshots", label .. ".tar")
-    or given.tar and paths.resolve(given.tar --[[@as string]])
-    or nil
+  local tar
+  if given.tar == true then
+    tar = paths.data("snapshots", label .. ".tar")
+  elseif given.tar then
+    tar = paths.resolve(given.tar --[[@as string]])
+  end
   local saved, problem = self:with(snapshots.save, label, { by = given.by or self.actor, tar = tar })
   if saved and given.tar == true then
     return saved, tar

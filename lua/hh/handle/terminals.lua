@@ -101,7 +101,10 @@ return function(registry, views, shells)
   ---@return boolean? ok
   ---@return string? problem
   function terminals:watch(client, wanted)
-    local problem = not views:of(client) and NO_SCREEN or client.room.routes._sbx.watch(client, wanted)
+    if not views:of(client) then
+      return nil, NO_SCREEN
+    end
+    local problem = client.room.routes._sbx.watch(client, wanted)
     return not problem or nil, problem
   end
 
@@ -111,7 +114,10 @@ return function(registry, views, shells)
   ---@return string? problem
   function terminals:take(client)
     local view = views:of(client)
-    local problem = not view and NO_SCREEN or view and registry:take(client, view.terminal)
+    if not view then
+      return nil, NO_SCREEN
+    end
+    local problem = registry:take(client, view.terminal)
     return not problem or nil, problem
   end
 

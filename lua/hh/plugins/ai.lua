@@ -11,8 +11,10 @@ local function address(call)
   local agent, problem = call.room.agents:choose(named and first or nil)
   local bang, words = (named and rest or call.text):match("^(!?)(.*)$")
   words = text.trim(words)
-  if words == "" or not agent then
-    return nil, words == "" and call.usage or problem
+  if words == "" then
+    return nil, call.usage
+  elseif not agent then
+    return nil, problem
   end
   call.result.task, problem = call.room.agents:submit(call.member, agent, words, bang == "!")
   return call.result.task and true, problem
@@ -107,10 +109,10 @@ end
 local function for_agent(run)
   return function(call)
     local agent, problem = call.room.agents:choose(call.args[1])
-    if not agent or call.args[2] then
-      return nil,
-        call.args[2] and call.usage .. ". To ask a question that starts with this word, name the agent first."
-          or problem
+    if call.args[2] then
+      return nil, call.usage .. ". To ask a question that starts with this word, name the agent first."
+    elseif not agent then
+      return nil, problem
     end
     return run(call, agent)
   end
@@ -157,7 +159,10 @@ return function(plugin)
     usage = "[NAME [TASK]]",
     summary = "Cancel an agent's running and queued tasks, or one by its number. Guests cancel only their own.",
     run = function(call)
-      local id = (call.args[2] or ""):find("^%d+$") and tonumber(table.remove(call.args, 2)) or nil
+      local id = tonumber((call.args[2] or ""):match("^%d+$"))
+      if id then
+        table.remove(call.args, 2)
+      end
       return for_agent(function(_, agent)
         local filter = { agent = agent, from = not call.member.owner and call.member or nil, id = id }
         local count = room.agents:cancel(filter, call.member.name .. " cancelled it")

@@ -11,22 +11,26 @@ local MODES = {
 ---@return string
 local function report(state)
   local lines = { MODES[state.mode] }
-  for _, row in ipairs({
-    { "Allowed", state.allowed, "nothing" },
-    { "Package mirrors", state.mirrors },
-    { "Mirrors redirected to", state.redirects },
-    { "Denied", state.denied },
-  }) do
-    local items = row[2][1] and table.concat(row[2], ", ") or row[3]
-    lines[#lines + 1] = items and row[1] .. ": " .. items
+  local function add(label, items)
+    if items[1] then
+      table.insert(lines, ("%s: %s"):format(label, table.concat(items, ", ")))
+    end
   end
-  lines[#lines + 1] = state.asking and "For anything else, the owner is asked." or nil
-  lines[#lines + 1] = state.recent[1] and "Recent decisions, oldest first:"
+  add("Allowed", state.allowed[1] and state.allowed or { "nothing" })
+  add("Package mirrors", state.mirrors)
+  add("Mirrors redirected to", state.redirects)
+  add("Denied", state.denied)
+  if state.asking then
+    table.insert(lines, "For anything else, the owner is asked.")
+  end
+  if state.recent[1] then
+    table.insert(lines, "Recent decisions, oldest first:")
+  end
   for _, decision in ipairs(state.recent) do
+    local verdict = decision.reason and "refused" or "allowed"
     local times = decision.count > 1 and (" (%d times)"):format(decision.count) or ""
-    local verdict, reason =
-      decision.reason and "refused" or "allowed", decision.reason and ": " .. decision.reason or ""
-    lines[#lines + 1] = ("  %s %s%s%s"):format(verdict, decision.target, times, reason)
+    local reason = decision.reason and ": " .. decision.reason or ""
+    table.insert(lines, ("  %s %s%s%s"):format(verdict, decision.target, times, reason))
   end
   return table.concat(lines, "\n")
 end

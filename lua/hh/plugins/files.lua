@@ -4,6 +4,7 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local PROGRESS_SECONDS = 2
+local NO_SANDBOX = "No sandbox is running. /sbx podman starts one."
 
 ---@param call hh.Call
 ---@return string?
@@ -37,12 +38,12 @@ end
 ---@param options table
 ---@return any result
 ---@return string? problem
-local function run(call, verb, args, options)
+local function copy(call, verb, args, options)
   local sandbox, told = call.room.sandbox, hh.now()
   if #args < 1 or #args > 2 then
     return nil, call.usage .. ". Quote a path that has spaces."
   elseif not sandbox:facts() then
-    return nil, "No sandbox is running. /sbx podman starts one."
+    return nil, NO_SANDBOX
   end
   function options.progress(bytes, total)
     if hh.now() - told >= PROGRESS_SECONDS then
@@ -66,7 +67,7 @@ end
 local function push(call)
   local args = tables.without(call.args, "--clean")
   local clean = #args < #call.args
-  local result, problem = run(call, "push", args, { member = call.member.name, clean = clean })
+  local result, problem = copy(call, "push", args, { member = call.member.name, clean = clean })
   if not result then
     return nil, problem
   end
@@ -82,7 +83,7 @@ local function fetch(call)
   if call.args[1] then
     return nil, "/sbx fetch takes no arguments: it brings every branch."
   elseif not call.room.sandbox:facts() then
-    return nil, "No sandbox is running. /sbx podman starts one."
+    return nil, NO_SANDBOX
   end
   local fetched, problem = call.room.sandbox:fetch({
     progress = function(line)
@@ -100,7 +101,7 @@ end
 ---@return string? problem
 local function pull(call)
   local args = tables.without(call.args, "--force")
-  local result, problem = run(call, "pull", args, { force = #args < #call.args })
+  local result, problem = copy(call, "pull", args, { force = #args < #call.args })
   if not result then
     return nil, problem
   end

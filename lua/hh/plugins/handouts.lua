@@ -94,6 +94,13 @@ return function(plugin)
     return run(room, UNPACK, {}, { member = name, confined = true, stdin = archive })
   end
 
+  local function copy(handout, name)
+    local archive, problem = pack(handout)
+    if not archive then
+      return nil, problem
+    end
+    return give(name, archive)
+  end
   ---Runs a script as root, with a learner's home as its first argument.
   local function beside_home(name, script, ...)
     local home, problem = run(room, 'printf %s "$HOME"', {}, { member = name, confined = true })
@@ -123,10 +130,7 @@ return function(plugin)
     end
     learners[name] = holder
     for _, handout in ipairs(handouts) do
-      local done, problem = pack(handout)
-      if done then
-        done, problem = give(name, done)
-      end
+      local done, problem = copy(handout, name)
       if not done then
         room:tell_owner("warn", ("%s did not get %s: %s."):format(name, handout.name, problem))
       end

@@ -5,6 +5,17 @@ local CROWD = 16 -- members
 local GATHER_SECONDS = 1
 local NAMES_SHOWN = 8
 
+---@param names string[]
+---@return string such as "ann", "ann, ben and cat" or "ann, ben, … and 5 more"
+local function in_words(names)
+  if #names == 1 then
+    return names[1]
+  elseif #names > NAMES_SHOWN + 1 then
+    return ("%s and %d more"):format(table.concat(names, ", ", 1, NAMES_SHOWN), #names - NAMES_SHOWN)
+  end
+  return ("%s and %s"):format(table.concat(names, ", ", 1, #names - 1), names[#names])
+end
+
 ---Makes a function that announces a name. In a crowd, those that closely follow one share a line.
 ---@param plugin hh.Plugin
 ---@param verb string
@@ -13,9 +24,7 @@ local function announcer(plugin, verb)
   local room, gathered = plugin.room, nil ---@type hh.RoomHandle, string[]?
   ---@param names string[]
   local function announce(names)
-    local shown = table.concat(names, ", ", 1, math.min(math.max(#names - 1, 1), NAMES_SHOWN))
-    local rest = #names > NAMES_SHOWN + 1 and #names - NAMES_SHOWN .. " more" or names[2] and names[#names]
-    room:notice("info", ("%s%s %s."):format(shown, rest and " and " .. rest or "", verb))
+    room:notice("info", ("%s %s."):format(in_words(names), verb))
     if tables.size(room.members) > CROWD then
       gathered = {}
       plugin:after(GATHER_SECONDS, function()

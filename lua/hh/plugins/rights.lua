@@ -82,7 +82,8 @@ end
 ---@return string? problem
 local function give(call, right)
   if right == "drive" and call.args[2] == "own" then
-    right = table.remove(call.args, 2)
+    right = "own"
+    table.remove(call.args, 2)
   end
   local ask = right == "drive" and call.args[2] == "ask" or nil
   if ask then
@@ -180,28 +181,33 @@ end
 return function(plugin)
   local room, asking = plugin.room, setmetatable({}, { __mode = "k" })
 
-  for _, row in ipairs({
-    {
-      "grant",
-      "NAME|* [ask|own] [TIME|once]",
-      "Let someone type in the shell, or an agent act in the sandbox. With ask, each of its calls needs a yes. "
-        .. "With own, only in a terminal of their own.",
-      give,
-      "drive",
-    },
-    { "revoke", "NAME|*", "Take drive away, or else own, and end that member's task and terminals.", take, "drive" },
-    { "sudo", "NAME [TIME]", "Give someone's account sudo in the sandbox.", give, "sudo" },
-    { "unsudo", "NAME", "Take sudo away.", take, "sudo" },
-  }) do
-    plugin:command({
-      name = row[1],
-      usage = row[2],
-      summary = row[3],
-      run = function(call)
-        return row[4](call, row[5])
-      end,
-    })
+  ---@param verb fun(call: hh.Call, right: hh.Right): any, string?
+  ---@param right hh.Right
+  local function with_right(verb, right)
+    return function(call)
+      return verb(call, right)
+    end
   end
+  plugin:command({
+    name = "grant",
+    usage = "NAME|* [ask|own] [TIME|once]",
+    summary = "Let someone type in the shell, or an agent act in the sandbox. With ask, each of its calls needs a yes. "
+      .. "With own, only in a terminal of their own.",
+    run = with_right(give, "drive"),
+  })
+  plugin:command({
+    name = "revoke",
+    usage = "NAME|*",
+    summary = "Take drive away, or else own, and end that member's task and terminals.",
+    run = with_right(take, "drive"),
+  })
+  plugin:command({
+    name = "sudo",
+    usage = "NAME [TIME]",
+    summary = "Give someone's account sudo in the sandbox.",
+    run = with_right(give, "sudo"),
+  })
+  plugin:command({ name = "unsudo", usage = "NAME", summary = "Take sudo away.", run = with_right(take, "sudo") })
 
   plugin:command({
     name = "drive",

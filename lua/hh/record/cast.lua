@@ -23,29 +23,29 @@ local Cast = {}
 Cast.__index = Cast
 
 ---@param room hh.Room
----@param shell hh.Terminal
+---@param terminal hh.Terminal
 ---@param secrets hh.Secrets
 ---@param write fun(line: table): boolean?
 ---@return hh.Cast
-function Cast.new(room, shell, secrets, write)
+function Cast.new(room, terminal, secrets, write)
   write({
     version = 2,
-    width = shell.cols,
-    height = shell.rows,
+    width = terminal.cols,
+    height = terminal.rows,
     timestamp = os.time(),
-    title = "hh: " .. room.name .. (shell.name == "main" and "" or ", " .. shell.name),
+    title = "hh: " .. room.name .. (terminal.name == "main" and "" or ", " .. terminal.name),
     env = { TERM = "xterm-256color" },
   })
   return setmetatable({
-    terminal = shell,
-    shown = shell,
+    terminal = terminal,
+    shown = terminal,
     secrets = secrets,
     write = write,
     scope = fiber.scope(room.scope),
     began = fiber.now(),
-    shared = term.screen(shell.rows, shell.cols),
+    shared = term.screen(terminal.rows, terminal.cols),
     painter = term.painter(),
-    size = ("%dx%d"):format(shell.cols, shell.rows),
+    size = ("%dx%d"):format(terminal.cols, terminal.rows),
     held = "",
   }, Cast)
 end
@@ -88,12 +88,12 @@ function Cast:output(bytes)
 end
 
 ---Follows the shell's size, and the coming and going of a root shell.
----@param shell hh.Terminal the one on show
-function Cast:layout(shell)
-  self.shown = shell
-  self.root = shell ~= self.terminal and (self.root or term.screen(shell.rows, shell.cols)) or nil
+---@param shown hh.Terminal
+function Cast:layout(shown)
+  self.shown = shown
+  self.root = shown ~= self.terminal and (self.root or term.screen(shown.rows, shown.cols)) or nil
   for _, screen in ipairs({ self.shared, self.root }) do
-    screen:resize(shell.rows, shell.cols)
+    screen:resize(shown.rows, shown.cols)
   end
   self:changed()
 end

@@ -42,7 +42,11 @@ local function create_files(stem)
     return nil, problem
   end
   local cast, cause = File.create(name .. ".cast")
-  return cast and { log = log, cast = cast } or log:close(), cause
+  if not cast then
+    log:close()
+    return nil, cause
+  end
+  return { log = log, cast = cast }
 end
 
 ---@param room hh.Room
@@ -65,6 +69,11 @@ function Record.open(room, terminals, admission, folder)
   self.secrets = Secrets.new(room, admission)
   self:log("open", { version = VERSION, hh = sys.version, room = room.name, owner = room.owner })
   self.cast = self:start_cast(terminals.main, files.cast)
+  ---@param terminal hh.Terminal
+  ---@return hh.Cast?
+  local function cast_of(terminal)
+    return terminal == terminals.front and self.cast or tables.at(self.others, terminal, "cast")
+  end
   self.listening = {
     room.events:on("conversation", function(conversation)
       self.secrets:add_conversation(conversation)
@@ -75,13 +84,13 @@ function Record.open(room, terminals, admission, folder)
       end
     end),
     terminals.events:on("output", function(terminal, bytes)
-      local cast = terminal == terminals.front and self.cast or tables.at(self.others, terminal, "cast")
+      local cast = cast_of(terminal)
       if cast then
         cast:output(bytes)
       end
     end),
     terminals.events:on("layout", function(terminal)
-      local cast = terminal == terminals.front and self.cast or tables.at(self.others, terminal, "cast")
+      local cast = cast_of(terminal)
       if cast then
         cast:layout(terminal)
       end
@@ -160,7 +169,10 @@ end
 ---@return boolean? ok
 function Record:append(file, line)
   local ok, problem = file:append(line)
-  return ok or self:report(file, problem --[[@as string]])
+  if not ok then
+    self:report(file, problem --[[@as string]])
+  end
+  return ok
 end
 
 ---A copy that is fit for the log: plain data, bounded, without secrets.

@@ -89,8 +89,8 @@ local events = {}
 events.SHARED = { "message", "notice", "join", "leave", "grant", "revoke", "sandbox", "step", "done" }
 events.FOR_PLUGINS = tables.join(
   events.SHARED,
-  { "task", "egress", "snapshot", "decision", "connect", "panic", "policy", "tool", "allowlist", "script", "error" },
-  { "terminal" }
+  { "task", "egress", "snapshot", "decision", "connect", "panic" },
+  { "policy", "tool", "allowlist", "script", "error", "terminal" }
 )
 
 ---Raises, at the caller's caller, for a handler that could never be called.

@@ -38,7 +38,9 @@ end
 function Links:redeem(given)
   for kind, token in pairs(self.tokens) do
     if sys.same_secret(given, token.secret) and token.expires > fiber.now() then
-      self.tokens[kind] = kind ~= "owner" and token or nil
+      if kind == "owner" then
+        self.tokens.owner = nil
+      end
       return kind
     end
   end

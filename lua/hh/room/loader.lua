@@ -73,7 +73,9 @@ function Loader:install_file(name, file)
   if not problem then
     install, problem = usercode.load(file, "function")
   end
-  problem = problem or self:install(name, install, file)
+  if not problem then
+    problem = self:install(name, install, file)
+  end
   if problem and original and not (self.plugins[name] or {}).file then
     return ("%s. The room uses hh's own instead; copy %s afresh, or delete yours."):format(problem, original)
   end
@@ -108,7 +110,7 @@ function Loader:watch(files)
       end)
       local _, problem, code = watcher:start(folder, {}, function(_, name)
         if not name or names[name] or name:find("%.lua$") then
-          self:soon()
+          self:load_soon()
         end
       end)
       if problem and code ~= "ENOENT" then
@@ -122,8 +124,9 @@ function Loader:watch(files)
   end
 end
 
+---Loads what has changed, once a save has had a moment to finish.
 ---@private
-function Loader:soon()
+function Loader:load_soon()
   if self.settling then
     return
   end
@@ -183,7 +186,10 @@ function Loader:fill(wanted)
   end
   for _, name in ipairs(modules.built_in_names("plugins")) do
     if not self.plugins[name] then
-      problems[#problems + 1] = self:install(name, modules.built_in("plugins", name))
+      local problem = self:install(name, modules.built_in("plugins", name))
+      if problem then
+        table.insert(problems, problem)
+      end
     end
   end
   return news, problems

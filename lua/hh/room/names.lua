@@ -54,15 +54,17 @@ function names.check(name)
   return true
 end
 
-local shapes, remembered = {}, 0 -- each newcomer is compared with everyone
+local shapes, remembered = {}, 0 -- a cache, since each newcomer is compared with everyone
 
 ---Look-alike names have the same shape.
 ---@param name string
 ---@return string
 function names.shape(name)
   if not shapes[name] then
-    remembered = remembered % REMEMBERED + 1
-    shapes = remembered == 1 and {} or shapes
+    if remembered == REMEMBERED then
+      shapes, remembered = {}, 0
+    end
+    remembered = remembered + 1
     local folded = sys.fold((name:gsub(utf8.charpattern, CAPITALS))) or name
     shapes[name] = folded:gsub(utf8.charpattern, LETTERS):gsub("rn", "m"):gsub("[._-]", "")
   end

@@ -16,7 +16,7 @@ local depth = 0
 ---@field store table plain data that survives a reload and a restart
 ---@field log fun(format: string, ...: any) writes to the debug log of --verbose
 ---@field file? string the user's file that it came from
----@field private inner hh.Room
+---@field private inner hh.Room the room itself, of which `room` is the handle
 ---@field private kept hh.PluginStore
 ---@field private unsaved? string why the last save failed
 ---@field private scope hh.Fiber

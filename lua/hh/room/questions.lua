@@ -119,10 +119,15 @@ end
 ---@param question hh.OpenQuestion
 function Questions:show(question)
   for _, member in pairs(tables.merge(self.room.members)) do
-    local may = self:may_answer(member, question.frame.text, question.options) or nil
-    if may ~= question.shown[member] and tables.find(self.open, question) then
-      question.shown[member] = may
-      send(member, question.options, may and question.frame or { _room = "settled", id = question.frame.id })
+    local may, has = self:may_answer(member, question.frame.text, question.options), question.shown[member]
+    if not tables.find(self.open, question) then
+      return -- an earlier member has answered it at once
+    elseif may and not has then
+      question.shown[member] = true
+      send(member, question.options, question.frame)
+    elseif has and not may then
+      question.shown[member] = nil
+      send(member, question.options, { _room = "settled", id = question.frame.id })
     end
   end
 end

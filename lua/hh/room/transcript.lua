@@ -7,7 +7,7 @@ local REACH = 4 -- and also once this many entries have followed it, since it ma
 
 local transcript = {}
 
--- Everyone joins the same piece to the same entry, one after another, and so can share the result.
+-- The last join. Each viewer in turn adds the same piece to the same entry, so they can share one result.
 local last = {}
 
 ---@param entries table[]

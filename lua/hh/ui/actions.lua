@@ -214,7 +214,7 @@ function actions.send_key(session)
 end
 
 function actions.send_functions(session)
-  local way_out = table.remove(settings.keys_for(session.keys.shell, "drive"))
+  local way_out = settings.way_out(session.keys)
   if not way_out or settings.is_function_key(way_out) then
     return session:tell("warn", 'You could not get back. Bind "drive" to a key that is no function key, too.')
   end

@@ -110,7 +110,10 @@ end
 ---@param entry hh.ui.Entry
 function Chat:add_under(entry)
   table.insert(self.entries, (self:last_of(entry) or #self.entries) + 1, entry)
-  self.bytes, self.offset = self.bytes + #entry.text, self.offset > 0 and self.offset + #self:rows(entry) or 0
+  self.bytes = self.bytes + #entry.text
+  if self.offset > 0 then
+    self.offset = self.offset + #self:rows(entry)
+  end
 end
 
 ---@param entry hh.ui.Entry?
@@ -128,7 +131,7 @@ function Chat:add(entry)
   local entries = self.entries
   local last = entries[#entries]
   self.bytes = self.bytes + #entry.text
-  if last and last.level == "command" and last.text == entry.text then -- the room repeats some
+  if last and last.level == "command" and last.text == entry.text then -- the room echoes some commands, as /ai
     self.bytes = self.bytes - #table.remove(entries).text
   end
   local added, replaced = transcript.add(entries, entry)

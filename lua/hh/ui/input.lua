@@ -37,7 +37,9 @@ local function paste(session, name, raw)
   local pasting, marker = session.paste, name == "paste-start" or name == "paste-end"
   if not pasting then
     local prompt = session.prompt
-    session.picker = session.picker and session.picker.paste and session.picker or nil
+    if session.picker and not session.picker.paste then
+      session.picker = nil
+    end
     prompt.focused = prompt.focused and prompt.open[1].secret == true
     pasting = { size = 0, to_shell = session.driving and not prompt.focused }
     session.paste = pasting

@@ -7,10 +7,9 @@
 --   } })
 --
 -- `detail`, `body`, `diff` (a unified one, shown in colour under the body) and `actions` are optional.
--- An action's key closes the overlay and runs its
--- command as the viewer; the command may send a new frame. The body is shown whole, with whatever
--- would be invisible spelled out. A single item without a label is just a page to read, which
--- typing closes.
+-- An action's key closes the overlay and runs its command as the viewer; the command may send a new
+-- frame. The body is shown whole, with whatever would be invisible spelled out. A single item without
+-- a label is just a page to read, which typing closes.
 local diff_rows = require("hh.ui.diff")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")

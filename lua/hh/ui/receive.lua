@@ -62,7 +62,10 @@ function on.view(session, frame)
     session.overview = Overview.new(session.tabs)
     session.picker, session.driving = session.overview, false
   elseif session.overview and not frame.overview then
-    session.picker, session.overview = session.picker ~= session.overview and session.picker or nil, nil
+    if session.picker == session.overview then
+      session.picker = nil
+    end
+    session.overview = nil
   end
   if shell ~= session.pane.shell then
     session:show(shell, frame.by)

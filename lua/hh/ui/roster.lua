@@ -45,8 +45,10 @@ function Roster:style(name, theme)
   if digest(self.members).agents[name] then
     return theme.agent
   elseif not self.turns[name] then
-    self.count = self.count % REMEMBERED + 1
-    self.turns = self.count == 1 and {} or self.turns
+    if self.count == REMEMBERED then
+      self.turns, self.count = {}, 0
+    end
+    self.count = self.count + 1
     self.turns[name] = self.count
   end
   return theme.names[(self.turns[name] - 1) % #theme.names + 1]

@@ -104,4 +104,11 @@ function settings.keys_for(bindings, action)
   return tables.join(known[action])
 end
 
+---@param keys hh.ui.Keys
+---@return string? key that leaves the shell; no function key, if there is a choice
+function settings.way_out(keys)
+  local all = settings.keys_for(keys.shell, "drive")
+  return all[#all]
+end
+
 return settings

@@ -35,7 +35,7 @@ local function hints(session)
     return session.picker:hints()
   end
   if session.driving and session.passing then
-    local way_out = table.remove(settings.keys_for(session.keys.shell, "drive"))
+    local way_out = settings.way_out(session.keys)
     return session.passing == "next" and { { "Next key", "to the shell" } }
       or { { way_out, "chat" }, { "F-keys", "to the shell" } }
   end
@@ -54,7 +54,7 @@ end
 ---@param style integer
 ---@param width integer
 ---@return hh.ui.Spans
-function status.keys(keys, key_style, style, width)
+local function fitting(keys, key_style, style, width)
   local spans = {}
   for _, key in ipairs(keys) do
     local longer = tables.join(spans, { { " " .. key[1], key_style }, { (" %s "):format(key[2]), style } })
@@ -74,7 +74,7 @@ function status.draw(session)
     or { (" %s "):format(words.cut(session.room.name, 16)), theme.bar_room }
   canvas:fill(rows, 1, 1, cols, theme.bar)
   local col = words.put(canvas, rows, 1, tables.join({ label }, session.picker and {} or sandbox(session)), cols)
-  local keys = status.keys(hints(session), theme.bar_key, theme.bar, cols - col)
+  local keys = fitting(hints(session), theme.bar_key, theme.bar, cols - col)
   words.put(canvas, rows, cols - words.width(keys) + 1, keys, cols)
 end
 

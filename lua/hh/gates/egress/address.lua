@@ -47,7 +47,7 @@ local function read_v6(written)
 end
 
 ---@param written string
----@return string? bytes 4 or 16; an IPv4 address in IPv6's clothes gives 4
+---@return string? bytes 4 or 16; an IPv4-mapped IPv6 address gives 4
 local function read(written)
   local bytes = #written <= 45 and (read_v4(written) or read_v6(written)) or nil
   return bytes and bytes:sub(1, 12) == MAPPED and bytes:sub(13) or bytes
@@ -130,12 +130,17 @@ end
 function address.class(written)
   local bytes = read(written)
   local class = bytes and classify(bytes) or "reserved"
-  for _, interface in pairs(class == "public" and uv.interface_addresses() or {}) do
+  if class ~= "public" then
+    return class
+  end
+  for _, interface in pairs(uv.interface_addresses() or {}) do
     for _, own in ipairs(interface) do
-      class = read(own.ip) == bytes and "local" or class
+      if read(own.ip) == bytes then
+        return "local"
+      end
     end
   end
-  return class
+  return "public"
 end
 
 return address

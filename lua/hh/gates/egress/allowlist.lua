@@ -116,13 +116,15 @@ function Allowlist:add(entry, allows)
   if allows and self.count >= ENTRY_LIMIT then
     return nil, ("the list is full (%d entries); use *.DOMAIN for some"):format(ENTRY_LIMIT)
   end
-  for port in pairs(allows and not entry.port and OTHER_WEB_PORT or {}) do
-    self:set(entry.host, port, nil)
-  end
-  for _, host in ipairs(allows and {} or tables.keys(self.hosts)) do
-    if tables.find(covering(host), entry.host) then
-      self:withdraw(host, entry.port)
+  if not allows then
+    for _, host in ipairs(tables.keys(self.hosts)) do
+      if tables.find(covering(host), entry.host) then
+        self:withdraw(host, entry.port)
+      end
     end
+  elseif not entry.port then -- the new entry stands for both web ports
+    self:set(entry.host, 80, nil)
+    self:set(entry.host, 443, nil)
   end
   self:set(entry.host, entry.port or "any", allows)
   return true
@@ -159,8 +161,12 @@ end
 function Allowlist:named_ports(host)
   local found = {}
   for port in pairs(self.hosts[host] or {}) do
-    found[#found + 1] = port == "any" and 80 or port
-    found[#found + 1] = port == "any" and 443 or nil
+    if port == "any" then
+      table.insert(found, 80)
+      table.insert(found, 443)
+    else
+      table.insert(found, port)
+    end
   end
   return found
 end

@@ -36,9 +36,9 @@ end
 ---@return hh.Refusal?
 function dial.route(egress, target, scheme)
   local proxy, problem
-  if
-    not (target.numeric and (egress.list:exactly(target.host, target.port) or address.class(target.host) ~= "public"))
-  then
+  local is_direct = target.numeric
+    and (egress.list:exactly(target.host, target.port) or address.class(target.host) ~= "public")
+  if not is_direct then
     proxy, problem = upstream.choose(target, scheme)
   end
   if problem then
@@ -67,7 +67,8 @@ end
 local function alternate(addresses)
   local leading, other, mixed = {}, {}, {}
   for _, numeric in ipairs(addresses) do
-    table.insert(not numeric:find(":") == not addresses[1]:find(":") and leading or other, numeric)
+    local is_like_first = #address.bytes(numeric) == #address.bytes(addresses[1])
+    table.insert(is_like_first and leading or other, numeric)
   end
   for index = 1, #addresses do
     mixed[#mixed + 1] = leading[index]
@@ -92,7 +93,9 @@ function dial.connect(way, target)
   local function attempt(numeric)
     local stream, problem = fiber.timeout(CONNECT_SECONDS, net.connect, numeric, (way.proxy or target).port)
     if not stream then
-      problems[tables.find(problems, problem) or #problems + 1] = problem
+      if not tables.find(problems, problem) then
+        table.insert(problems, problem)
+      end
     elseif winner then
       stream:close()
     else

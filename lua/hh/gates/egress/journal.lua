@@ -37,8 +37,11 @@ end
 function Journal:tell(sentence)
   local now, lines = fiber.now(), 0
   for other, when in pairs(self.told) do
-    self.told[other] = now - when < QUIET_SECONDS and when or nil
-    lines = lines + (self.told[other] and 1 or 0)
+    if now - when < QUIET_SECONDS then
+      lines = lines + 1
+    else
+      self.told[other] = nil
+    end
   end
   if not self.told[sentence] and lines <= LINES_IN_THAT_TIME then
     self.told[sentence] = now

@@ -44,7 +44,9 @@ function Loopback:offer(target)
   -- Some programs try only ::1 for "localhost".
   if target.host == "127.0.0.1" and self.egress.list:exactly("::1", target.port) == nil then
     opened, outcome = listen("::1")
-    self.open[target.text][2] = opened and outcome
+    if opened then
+      table.insert(self.open[target.text], outcome)
+    end
   end
 end
 
@@ -53,10 +55,12 @@ function Loopback:match_list()
   local _ <close> = self.changing:lock()
   local wanted = self.egress.mode == "allowlist" and self.egress.list:loopback() or {}
   for _, spelled in ipairs(tables.keys(self.open)) do
-    for _, listener in ipairs(not wanted[spelled] and self.open[spelled] or {}) do
-      listener:close()
+    if not wanted[spelled] then
+      for _, listener in ipairs(self.open[spelled]) do
+        listener:close()
+      end
+      self.open[spelled] = nil
     end
-    self.open[spelled] = wanted[spelled] and self.open[spelled]
   end
   for _, spelled in ipairs(tables.keys(wanted)) do
     if not self.open[spelled] then

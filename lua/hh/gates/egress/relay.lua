@@ -43,8 +43,10 @@ end
 function relay.copy(body, sink, chunked)
   while true do
     local piece, problem = body()
-    if not piece then
-      return not problem and sink:write(chunked and http.chunk("") or "")
+    if not piece and problem then
+      return false
+    elseif not piece then
+      return sink:write(chunked and http.chunk("") or "")
     elseif not sink:write(chunked and http.chunk(piece) or piece) then
       return false
     end
@@ -73,7 +75,9 @@ local function upload(exchange)
   local chunked, proxy = request.framing == "chunked", exchange.proxy
   -- The URL was checked, so the URL names the site, whatever the Host header said.
   local fields = tables.join({ { "Host", url.authority } }, relay.passed_on(request, chunked))
-  fields[#fields + 1] = proxy and proxy.authorization and { "Proxy-Authorization", proxy.authorization }
+  if proxy and proxy.authorization then
+    table.insert(fields, { "Proxy-Authorization", proxy.authorization })
+  end
   local target = (proxy and "http://" .. url.authority or "") .. url.path
   server:send(http.head(("%s %s HTTP/1.1"):format(request.method, target), fields))
   exchange.sent = relay.copy(http.body(client, request), server, chunked)
@@ -130,7 +134,8 @@ function relay.exchange(exchange, on_response)
     table.insert(fields, { "Connection", "close" })
   end
   client:send(http.head(http.status_line(response.status, response.reason), fields))
-  return response, relay.copy(http.body(exchange.server, response), client, chunked) and goes_on
+  local whole = relay.copy(http.body(exchange.server, response), client, chunked)
+  return response, whole and goes_on
 end
 
 return relay

@@ -87,8 +87,10 @@ end
 ---@param port integer that the query came from
 function Resolver:follow(stand_in, port)
   local argv = { self.sandbox.helper, "sender", tostring(port) }
-  local sender = tables.size(self.followed) < PROGRAM_LIMIT and self.sandbox:spawn(argv, Sandbox.AS_ADMIN) or nil
-  local following
+  local sender, following
+  if tables.size(self.followed) < PROGRAM_LIMIT then
+    sender = self.sandbox:spawn(argv, Sandbox.AS_ADMIN)
+  end
   local _ <close> = fiber.defer(function()
     if sender and not following then
       sender:close()
@@ -104,7 +106,8 @@ function Resolver:follow(stand_in, port)
   end
   following, self.followed[key] = true, true
   self.scope:start(function()
-    local _ <close>, connections = stand_in:hold(), stand_in.connections
+    local _ <close> = stand_in:hold()
+    local connections = stand_in.connections
     fiber.race(function()
       sender:wait()
     end, function()

@@ -83,7 +83,11 @@ function StandIn:listen(ports)
       self.used, self.connections = fiber.now(), self.connections + 1
       self.egress:serve(stream, targets.parse(self.name, port))
     end, self.address)
-    self.listeners[port], problems[port] = opened and outcome, not opened and outcome or nil
+    if opened then
+      self.listeners[port] = outcome
+    else
+      problems[port] = outcome
+    end
     return opened
   end)
   return problems

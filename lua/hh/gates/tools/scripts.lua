@@ -13,7 +13,7 @@ local throttle = require("hh.core.throttle")
 local SOURCE_LIMIT = 64 * 1024
 local SCRIPT_LIMIT, PROPOSAL_LIMIT, PROPOSALS_EACH = 64, 32, 8
 local NAME_LIMIT, DESCRIPTION_LIMIT = 40, 600
-local READ_SECONDS = 5
+local READ_SECONDS, COPIES_AT_ONCE = 5, 8
 
 -- Arguments: the folder, then the names to keep.
 local PRUNE = [[
@@ -78,7 +78,7 @@ end
 ---@param origin string
 ---@return hh.Script?
 ---@return string? problem
-function Scripts.parse(name, bytes, origin)
+local function parse(name, bytes, origin)
   local source = text.without_bom(bytes):gsub("\r\n", "\n")
   if not name:find("^%l[%l%d_-]*$") or name:find("__") or #name > NAME_LIMIT then
     return nil, ("a script's name is up to %d lower-case letters, digits, - and _"):format(NAME_LIMIT)
@@ -111,7 +111,7 @@ function Scripts.new(room)
       local bytes, problem = fs.read(path)
       local script
       if bytes then
-        script, problem = Scripts.parse(file:match("^[^.]*"), bytes, path)
+        script, problem = parse(file:match("^[^.]*"), bytes, path)
       end
       if script then
         self.approved[script.name] = script
@@ -154,7 +154,7 @@ function Scripts:propose(path, name, by)
   if not bytes then
     return nil, (tostring(unread):gsub("; pull it instead$", ""))
   end
-  local script, problem = Scripts.parse(name, bytes, path)
+  local script, problem = parse(name, bytes, path)
   problem = problem or self:objection(name, by)
   if problem or not script then
     return nil, problem
@@ -195,15 +195,22 @@ end
 function Scripts:install(sandbox, only)
   local _ <close> = self.mutex:lock()
   local folder, names = sandbox.prefix .. "/bin", tables.keys(self.approved)
-  local done, problem = process.succeeded(sandbox:administer(tables.join({ "sh", "-c", PRUNE, "sh", folder }, names)))
-  fiber.map(done and (only and { only } or names) or {}, function(name)
+  local pruned, problem = process.succeeded(sandbox:administer(tables.join({ "sh", "-c", PRUNE, "sh", folder }, names)))
+  local function put(name)
     if self.approved[name] then
       local argv = { "sh", "-c", PUT, "sh", folder, name }
-      problem = select(2, process.succeeded(sandbox:administer(argv, self.approved[name].source))) or problem
+      local _, cause = process.succeeded(sandbox:administer(argv, self.approved[name].source))
+      problem = cause or problem
     end
     return true
-  end, 8)
-  return not problem or nil, problem and ("cannot update %s: %s"):format(folder, problem)
+  end
+  if pruned then
+    fiber.map(only and { only } or names, put, COPIES_AT_ONCE)
+  end
+  if problem then
+    return nil, ("cannot update %s: %s"):format(folder, problem)
+  end
+  return true
 end
 
 ---@private

@@ -15,6 +15,7 @@ local function report(terminal)
   return ("%s %s. Its terminal shows:\n%s"):format(terminal.name, state, screen ~= "" and screen or "[nothing yet]")
 end
 
+---Waits until a new server has printed something and then paused, or has ended.
 ---@param terminals hh.Terminals
 ---@param terminal hh.Terminal
 local function await_words(terminals, terminal)
@@ -24,7 +25,11 @@ local function await_words(terminals, terminal)
     end)
   end
   fiber.timeout(FIRST_SECONDS, function()
-    while not terminal.exit_code and fiber.timeout(terminal.outputs > 0 and QUIET_SECONDS or nil, wait) do
+    while not terminal.exit_code do
+      local printed = fiber.timeout(terminal.outputs > 0 and QUIET_SECONDS or nil, wait)
+      if not printed then
+        return
+      end
     end
   end)
 end
