@@ -138,7 +138,9 @@ local function push(sandbox, from, to, options)
   local account = { user = options.user, member = place == to and options.member or nil, timeout = END_SECONDS }
   local pushed
   local _ <close> = fiber.defer(function()
-    return pushed or sandbox:exec(tables.join({ "sh", "-c", DISCARD }, arguments), account)
+    if not pushed then
+      sandbox:exec(tables.join({ "sh", "-c", DISCARD }, arguments), account)
+    end
   end)
   local receiver <close>, problem = sandbox:spawn(tables.join({ "sh", "-c", RECEIVE }, arguments), account)
   if not receiver then
