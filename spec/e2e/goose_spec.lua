@@ -105,6 +105,15 @@ describe("an agent with Goose in Podman", function()
     assert.equal("0\n", room.sandbox:exec({ "pgrep", "-c", "-u", "oneshot" }).stdout)
   end)
 
+  it("points Goose at the bundle of certificates, and not the commands that it runs", function()
+    local count =
+      "echo goose=$(grep -zc ^SSL_CERT_FILE= /proc/$PPID/environ) command=$(env | grep -c 'SSL_CERT\\|_ONLY')"
+    local mark = fixture:mark()
+    model:script({ { shell = count }, "Done." })
+    room:task("oracle", "look")
+    assert.matches("goose=1 command=0", fixture:chat(mark))
+  end)
+
   it("ends a task of goose-run's when its calls come to need a yes", function()
     assert(room:grant("oneshot"))
     local running = fixture:linger("oneshot")

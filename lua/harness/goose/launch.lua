@@ -31,8 +31,14 @@ clear() { rm -rf "$own" "$HOME/.agents" && mkdir -p "$own"; }
   echo "  }"
 } >"$own/config.yaml" || exit 3
 
-]] .. unattended.shell("stops") .. [[
+]] .. unattended.shell("stops", "unset $HH_GOOSE_ONLY HH_GOOSE_ONLY") .. [[
 [ -z "$relayed" ] || export GOOSE_SHELL="$relayed"
+
+# Or each of Goose's HTTP clients reads the bundle, and then each of its certificates twice more from the folder.
+bundle=/etc/ssl/certs/ca-certificates.crt
+if [ -n "$relayed" ] && [ -z "$SSL_CERT_FILE$SSL_CERT_DIR" ] && [ -s $bundle ]; then
+  export SSL_CERT_FILE=$bundle HH_GOOSE_ONLY=SSL_CERT_FILE
+fi
 unset HH_GOOSE_CONFIG
 shift
 exec "$@"]]

@@ -35,8 +35,9 @@ exit $code]],
 ---Lines for a launcher script. They make $own/bash, and name it in $relayed, which is empty without bash
 ---and GNU's utilities.
 ---@param agent "stops"|"waits" what it does about a command's output
+---@param first? string a line for it to run before each command
 ---@return string
-function unattended.shell(agent)
+function unattended.shell(agent, first)
   local script = [[
 relayed=
 if bash=$(command -v bash) && tee -p </dev/null 2>/dev/null; then
@@ -45,7 +46,7 @@ if bash=$(command -v bash) && tee -p </dev/null 2>/dev/null; then
 END
 fi
 ]]
-  return script:format(RELAYS[agent])
+  return script:format((first and first .. "\n" or "") .. RELAYS[agent])
 end
 
 return unattended
