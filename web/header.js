@@ -70,7 +70,7 @@ export function header(room) {
     const state = status.paused ? "paused" : status.state;
     sandbox.dataset.state = state;
     refresh(sandbox, h("span", {}, STATES[state] ?? ready));
-    files.hidden = !room.isDriver;
+    files.hidden = !(room.isDriver && room.isLive);
     faces.ariaLabel = `Members: ${members.length}`;
     const shown = members.slice(0, FACES).map(({ name, kind }) => avatar(name, kind === "agent"));
     refresh(faces, h("span", {}, ...shown), String(members.length));
@@ -110,7 +110,9 @@ export function banner(room) {
         button("Join again", () => room.leave()),
       );
     } else if (room.status.paused) {
-      const cure = `${room.isOwner ? "From your terminal," : `${room.acl.owner}'s`} /sbx resume lets it run again.`;
+      const cure = room.isOwner
+        ? "Resume it from your terminal, with /sbx resume."
+        : `${room.acl.owner} can resume it.`;
       refresh(element, icon("pause"), h("span", {}, h("b", {}, "The sandbox is paused. "), cure));
     } else {
       refresh(element);

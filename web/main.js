@@ -67,14 +67,19 @@ for (const kind of /** @type {const} */ (["welcome", "ask", "settled"])) room.on
 room.on("welcome", () => narrow.matches || page.contains(document.activeElement) || writing.focus());
 document.addEventListener("visibilitychange", showUnread);
 
-// The terminal takes Tab and Esc for itself, so this key is the way out of it.
-addEventListener("keydown", (event) => {
+/**
+ * The terminal and the desktop take Tab and Esc for themselves, so this key is the way out of them.
+ * @param {KeyboardEvent} event
+ */
+function changeSides(event) {
   if (event.key !== "F2") return;
   event.preventDefault();
+  event.stopPropagation();
   const leaving = tabs.element.contains(document.activeElement);
   turnTo(leaving ? "chat" : "terminal");
   (leaving ? writing : tabs).focus();
-});
+}
+addEventListener("keydown", changeSides, { capture: true });
 
 // A phone's keyboard covers the page without resizing it.
 visualViewport?.addEventListener("resize", () => {

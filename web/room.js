@@ -7,6 +7,7 @@ const FAMILIES = ["_sbx", "_chat", "_room", "_ai", "_perm"];
 const RETRY_MS = [250, 500, 1000, 2000, 4000];
 const PING_MS = 10_000;
 const FRAME_BYTES = 1024 * 1024;
+const STEP = "… ";
 
 export class Room {
   /** @type {Phase} */ phase = "outside";
@@ -14,6 +15,7 @@ export class Room {
   /** The frames that come now are the room's history. */ replaying = false;
   name = "";
   me = "";
+  /** How far the sandbox's start has come. */ step = "";
   watchOnly = false;
   /** @type {Frames["roster"]["members"]} */ members = [];
   /** @type {Frames["acl"]} */ acl = { owner: "", drivers: [], sudoers: [] };
@@ -34,7 +36,12 @@ export class Room {
   constructor() {
     this.on("roster", (frame) => (this.members = frame.members));
     this.on("acl", (frame) => (this.acl = frame));
-    this.on("status", (frame) => (this.status = frame));
+    this.on("status", (frame) => ([this.status, this.step] = [frame, ""]));
+    this.on("notice", (frame) => {
+      if (!isStep(frame) || this.replaying) return;
+      this.step = frame.text.slice(STEP.length);
+      this.emit("change", {});
+    });
     this.on("terminals", (frame) => (this.terminals = frame));
     this.on("view", (frame) => (this.view = frame));
     this.on("ticket", (frame) => this.#keep(frame));
@@ -52,6 +59,11 @@ export class Room {
   /** It says who this is, in a request to the door. */
   get ticket() {
     return this.#hello.ticket;
+  }
+
+  /** Whether there is a running sandbox at the other end. A connection that is only down will be back. */
+  get isLive() {
+    return this.phase !== "ended" && this.status.state === "ready" && !this.status.paused;
   }
 
   get isOwner() {
@@ -240,6 +252,14 @@ export class Room {
     });
     this.emit("welcome", frame);
   }
+}
+
+/**
+ * Whether a notice tells how a slow job is getting on, so that the next one outdates it.
+ * @param {Frames["notice"]} notice
+ */
+export function isStep({ level, text }) {
+  return level === "info" && text.startsWith(STEP);
 }
 
 /** @param {string} path from the page's own address, which a proxy may have put under a prefix */

@@ -128,13 +128,14 @@ export class Tabs {
     const all = [...room.terminals.list.map((terminal) => this.#terminalTab(terminal)), ...extras];
     if (all[0] && all.every((one) => one.tabIndex < 0)) all[0].tabIndex = 0;
     refresh(this.#strip, ...all);
-    const mayOpen = room.isDriver && room.status.state === "ready" && !room.status.paused;
+    const mayOpen = room.isDriver && room.isLive;
     refresh(
       this.#tools,
       mayOpen && button("New terminal", () => askForTerminal(room), { icon: "plus", look: "bare" }),
       room.terminals.list.length >= CROWD &&
         button("Overview", () => room.send({ _sbx: "watch", overview: true }), { icon: "grid", look: "bare" }),
       !this.#chosen &&
+        room.status.state === "ready" &&
         button("Scroll back and search", () => this.#terminal.search(), { icon: "search", look: "bare" }),
     );
   }

@@ -238,14 +238,17 @@ describe("a preview", function()
   end)
 
   it("tells a guest who came through a proxy why it cannot be opened, if it has no name there", function()
-    local web = { listen = "127.0.0.1:0", url = "https://room.example.org" }
+    local web = { listen = "127.0.0.1:0", url = "http://room.localhost" } -- which a browser takes to loopback
     local proxied <close> = Hosted.open({ web = web, sandbox = { backend = "local" } })
     local cause =
       "own machine can open this link, since previews have no address at its proxy. %s can change that with web.previews"
     assert.matches(cause:format("You"), (proxied:run("/sbx share " .. app.port)))
-    local bob <close> =
-      assert(Socket.join(proxied.web.port, { name = "bob", token = proxied.web:link("guest"):match("#(.*)") }))
-    assert.matches(cause:format("alice"), bob:say("/sbx share").text)
+    local browser <close> = Browser.start()
+    local page <close> = browser:join(proxied.web:link("guest"):gsub("/#", ":" .. proxied.web.port .. "/#"), "bob")
+    page:see(cause:format("alice"), "[role=log]")
+    page:click("Port " .. app.port, "tab")
+    page:see("is out of reach from here", ".empty")
+    page:see(cause:format("alice"), ".empty")
   end)
 
   it("has a name of its own behind a proxy, at the browser door", function()

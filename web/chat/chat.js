@@ -1,5 +1,6 @@
 // The chat's log: people's messages, the room's notices, and a card for each task.
 import { announce, avatar, button, h, icon } from "../dom.js";
+import { isStep } from "../room.js";
 import { Task } from "./task.js";
 import { linked, markdown } from "./text.js";
 
@@ -142,12 +143,13 @@ export class Chat {
   }
 
   /** @param {Frames["notice"]} notice */
-  #notice({ level, text, task, undone }) {
+  #notice(notice) {
+    const { level, text, task, undone } = notice;
+    const look = isStep(notice) ? `notice ${level} step` : `notice ${level}`;
+    if (isStep(notice)) this.#log.querySelector(":scope > .step:last-child")?.remove();
     const mark = level === "warn" || level === "error" ? icon("warning") : undefined;
     if (task !== undefined) this.#tasks.get(task)?.setUndone(undone === true);
-    this.#append(
-      h("div", { class: `notice ${level}` }, mark, h("div", {}, ...(level === "reply" ? reply(text) : linked(text)))),
-    );
+    this.#append(h("div", { class: look }, mark, h("div", {}, ...(level === "reply" ? reply(text) : linked(text)))));
     if (level === "reply" || level === "error") this.#follow(true);
     if (!this.#room.replaying) announce(text);
   }

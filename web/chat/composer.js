@@ -107,7 +107,10 @@ export function composer(room) {
   room.on("completions", (frame) => {
     if (frame.text === beforeCursor() && document.activeElement === field) offer(frame.items);
   });
-  room.on("change", () => (field.disabled = room.phase === "ended"));
+  room.on("change", () => {
+    field.disabled = room.phase === "ended";
+    send.disabled = field.disabled || !field.value.trim();
+  });
   narrow.addEventListener("change", edited);
   field.value = sessionStorage.getItem("draft") ?? "";
   send.disabled = !field.value;

@@ -1,11 +1,14 @@
 // The sandbox's desktop, through noVNC. The room decides whose keys count; this only says so.
 import { absence, button, fill, h, icon, refresh } from "../dom.js";
+import { watching, words } from "../seat.js";
 import { showClipboard } from "./clipboard.js";
+import { showTyping } from "./typing.js";
 
 /** @import { Frames } from "../frames.d.ts" */
 /** @import { Room } from "../room.js" */
 
 const RETRY_MS = [500, 1000, 2000];
+const touch = matchMedia("(pointer: coarse)");
 
 const { default: RFB } = await import(new URL("../npm/@novnc/novnc/core/rfb.js", import.meta.url).href);
 
@@ -21,10 +24,11 @@ export function desktop(room, status) {
   const element = h("div", { class: "live" }, h("div", { class: "stage" }, view, cover), seat);
   /** @type {any} */ let rfb;
   let [connected, closed, failures, retry] = [false, false, 0, 0];
+  let fits = true;
 
   function connect() {
     rfb = new RFB(view, room.socket("desktop"));
-    Object.assign(rfb, { scaleViewport: true, background: "var(--terminal)", qualityLevel: 8 });
+    Object.assign(rfb, { background: "var(--ground)", qualityLevel: 8 });
     rfb.addEventListener("connect", () => {
       [connected, failures] = [true, 0];
       update();
@@ -54,35 +58,42 @@ export function desktop(room, status) {
     } else if (connected) {
       fill(cover);
     } else if (failures > RETRY_MS.length) {
-      const words = "It may be full, or the room's policy may not let you see it.";
-      refresh(cover, ...absence("warning", "Cannot reach the desktop", words), button("Try again", again));
+      const cause = "It may be full, or the room's policy may not let you see it.";
+      refresh(cover, ...absence("warning", "Cannot reach the desktop", cause), button("Try again", again));
     } else {
-      const words = state === "ready" ? "Connecting to the desktop…" : "Starting the desktop…";
-      refresh(cover, ...absence("spinner", words));
+      refresh(cover, ...absence("spinner", state === "ready" ? "Connecting to the desktop" : "Starting the desktop"));
     }
   }
 
+  function zoom() {
+    fits = !fits;
+    update();
+  }
+
   function drawSeat() {
-    const words = room.isDriver
-      ? ["You can click and type", "Start opens another terminal"]
-      : ["Watching", "only drivers use the desktop"];
+    const size = button(fits ? "Actual size" : "Fit to the window", zoom, {
+      icon: fits ? "larger" : "smaller",
+      look: "bare",
+    });
+    size.dataset.key = "size";
+    const driving = [
+      icon("keyboard"),
+      words(touch.matches ? "You can tap" : "You can click and type", !touch.matches && "F2 leads to the chat"),
+      size,
+      touch.matches && button("Type", () => showTyping((keysym) => rfb?.sendKey(keysym))),
+      button("Clipboard", () => showClipboard(room)),
+    ];
     element.classList.toggle("driving", room.isDriver);
-    seat.hidden = status().state !== "ready" || room.status.paused === true;
-    refresh(
-      seat,
-      icon(room.isDriver ? "keyboard" : "eye"),
-      h("span", { class: "words" }, h("b", {}, words[0]), ` · ${words[1]}`),
-      room.isDriver && button("Clipboard", () => showClipboard(room)),
-      !room.isDriver &&
-        !room.watchOnly &&
-        button("Ask for the keyboard", () => room.run("/drive"), { look: "primary" }),
-    );
+    seat.hidden = status().state !== "ready" || !room.isLive;
+    refresh(seat, ...(room.isDriver ? driving : watching(room, pane, { isShared: true, offer: size })));
   }
 
   function update() {
     if (closed) return;
     if (!rfb && !retry && failures <= RETRY_MS.length && status().state === "ready" && room.phase === "in") connect();
-    if (rfb) rfb.viewOnly = !room.isDriver;
+    const drags = !fits && touch.matches; // a mouse has scroll bars, and its drags are the desktop's
+    if (rfb)
+      Object.assign(rfb, { viewOnly: !room.isDriver, scaleViewport: fits, clipViewport: drags, dragViewport: drags });
     drawCover();
     drawSeat();
   }
@@ -93,8 +104,7 @@ export function desktop(room, status) {
     room.on("welcome", again),
     room.on("status", again),
   ];
-  update();
-  return {
+  const pane = {
     element,
     focus: () => rfb?.focus(),
     close() {
@@ -103,4 +113,6 @@ export function desktop(room, status) {
       rfb?.disconnect();
     },
   };
+  update();
+  return pane;
 }

@@ -61,16 +61,17 @@ export function previewTabs(room, tabs) {
  * @returns {Pane}
  */
 function preview({ port, url, is_local, caveat }) {
-  const title = `The app on port ${port}`;
-  if (is_local && !LOOPBACK.test(location.hostname)) {
-    const element = h("div", { class: "empty" }, ...absence("warning", `${title} cannot be opened from here`, caveat));
-    return { element, focus() {} };
-  }
-  const attributes = { class: "button primary", href: url, target: "_blank", rel: "noopener noreferrer" };
-  const open = h("a", attributes, "Open the preview");
-  const words = "It opens in a tab of its own. The link is yours alone, and works while you are in the room.";
-  return {
-    element: h("div", { class: "empty" }, ...absence("eye", title, words), open, caveat && h("small", {}, caveat)),
-    focus: () => open.focus(),
+  const isAfar = is_local && !LOOPBACK.test(location.hostname); // a guess, so the link is still offered
+  const attributes = {
+    class: isAfar ? "button" : "button primary",
+    href: url,
+    target: "_blank",
+    rel: "noopener noreferrer",
   };
+  const open = h("a", attributes, isAfar ? "I am on that machine" : "Open the preview");
+  const words = "It opens in a tab of its own. The link is yours alone, and works while you are in the room.";
+  const parts = isAfar
+    ? [...absence("warning", `Port ${port} is out of reach from here`, caveat), open]
+    : [...absence("eye", `The app on port ${port}`, words), open, caveat && h("small", {}, caveat)];
+  return { element: h("div", { class: "empty" }, ...parts), focus: () => open.focus() };
 }

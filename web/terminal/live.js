@@ -1,5 +1,6 @@
 // The terminal that the room sends: its repaints, the keys that go back, and who has the keyboard.
-import { absence, announce, button, h, icon, narrow, refresh, spinner } from "../dom.js";
+import { absence, button, h, icon, narrow, refresh } from "../dom.js";
+import { watching, words } from "../seat.js";
 import { onTheme } from "../theme.js";
 import { copyOffers } from "./clipboard.js";
 import { KeyBar } from "./keybar.js";
@@ -18,7 +19,6 @@ export class LiveTerminal {
   #stage = h("div", { class: "stage" }, this.#screen.element, this.#cover);
   #bar = h("div", { class: "seat" });
   /** @type {Promise<{ close: () => void, find: () => void }> | undefined} */ #history;
-  #asking = false;
   #toldSize = "";
   #settling = 0;
   #room;
@@ -30,8 +30,8 @@ export class LiveTerminal {
     const { terminal } = this.#screen;
     this.#room = room;
     room.on("data", ({ b64, rows, cols }) => {
-      if (rows && cols) terminal.write("", () => this.#screen.resize({ rows, cols }));
-      terminal.write(decode(b64));
+      if (rows && cols) this.#screen.write("", () => this.#screen.resize({ rows, cols }));
+      this.#screen.write(decode(b64));
     });
     this.#stage.append(copyOffers(room, () => this.focus()));
     const tellColours = () => {
@@ -54,7 +54,7 @@ export class LiveTerminal {
       this.#settling = setTimeout(() => this.#tellSize(), SETTLE_MS);
     };
     this.#screen.element.addEventListener("focusin", () => this.#tellSize());
-    terminal.onData((text) => this.#type(encoder.encode(this.#keys.modified(text))));
+    terminal.onData((text) => text && this.#type(encoder.encode(this.#keys.modified(text))));
     terminal.onBinary((text) => this.#type(Uint8Array.from(text, (letter) => letter.charCodeAt(0))));
     terminal.attachCustomKeyEventHandler((event) => event.type !== "keydown" || this.#isForShell(event));
     terminal.attachCustomWheelEventHandler((event) => {
@@ -98,7 +98,7 @@ export class LiveTerminal {
       this.#type(encoder.encode(`\x1b[13;${held}u`), true);
       return false;
     }
-    const leaves = key === "f2" || (key === "tab" && !this.#room.view.may_type);
+    const leaves = key === "tab" && !this.#room.view.may_type;
     return !leaves && !copies(this.#screen.terminal, event);
   }
 
@@ -129,28 +129,13 @@ export class LiveTerminal {
     this.#room.send({ _sbx: "resize", term: view.term, ...size });
   }
 
-  async #askToDrive() {
-    this.#asking = true;
-    this.#draw();
-    const { ok } = await this.#room.run("/drive");
-    this.#asking = false;
-    // Focus follows only if it has not gone elsewhere meanwhile, such as to a half-written message.
-    const stayed = document.activeElement === document.body || this.element.contains(document.activeElement);
-    this.#draw();
-    if (ok && stayed) this.focus();
-    if (ok) announce("You have the keyboard. F2 moves between the terminal and the chat.");
-  }
-
   /** @returns {import("../dom.js").Child[]} */
   #seat() {
     const room = this.#room;
     const { view, me, terminals } = room;
     const { typist, owner, root } = terminals.list.find(({ name }) => name === view.term) ?? {};
     const other = typist !== me && typist;
-    /** @type {(lead: string, rest: string | false | undefined) => HTMLElement} */
-    const words = (lead, rest) => h("span", { class: "words" }, h("b", {}, lead), rest && ` · ${rest}`);
     const followed = view.following && `following ${view.following}`;
-    if (room.status.paused) return [icon("pause"), words("Paused", "nothing runs until the sandbox is resumed")];
     if (view.may_type) {
       const raised = terminals.hands.includes(me);
       return [
@@ -161,27 +146,21 @@ export class LiveTerminal {
         owner === me && button(raised ? "Lower hand" : "Raise hand", () => room.run("/hand"), { icon: "hand" }),
       ];
     }
-    if (this.#asking) return [spinner(), words(`Waiting for ${room.acl.owner} to answer`, false)];
-    const mayAsk = !room.watchOnly && !room.isDriver && !owner && room.phase === "in";
-    return [
-      icon("eye"),
-      words(
-        "Watching",
-        followed || (other && `${other} has the keyboard`) || (owner && `this terminal is ${owner}'s own`),
-      ),
-      room.acl.own?.includes(me) && button("My terminal", () => room.run("/term mine")),
-      mayAsk && button("Ask for the keyboard", () => this.#askToDrive(), { icon: "keyboard", look: "primary" }),
-    ];
+    return watching(room, this, {
+      why: followed || (other && `${other} has the keyboard`) || (owner && `this terminal is ${owner}'s own`),
+      isShared: !owner,
+      offer: room.acl.own?.includes(me) && button("My terminal", () => room.run("/term mine")),
+    });
   }
 
   /** @returns {import("../dom.js").Child[]} */
   #absence() {
-    const { status, view, isOwner, acl } = this.#room;
+    const { status, step, view, isOwner, acl } = this.#room;
     const cure = isOwner
       ? "Start one from your terminal, with /sbx podman."
       : `${acl.owner} can start one. The chat is open meanwhile.`;
     if (status.state === "starting") {
-      return absence("spinner", "Starting the sandbox", "The first start can take a minute.");
+      return absence("spinner", "Starting the sandbox", step || "The first start can take a minute.");
     }
     if (status.state === "error") return absence("warning", "The sandbox failed", status.text);
     if (status.state !== "ready") return absence("terminal", "No sandbox is running", cure);
@@ -191,7 +170,8 @@ export class LiveTerminal {
   #draw() {
     const mayType = this.#room.view.may_type === true;
     if (!mayType) this.#toldSize = "";
-    this.element.classList.toggle("driving", mayType);
+    this.element.classList.toggle("driving", mayType && this.#room.isLive);
+    this.#bar.hidden = !this.#room.isLive;
     this.#screen.terminal.textarea?.setAttribute("inputmode", mayType ? "text" : "none");
     refresh(this.#bar, ...this.#seat());
     refresh(this.#cover, ...this.#absence());

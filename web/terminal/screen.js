@@ -75,6 +75,16 @@ export class Screen {
     return { rows, cols: Math.min(Math.max(Math.floor(space.width / cell.width), 10), 1000) };
   }
 
+  /**
+   * xterm.js reads on timers, which a hidden tab all but stops, and discards what piles up. After input it reads at once.
+   * @param {string | Uint8Array} data
+   * @param {() => void} [done]
+   */
+  write(data, done) {
+    if (document.hidden) this.terminal.input("");
+    this.terminal.write(data, done);
+  }
+
   /** @param {{ rows: number, cols: number }} size */
   resize({ rows, cols }) {
     this.terminal.resize(cols, rows);

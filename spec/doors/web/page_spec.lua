@@ -292,17 +292,27 @@ describe("the page", function()
     bob:see("49over", ROWS)
   end)
 
+  it("keeps up while it is hidden, when its timers do not run", function()
+    bob:evaluate([[{
+      Object.defineProperty(document, "hidden", { value: true, configurable: true });
+      [window.usual, window.setTimeout] = [setTimeout, () => 0];
+    }]])
+    alice:type("echo $((8 * 8))hidden\n")
+    bob:see("64hidden", ROWS)
+    bob:evaluate("{ delete document.hidden; window.setTimeout = usual; }")
+  end)
+
   it("says that the sandbox is paused, for as long as it is", function()
     assert(pauses.pause(hosted.house.broker:current()))
     local _ <close> = fiber.defer(function()
       hosted:try("/sbx resume")
     end)
-    bob:see("The sandbox is paused. alice's /sbx resume", ".banner")
-    alice:see("From your terminal, /sbx resume", ".banner")
-    bob:see("Paused", ".seat")
+    bob:see("The sandbox is paused. alice can resume it", ".banner")
+    alice:see("from your terminal, with /sbx resume", ".banner")
+    assert.same({ 0, 1 }, { bob:count(".seat:visible"), bob:count(".sandbox[data-state=paused]") })
     hosted:run("/sbx resume")
     bob:run("await page.locator('.banner:empty').waitFor({ state: 'attached' })")
-    assert.equal(0, bob:count(":text('Paused'):not([role=log] *, #announcer *)"))
+    assert.same({ 1, 0 }, { bob:count(".seat:visible"), bob:count(".sandbox[data-state=paused]") })
   end)
 
   it("says that a kick has ended it", function()

@@ -1,0 +1,50 @@
+// The bar under a terminal or the desktop: what this member may do there, and the request for the keyboard.
+import { announce, button, h, icon, spinner } from "./dom.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Room } from "./room.js" */
+/** @import { Pane } from "./tabs.js" */
+
+let asking = false;
+
+/**
+ * @param {string} lead
+ * @param {string | false} [rest]
+ */
+export function words(lead, rest) {
+  return h("span", { class: "words" }, h("b", {}, lead), rest && ` · ${rest}`);
+}
+
+/**
+ * @param {Room} room
+ * @param {Pane} pane
+ */
+async function ask(room, pane) {
+  asking = true;
+  room.emit("change", {});
+  const { ok } = await room.run("/drive");
+  asking = false;
+  // Focus follows only if it has not gone elsewhere meanwhile, such as to a half-written message.
+  const stayed = document.activeElement === document.body || pane.element.contains(document.activeElement);
+  room.emit("change", {});
+  if (ok && stayed) pane.focus();
+  if (ok) announce("You have the keyboard. F2 moves between the terminal and the chat.");
+}
+
+/**
+ * The bar of someone who cannot type there.
+ * @param {Room} room
+ * @param {Pane} pane
+ * @param {{ why?: string | false, isShared: boolean, offer?: Child }} place drive is of use only where it is shared
+ * @returns {Child[]}
+ */
+export function watching(room, pane, { why, isShared, offer }) {
+  if (asking) return [spinner(), words(`Waiting for ${room.acl.owner} to answer`)];
+  const mayAsk = isShared && !room.watchOnly && !room.isDriver;
+  return [
+    icon("eye"),
+    words("Watching", why),
+    offer,
+    mayAsk && button("Ask for the keyboard", () => ask(room, pane), { icon: "keyboard", look: "primary" }),
+  ];
+}
