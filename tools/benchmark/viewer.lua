@@ -34,9 +34,9 @@ function Viewer:read()
     self.screen:feed(chunk)
     self.bytes = self.bytes + #chunk
     if self.sign and chunk:find(self.sign, 1, true) then
-      self.signed, self.sign = arrived, nil
-    end
-    if not self.sign then
+      self.sign = nil
+      self.on_sign(arrived)
+    elseif not self.sign then
       self.changed:notify()
     end
   end
@@ -65,18 +65,24 @@ end
 
 -- Types `keys` at the first viewer, and gives the seconds until each has been sent `sign`, a
 -- character that is not yet on the screen.
+-- It waits once for all of them, so that measuring takes no core from those that are still on their way.
 function Viewer.race(viewers, keys, sign)
-  local times = {}
+  local times, left, start = {}, #viewers, nil
+  fiber.timeout(PATIENCE, fiber.wait, function(wake)
+    for index, viewer in ipairs(viewers) do
+      viewer.sign = sign
+      function viewer.on_sign(arrived)
+        times[index], left = arrived - start, left - 1
+        return left == 0 and wake()
+      end
+    end
+    start = fiber.now()
+    viewers[1]:type(keys)
+  end)
   for _, viewer in ipairs(viewers) do
-    viewer.sign = sign
-  end
-  local start = fiber.now()
-  viewers[1]:type(keys)
-  for index, viewer in ipairs(viewers) do
-    viewer:await(sign, function()
-      return not viewer.sign
-    end)
-    times[index] = viewer.signed - start
+    if viewer.sign then
+      error(("a viewer never showed %s. Its screen:\n%s"):format(sign, viewer.screen:text()), 0)
+    end
   end
   return times
 end
