@@ -137,11 +137,50 @@ describe("an agent's bounds", function()
   end)
 
   it("end a model's reply at 64 MiB", function()
-    local _ <close> = bounds.lowered("hh.agent.model", "REPLY_BYTES", 64 << 20, 1024)
+    local _ <close> = bounds.lowered("hh.agent.replies", "REPLY_BYTES", 64 << 20, 1024)
     model:script({ { text = { ("x"):rep(2000), "more" } } })
     local result = room:ask("oracle", "why?")
     assert.equal("failed", result.status)
     has(result.text, "1 KiB")
+  end)
+
+  it("end a model's reply at a line of 4 MiB", function()
+    model:script({ ("x"):rep(4 << 20) })
+    assert.matches("reply from .* was cut", room:ask("oracle", "why?").text)
+  end)
+
+  it("give a request at the gate 30 s for its head", function()
+    local clock <close> = bounds.clock()
+    local result = task(function(work)
+      local silent <close> = assert(net.connect("127.0.0.1", tonumber(work.lease.gate:match(":(%d+)"))))
+      local reading = fiber.spawn(silent.all, silent, 100)
+      wait("the gate to hang up", function()
+        clock:ring(30)
+        return fiber.timeout(0.1, reading.join, reading)
+      end)
+    end)
+    assert.equal("ok", result.status, result.text)
+  end)
+
+  it("let 64 calls wait for a yes", function()
+    local _ <close> = bounds.lowered("hh.agent.job_routes", "PERMITS_AT_ONCE", 64, 1)
+    assert(room:command("/grant oracle ask"))
+    local _ <close> = room:on("ask", fiber.forever)
+    local result = task(function(work)
+      local function permit()
+        return select(2, work.permit({ tool = "shell", kind = "execute", command = "ls" }))
+      end
+      return fiber.race(permit, permit)
+    end)
+    assert.equal("too many calls are waiting", result.text)
+  end)
+
+  it("take 8 KiB for an address to fetch, and 4 KiB for a server's command", function()
+    local result = task(function(work)
+      return call_tool(work, "fetch", { url = "http://127.0.0.1:1/" .. ("x"):rep(8 << 10) })
+        .. call_tool(work, "run_server", { name = "web", command = ("x"):rep(4097) })
+    end)
+    assert.matches('"url" must be.*at most 4 KiB', result.text)
   end)
 
   it("log 256 KiB of a task, and 32 KiB of a later answer", function()
@@ -166,18 +205,20 @@ describe("an agent's bounds", function()
       many[index] = "true"
     end
     local running = fiber.spawn(task, function(work)
-      for index, args in ipairs({ many, { "sh", "-c", "yes | tr -d '\\n' | head -c 16001" }, { "sleep", "987" } }) do
+      local loud = { "sh", "-c", "yes | tr -d '\\n' | head -c 16001" }
+      for index, args in ipairs({ many, { ("x"):rep(101 << 10) }, loud, { "sleep", "987" } }) do
         answers[index] = call_tool(work, "run", { args = args })
       end
     end)
-    wait("the first two", function()
-      return answers[2]
+    wait("all but the last", function()
+      return answers[3]
     end)
     clock:ring(300)
     running:join()
-    has(answers[1], "at most 256")
-    assert.equal(16000, #answers[2]:match("^y*"))
-    has(answers[3], "300 s")
+    has(answers[1], "at most 256 strings, 100 KiB in all")
+    assert.equal(answers[1], answers[2])
+    assert.equal(16000, #answers[3]:match("^y*"))
+    has(answers[4], "300 s")
   end)
 
   it("give a fetch 90 s", function()

@@ -1,5 +1,6 @@
 -- The bounds of containers and pods that no spec of a feature reaches. The cluster and ssh are stand-ins that hang.
 local Desktop = require("hh.sandbox.desktop")
+local Engine = require("backends.container.engine")
 local Pod = require("backends.kubernetes.pod")
 local bounds = require("spec.support.bounds")
 local engines = require("spec.support.engines")
@@ -10,6 +11,7 @@ local hh = require("hh")
 local net = require("hh.async.net")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
+local provision = require("hh.sandbox.provision")
 local sandboxes = require("spec.support.sandboxes")
 local snapshots = require("backends.kubernetes.snapshots")
 local tables = require("hh.util.tables")
@@ -94,6 +96,28 @@ describe("a container's bounds", function()
     has(select(2, installing:join()), "1800 s")
   end)
 
+  it("give the toolchain's installation an hour", function()
+    local clock <close> = bounds.clock()
+    hang("apt-get")
+    local running, notices = room.house.broker:current(), {}
+    local instance = tables.merge(running.instance, { provision = true, pristine = false, resumed = true })
+    local sandbox = setmetatable({ instance = instance }, { __index = running })
+    function sandbox.connect()
+      return true
+    end
+    local recipe = tables.merge(provision.recipe(), { programs = {}, extra = { "absent" } })
+    local job = { recipe = recipe, egress = room.house.egress, scripts = room.house.scripts, repo = room.house.repo }
+    local preparing = fiber.spawn(provision.prepare, sandbox, job, {
+      progress = function() end,
+      notice = function(_, words)
+        table.insert(notices, words)
+      end,
+    })
+    clock:ring(3600)
+    assert(preparing:join())
+    has(notices[1], "3600 s")
+  end)
+
   it("make 10,000 accounts", function()
     local _ <close> = bounds.lowered("hh.sandbox.accounts", "MOST_ACCOUNTS", 10000, 1)
     local _ <close> = assert(room:join("carol"))
@@ -118,6 +142,19 @@ describe("a build", function()
     local opening = fiber.spawn(pcall, hh.room, { sandbox = sandbox })
     clock:ring(3600)
     has(select(2, opening:join()), "3600 s")
+  end)
+end)
+
+describe("an engine's command", function()
+  it("has 300 s", function()
+    local clock <close> = bounds.clock()
+    local engine = {}
+    function engine.command()
+      return { "sleep", "987" }
+    end
+    local running = fiber.spawn(Engine.execute, engine, { "ps" })
+    clock:ring(300)
+    has(select(2, running:join()), "300 s")
   end)
 end)
 

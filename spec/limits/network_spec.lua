@@ -3,6 +3,7 @@ local Allowlist = require("hh.gates.egress.allowlist")
 local Hosted = require("spec.support.hosted")
 local Internet = require("spec.support.internet")
 local Loopback = require("hh.gates.egress.loopback")
+local Mirrors = require("hh.gates.egress.mirrors")
 local Proxy = require("spec.support.proxy")
 local Resolver = require("hh.gates.egress.resolver")
 local Site = require("spec.support.site")
@@ -18,6 +19,8 @@ local keep_changes = require("hh.gates.egress.changes")
 local net = require("hh.async.net")
 local paths = require("hh.util.paths")
 local sandboxes = require("spec.support.sandboxes")
+local tables = require("hh.util.tables")
+local targets = require("hh.gates.egress.targets")
 local wait = require("spec.support.wait")
 
 local has = sandboxes.has
@@ -155,6 +158,22 @@ describe("the proxy's bounds", function()
       end
       assert.equal(64, senders)
     end)
+  end)
+end)
+
+describe("an image's mirrors", function()
+  it("are 64 at most, with 32 hosts that they redirect to", function()
+    local lines = {}
+    for index = 1, 65 do
+      lines[index] = ("deb http://m%02d.example/debian stable main"):format(index)
+    end
+    local mirrors = Mirrors.new(tables.map(Mirrors.parse(table.concat(lines, "\n")), targets.url), fiber.current())
+    assert.equal(64, #mirrors:all())
+    for index = 1, 33 do
+      local file = "http://%s.example/debian/pool/main/a.deb"
+      mirrors:saw_redirect(targets.url(file:format("m01")), file:format("r" .. index))
+    end
+    assert.equal(64 + 32, #mirrors:all())
   end)
 end)
 
