@@ -40,6 +40,10 @@ describe("the debug log", function()
     assert.not_matches("xfrom", logged)
   end)
 
+  it("does not show an empty value as a hidden one", function()
+    assert.matches("runs true --detach-keys=\n", run('hh.exec({ "true", "--detach-keys=" })'), 1, true)
+  end)
+
   it("has what a plugin logs, under the plugin's name, and only with --verbose", function()
     local project <close> = Project.new({
       ["dice.lua"] = 'return function(plugin) plugin.log("rolled %d with %s", 6, os.getenv("DICE_KEY")) end',

@@ -113,7 +113,9 @@ function log.command(argv)
   local words = tables.map(argv, function(word)
     word = without_secrets(tostring(word))
     local name = word:match("^%-%-env=[%w_]+=") or word:match("^[%w_-]+=")
-    word = name and names_secret(name) and name .. HIDDEN or word
+    if name and name ~= word and names_secret(name) then
+      word = name .. HIDDEN
+    end
     return word:find("^[%w_@%%+=:,./-]+$") and word or "'" .. word:gsub("'", "'\\''") .. "'"
   end)
   return table.concat(words, " ")
