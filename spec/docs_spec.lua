@@ -17,6 +17,22 @@ for page, script in pairs({ ["docs/commands.md"] = "reference", ["docs/plugin-ap
   end)
 end
 
+describe("docs/plugins.md", function()
+  it("has every field of a member or a client that a built-in plugin uses", function()
+    local page, folder = assert(fs.read(paths.shipped("docs/plugins.md"))), paths.shipped("lua/hh/plugins/")
+    local rows = { member = page:match("\n| `members%[name%]` |[^\n]*"), client = page:match("\nA `client`.-\n\n") }
+    for _, file in ipairs(fs.list(folder)) do
+      local source = assert(fs.read(folder .. file))
+      for _, object in ipairs({ "member", "client" }) do
+        for field in source:gmatch("%f[%w_]" .. object .. "[.:]([%l_]+)") do
+          local is_listed = (rows[object] or ""):find("`:?" .. field .. "[`(]")
+          assert(is_listed, ("%s uses %s.%s, which the page does not list"):format(file, object, field))
+        end
+      end
+    end
+  end)
+end)
+
 describe("the Lua example", function()
   lazy_setup(engines.podman)
 
