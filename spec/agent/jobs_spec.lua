@@ -3,8 +3,8 @@ local fiber = require("hh.async.fiber")
 local hh = require("hh")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
+local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 local uv = require("luv")
 local wait = require("spec.support.wait")
 
@@ -198,7 +198,7 @@ end)
 describe("hh agent", function()
   it("runs Goose from a process of its own, rejoins a reopened room, and leaves when stopped", function()
     local model <close> = Model.start({ { shell = "echo hi >made" }, "Made." })
-    local file = { name = "spec-" .. text.token(4), sandbox = { backend = "podman", image = "hh-base" } }
+    local file = { name = sandboxes.unique(), sandbox = { backend = "podman", image = "hh-base" } }
     local room = hh.room(file)
     local agent <close> = assert(
       process.spawn(

@@ -1,16 +1,12 @@
 -- `.sandbox` is the same in a script's own room and on an owner's hh.connect.
 local Opened = require("spec.support.opened")
+local free_port = require("spec.support.free_port")
 local fs = require("hh.util.fs")
 local heard = require("spec.support.heard")
 local hh = require("hh")
 local net = require("hh.async.net")
 local sandboxes = require("spec.support.sandboxes")
 local wait = require("spec.support.wait")
-
-local function free_port()
-  local listener <close> = assert(net.listen("127.0.0.1", 0, function() end))
-  return listener.port
-end
 
 for _, way in ipairs({ "hh.room", "hh.connect" }) do
   describe("the sandbox of " .. way, function()

@@ -7,8 +7,8 @@ local heard = require("spec.support.heard")
 local hh = require("hh")
 local net = require("hh.async.net")
 local paths = require("hh.util.paths")
+local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 local uv = require("luv")
 
 local HEADLESS = { "--headless", "--json", "--listen", "127.0.0.1:0" }
@@ -19,7 +19,7 @@ end
 
 -- A hosted room, which a SIGTERM must end cleanly.
 local function host(project, fields, ...)
-  local name = "spec-" .. text.token(4)
+  local name = sandboxes.unique()
   project:write("room.lua", ('return { name = %q, owner = "alice", %s }'):format(name, fields or ""))
   local process = project:start(tables.join({ "room.lua", ... }, HEADLESS))
   local details = assert(hh.json.decode(line(process.stdout)))
@@ -100,7 +100,7 @@ describe("hh host --headless --json", function()
 
   it("runs as the example unit says, which systemd accepts", function()
     local unit = assert(fs.read(paths.shipped("config/examples/hh@.service")))
-    local name = "spec-" .. text.token(4)
+    local name = sandboxes.unique()
     local project <close> = Project.new({
       ["room.lua"] = ('return { name = %q, listen = "127.0.0.1:0", sandbox = { backend = "local" } }'):format(name),
     })

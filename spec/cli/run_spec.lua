@@ -1,7 +1,7 @@
 local Project = require("spec.support.project")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
-local text = require("hh.util.text")
+local sandboxes = require("spec.support.sandboxes")
 
 local function run(source)
   local project <close> = Project.new({ ["job.lua"] = 'local hh = require("hh")\n' .. source })
@@ -122,14 +122,14 @@ describe("hh run", function()
 
     for ending, code in pairs({ ['error("oops")'] = 1, ["os.exit(7)"] = 7 }) do
       it("after " .. ending, function()
-        local name = "spec-" .. text.token(4)
+        local name = sandboxes.unique()
         local result = run(opening(name) .. ending)
         assert.same({ code, "ready\n", "" }, { result.code, result.stdout, containers(name) })
       end)
     end
 
     it("after Ctrl-C in a loop", function()
-      local name = "spec-" .. text.token(4)
+      local name = sandboxes.unique()
       assert.equal(130, (interrupt(opening(name) .. "while true do end")))
       assert.equal("", containers(name))
     end)

@@ -90,7 +90,7 @@ describe("a room that its owner has left", function()
     local bob <close> = hh.connect(("%s/hh/%s.sock"):format(opened.project.path, opened.name), { name = "bob" })
     exited(alice:type("/detach\r"):see("`hh attach " .. opened.name .. "` returns"), 0)
     heard(bob, "alice is away.")
-    assert.is_nil(bob:command("/boom"))
+    assert.matches("/boom failed with an error, which the owner can see", select(2, bob:command("/boom")))
     bob.send({ _room = "close" })
     heard(bob, "Only the owner closes the room.")
 

@@ -30,12 +30,6 @@ local AGENTS = {
 local BUDGET = 50000
 local UNTIL_GO = "until [ -e /tmp/go ]; do sleep 0.05; done; rm -f /tmp/go"
 
-local function of_kind(events, kind)
-  return tables.filter(events, function(event)
-    return event.kind == kind
-  end)
-end
-
 local fixture, room, model, sent, judge
 
 local function go()
@@ -122,11 +116,11 @@ for index, harness in ipairs({ "goose", "opencode" }) do
       assert.equal("ok", result.status)
       assert.matches("use tabs", last_request())
       assert.not_matches("use spaces", last_request())
-      local call = of_kind(result.events, "tool")[1]
+      local call = Fixture.events(result, "tool")[1]
       assert.matches("^echo early", call.arguments.command)
       assert.same({ call.call, call.call }, {
-        of_kind(result.events, "output")[1].call,
-        of_kind(result.events, "result")[1].call,
+        Fixture.events(result, "output")[1].call,
+        Fixture.events(result, "result")[1].call,
       })
       heard(room, "  99\n  100\n  (exit 0, 97 earlier lines)")
       guest:close()
@@ -234,7 +228,7 @@ for index, harness in ipairs({ "goose", "opencode" }) do
         local todos = { { content = "Build", status = "completed", priority = "high" } }
         todos[2] = { content = "Test", status = "in_progress", priority = "high" }
         model:script({ { tool = "todowrite", arguments = { todos = todos } }, "Planned." })
-        assert.equal("[x] Build\n[>] Test", of_kind(room:task("oracle", "plan").events, "plan")[1].text)
+        assert.equal("[x] Build\n[>] Test", Fixture.events(room:task("oracle", "plan"), "plan")[1].text)
       end)
     end
 

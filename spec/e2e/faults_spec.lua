@@ -7,8 +7,8 @@ local fs = require("hh.util.fs")
 local hh = require("hh")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
+local sandboxes = require("spec.support.sandboxes")
 local ssh = require("spec.support.ssh")
-local text = require("hh.util.text")
 local uv = require("luv")
 local wait = require("spec.support.wait")
 
@@ -115,7 +115,7 @@ describe("hh killed in mid-task", function()
   it("ends the task, keeps the files, and takes the sandbox over when the room reopens", function()
     local model <close> = Model.start({ { shell = Fixture.LINGER } })
     local folder <close> = fs.scratch()
-    local name, file = "spec-" .. text.token(4), folder.path .. "/room.lua"
+    local name, file = sandboxes.unique(), folder.path .. "/room.lua"
     local source = [[return { name = %q, sandbox = { backend = "podman", image = "hh-base" },
       agents = { oracle = { host = %q, model = "m", drive = true } } }]]
     fs.write(file, source:format(name, model.host))

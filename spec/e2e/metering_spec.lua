@@ -1,17 +1,12 @@
 -- What the gate does around each model call, as real Goose meets it: tokens, budgets, busy servers, full
 -- contexts, routes, and tool calls written as text.
 local Agents = require("spec.support.agents")
+local Fixture = require("spec.support.agents")
 local Model = require("spec.support.model")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
-
-local function of_kind(result, kind)
-  return tables.filter(result.events, function(event)
-    return event.kind == kind
-  end)
-end
 
 describe("in Podman,", function()
   local fixture, room, model, cramped
@@ -54,7 +49,7 @@ describe("in Podman,", function()
       local result = room:task("oracle", "do it")
       assert.same({ "ok", 240 }, { result.status, result.tokens })
       assert.is_true(result.seconds > 0)
-      local counts = tables.map(of_kind(result, "usage"), function(event)
+      local counts = tables.map(Fixture.events(result, "usage"), function(event)
         return { event.input, event.output }
       end)
       assert.same({ { 100, 20 }, { 100, 20 } }, counts)
@@ -138,7 +133,7 @@ describe("in Podman,", function()
 
   it("the room hears once in a task that Ollama's context is too small", function()
     cramped:script({ { shell = "seq 1500" }, { shell = "true" } })
-    local notes = of_kind(room:task("small", "do it"), "note")
+    local notes = Fixture.events(room:task("small", "do it"), "note")
     assert.equal(1, #notes)
     assert.matches("context of 2048 tokens, too small .* OLLAMA_CONTEXT_LENGTH=16384", notes[1].text)
   end)
@@ -161,7 +156,7 @@ describe("in Podman,", function()
       return "Looking. <function=shell><parameter=command>rm -r"
     end)
     local result = room:task("open", "do it")
-    assert.same({ "failed", 0 }, { result.status, #of_kind(result, "tool") })
+    assert.same({ "failed", 0 }, { result.status, #Fixture.events(result, "tool") })
     assert.matches("wrote a tool call as text", result.text)
   end)
 

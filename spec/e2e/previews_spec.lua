@@ -6,6 +6,7 @@ local Socket = require("spec.support.websocket")
 local Stream = require("hh.async.stream")
 local WebDoor = require("hh.doors.web")
 local fiber = require("hh.async.fiber")
+local free_port = require("spec.support.free_port")
 local fs = require("hh.util.fs")
 local http = require("hh.http")
 local net = require("hh.async.net")
@@ -26,11 +27,6 @@ local function vite()
     assert(fs.write(folder .. "/done", ""))
   end
   return folder .. "/node_modules/vite/bin/vite.js"
-end
-
-local function free_port()
-  local listener <close> = assert(net.listen("127.0.0.1", 0, print))
-  return listener.port
 end
 
 local function repeater()

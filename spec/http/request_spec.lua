@@ -49,19 +49,19 @@ describe("hh.http", function()
   end)
 
   it("refuses what would add to the head, and sends nothing", function()
-    for _, call in ipairs({
-      { headers = { a = "b\r\nEvil: 1" } },
-      { headers = { ["a: b\nEvil"] = "1" } },
-      { headers = { "Evil: 1" } },
-      { headers = { a = ("x"):rep(70000) } },
-      { method = "GET / HTTP/1.1\r\nEvil:" },
-      { url = site.url .. "/\nheader = Evil:1" },
-      { url = "file:///dev/null" },
+    for call, cause in pairs({
+      [{ headers = { a = "b\r\nEvil: 1" } }] = "header",
+      [{ headers = { ["a: b\nEvil"] = "1" } }] = "header",
+      [{ headers = { "Evil: 1" } }] = "header",
+      [{ headers = { a = ("x"):rep(70000) } }] = "headers are larger than",
+      [{ method = "GET / HTTP/1.1\r\nEvil:" }] = "the method must be",
+      [{ url = site.url .. "/\nheader = Evil:1" }] = "no space or control character",
+      [{ url = "file:///dev/null" }] = "must start with http",
     }) do
       call.url = call.url or site.url
       local answer, problem = hh.http(call)
       assert.is_nil(answer)
-      assert.is_string(problem)
+      assert.matches(cause, problem)
     end
     assert.equal(0, site.connections)
   end)

@@ -25,6 +25,13 @@ function Fixture.open(agents, file)
   return setmetatable({ model = model, room = room }, Fixture)
 end
 
+-- The events of one kind, from a task's result.
+function Fixture.events(result, kind)
+  return tables.filter(result.events, function(event)
+    return event.kind == kind
+  end)
+end
+
 function Fixture:podman(verb, ...)
   return assert(process.output({ "podman", verb, self.room.status.name, ... }))
 end

@@ -5,15 +5,15 @@ local WebDoor = require("hh.doors.web")
 local config = require("hh.config.room")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
+local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 
 local Hosted = {}
 Hosted.__index = Hosted
 
 -- `file` is a room file's table, and `limits` changes the doors' and admission's.
 function Hosted.open(file, limits)
-  file = tables.merge({ name = "spec-" .. text.token(4), owner = "alice" }, file)
+  file = tables.merge({ name = sandboxes.unique(), owner = "alice" }, file)
   local house = assert(House.open(assert(config.from_table(file, "/", "the spec's room"))))
   local self = setmetatable({ house = house, room = house.room, notices = {} }, Hosted)
   assert(control.open(house))

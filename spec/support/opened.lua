@@ -8,9 +8,9 @@ local Viewer = require("spec.support.viewer")
 local fs = require("hh.util.fs")
 local output = require("hh.cli.host.output")
 local paths = require("hh.util.paths")
+local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
-local text = require("hh.util.text")
 local uv = require("luv")
 
 -- Runs hh between two readings of the terminal's settings.
@@ -25,7 +25,7 @@ Opened.__index = Opened
 
 -- `fields` is the Lua of the room file's table, and `files` are more for the project's folder.
 function Opened.new(fields, files)
-  local self = setmetatable({ name = "spec-" .. text.token(4), project = Project.new(files), viewers = {} }, Opened)
+  local self = setmetatable({ name = sandboxes.unique(), project = Project.new(files), viewers = {} }, Opened)
   local source = 'return { name = %q, owner = "alice", listen = "127.0.0.1:0", %s }'
   self.file = self.project:write("config/hh/room.lua", source:format(self.name, fields or ""))
   return self

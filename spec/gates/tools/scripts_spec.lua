@@ -5,6 +5,7 @@ local fs = require("hh.util.fs")
 local hh = require("hh")
 local http = require("hh.http")
 local paths = require("hh.util.paths")
+local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
 local tools = require("hh.gates.tools")
 local wait = require("spec.support.wait")
@@ -24,12 +25,6 @@ describe("approved scripts", function()
   local function propose(bytes, seat)
     assert(room.sandbox:write("greet.sh", bytes))
     return (seat or bob):command("/scripts propose greet.sh")
-  end
-
-  local function refusal(seat, line)
-    local reply, problem = seat:command(line)
-    assert.is_nil(reply, line)
-    return problem
   end
 
   local function greeting()
@@ -61,14 +56,14 @@ describe("approved scripts", function()
   it("are proposed by anyone, and approved by the owner alone, after reading", function()
     assert(propose(source("hello")))
     assert.matches("greet: proposed by bob", bob:command("/scripts"))
-    assert.matches("only the owner", refusal(bob, "/scripts approve greet"))
-    assert.matches("only the owner", refusal(bob, "/scripts show greet"))
-    assert.matches("Read it first", refusal(room, "/scripts approve greet"))
+    assert.matches("only the owner", sandboxes.refusal(bob, "/scripts approve greet"))
+    assert.matches("only the owner", sandboxes.refusal(bob, "/scripts show greet"))
+    assert.matches("Read it first", sandboxes.refusal(room, "/scripts approve greet"))
     assert.equal("", greeting())
     assert.matches(source("hello"), room:command("/scripts show greet"), 1, true)
     assert(room:command("/scripts approve greet"))
     assert.equal("hello\n", greeting())
-    assert.matches("only the owner", refusal(bob, "/scripts withdraw greet"))
+    assert.matches("only the owner", sandboxes.refusal(bob, "/scripts withdraw greet"))
     assert(room:command("/scripts withdraw greet"))
     assert.equal("", greeting())
   end)
@@ -77,8 +72,8 @@ describe("approved scripts", function()
     assert(propose(source("seen")))
     local approval = room:command("/scripts show greet"):match("/scripts approve.*")
     assert(propose(source("swapped")))
-    assert.matches("not what you read", refusal(room, approval))
-    assert.matches("Read it first", refusal(room, "/scripts approve greet"))
+    assert.matches("not what you read", sandboxes.refusal(room, approval))
+    assert.matches("Read it first", sandboxes.refusal(room, "/scripts approve greet"))
     assert(propose(source("seen")))
     assert(room.sandbox:write("greet.sh", source("edited")))
     assert(room:command(approval))
@@ -115,7 +110,10 @@ describe("approved scripts", function()
       end,
     })
     assert(propose(source("curl")))
-    assert.matches("greet uses curl", refusal(room, room:command("/scripts show greet"):match("/scripts approve.*")))
+    assert.matches(
+      "greet uses curl",
+      sandboxes.refusal(room, room:command("/scripts show greet"):match("/scripts approve.*"))
+    )
     assert(propose(source("fine")))
     assert(bob:command(room:command("/scripts show greet"):match("/scripts approve.*")))
   end)
@@ -145,7 +143,7 @@ describe("approved scripts", function()
       ["/etc/hostname"] = "within the workspace",
       ["greet.sh"] = "bob has proposed",
     }) do
-      assert.matches(reason, refusal(room, "/scripts propose " .. words))
+      assert.matches(reason, sandboxes.refusal(room, "/scripts propose " .. words))
     end
   end)
 
@@ -154,7 +152,7 @@ describe("approved scripts", function()
     for i = 2, 8 do
       assert(bob:command("/scripts propose greet.sh greet" .. i))
     end
-    assert.matches("too many", refusal(bob, "/scripts propose greet.sh more"))
+    assert.matches("too many", sandboxes.refusal(bob, "/scripts propose greet.sh more"))
     assert(room:command("/scripts propose greet.sh more"))
   end)
 
