@@ -10,12 +10,14 @@ local DOMAIN = "@hh.invalid" -- for those who have given no address
 local SECONDS = 10
 local HOLD_SECONDS = 1 -- that typing waits for the file
 
--- Arguments: the name, the address, whether they replace what the account has, then git's sections for them.
+-- Arguments: the name, the address, whether they replace what the account has, all that as a new file's text, then
+-- git's sections for them.
 local OWN = [[
 name=$1 email=$2
 cd /
+[ -e ~/.gitconfig ] || [ -e ~/.config/git/config ] || { printf %s "$4" >~/.gitconfig; exit; }
 [ -n "$3" ] || ! git config --global user.email || exit 0
-shift 3
+shift 4
 for section; do git config --global "$section.name" "$name" && git config --global "$section.email" "$email"; done]]
 
 -- If the disk is full, no name is better than the last typist's.
@@ -34,6 +36,16 @@ local SHARED = 'mkdir -p "${1%/*}" && cat >"$1.new" && mv -f "$1.new" "$1" || rm
 ---@field private typists table<hh.Terminal, string> whom each terminal's file names
 local Authors = {}
 Authors.__index = Authors
+
+---@param author hh.Author
+---@param sections string[]
+---@return string the text of a git config
+local function config_for(author, sections)
+  local name, email = author.name:gsub('[\\"]', "\\%0"), author.email:gsub('[\\"]', "\\%0")
+  return table.concat(tables.map(sections, function(section)
+    return ('[%s]\n\tname = "%s"\n\temail = "%s"\n'):format(section, name, email)
+  end))
+end
 
 ---@param room hh.Room
 ---@param terminals hh.Terminals
@@ -96,7 +108,8 @@ function Authors:name_account(sandbox, name)
   local is_agent = (self.room.members[name] or {}).kind == "agent"
   local sections = is_agent and { "user", "author", "committer" } or { "user" }
   local argv = { "sh", "-c", OWN, "sh", author.name, author.email, (author.given or is_agent) and "replace" or "" }
-  sandbox:exec(tables.join(argv, sections), { member = name, cwd = "/", plain = true, timeout = SECONDS })
+  argv = tables.join(argv, { config_for(author, sections) }, sections)
+  sandbox:exec(argv, { member = name, cwd = "/", plain = true, timeout = SECONDS })
 end
 
 ---Names the accounts of a sandbox that is being launched, and from now on those of new drivers.
@@ -130,12 +143,9 @@ function Authors:hand_over(terminal, name)
     return
   end
   self.typists[terminal] = name
-  local author, lines = self:of(name), { "[user]" }
-  for _, key in ipairs({ "name", "email" }) do
-    table.insert(lines, ('%s = "%s"'):format(key, (author[key]:gsub('[\\"]', "\\%0"))))
-  end
+  local config = config_for(self:of(name), { "user" })
   terminal:hold(sandbox.scope, HOLD_SECONDS, function()
-    sandbox:administer({ "sh", "-c", SHARED, "sh", sandbox:typist_file(terminal.name) }, table.concat(lines, "\n"))
+    sandbox:administer({ "sh", "-c", SHARED, "sh", sandbox:typist_file(terminal.name) }, config)
   end)
 end
 
