@@ -87,6 +87,35 @@ describe("an image's first launch", function()
     end)
   end
 
+  it("comes again once its name stands for another image, and leaves no container of the earlier one", function()
+    local name, made = sandboxes.unique(), {}
+    local _ <close> = sandboxes.without_goose()
+    local _ <close> = fiber.defer(function()
+      podman:output({ "podman", "rmi", "--no-prune", table.unpack(made) })
+    end)
+    local function open()
+      local room = hh.room({ name = name, sandbox = { backend = "podman", image = "localhost/" .. name } })
+      return room, room.house.broker:current()
+    end
+    local function containers()
+      return podman:output({ "podman", "ps", "--all", "--quiet", "--no-trunc", "--filter", "label=hh.room=" .. name })
+    end
+    for _, edition in ipairs({ "first", "second" }) do
+      sandboxes.tiny_image(podman, "localhost/" .. name, "--change", "ENV EDITION=" .. edition)
+      do
+        local room <close>, sandbox = open()
+        table.insert(made, sandbox.instance.base)
+        assert.equal(edition, sh(room, "echo $EDITION; cat /prepared; true"))
+        assert.equal(sandbox.instance.id .. "\n", containers())
+        sh(room, "echo $EDITION >/prepared", { user = "root" })
+        sandbox.backend.prepared(sandbox.instance, room.house.broker.context) -- hh would not, without Goose
+        table.insert(made, 1, sandbox.instance.prepared_as)
+      end
+      local room <close> = open()
+      assert.equal(edition .. "\n" .. edition, sh(room, "echo $EDITION; cat /prepared"))
+    end
+  end)
+
   it("is prepared once for launches at once, in one process and in another", function()
     -- Its own flags give it a prepared image of its own.
     local label = "spec=" .. sandboxes.unique()

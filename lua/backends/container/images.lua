@@ -2,6 +2,7 @@
 local Engine = require("backends.container.engine")
 local Preparation = require("hh.sandbox.preparation")
 local fiber = require("hh.async.fiber")
+local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local snapshots = require("hh.sandbox.snapshots")
@@ -17,7 +18,7 @@ local images = {}
 ---@class hh.Origin
 ---@field image string for the engine
 ---@field shown string for people
----@field config table the Config part of what `inspect` says of it
+---@field config table the Config part of what `inspect` says of it; empty in a guess
 ---@field base string the id of the image that it descends from
 ---@field pristine boolean
 ---@field is_prepared? boolean it has today's helper, toolchain and Goose
@@ -187,6 +188,36 @@ end
 
 ---@param engine hh.Engine
 ---@param spec hh.SandboxSpec
+---@param id string the base's
+---@return string the name of its copy that is prepared for this room
+local function prepared_for(engine, spec, id)
+  -- An image keeps some of its container's flags, such as --env, which must not reach another room.
+  local particulars = tables.join(spec.packages, engine.options.run_flags or {})
+  return prepared_name(engine, id, spec.recipe, table.unpack(particulars))
+end
+
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@return string path of the file with the id that its image had at the last launch
+local function last_id_file(engine, spec)
+  local key = table.concat({ engine.engine, engine.remote and engine.remote.name or "", spec.image or "" }, " ")
+  return paths.cache("bases", text.hex(sys.sha256(key):sub(1, 8)))
+end
+
+---What `choose` will give, if the image is still that of the last launch. It does not ask the engine.
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@return hh.Origin?
+function images.guess(engine, spec)
+  local id = not spec.snapshot and (fs.read(last_id_file(engine, spec)) or ""):match("^[%w:]+$")
+  if id then
+    local prepared_as = prepared_for(engine, spec, id)
+    return { image = id, shown = id, config = {}, base = id, pristine = true, prepared_as = prepared_as }
+  end
+end
+
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
 ---@param context hh.BackendContext
 ---@return hh.Origin?
 ---@return string? problem
@@ -216,9 +247,11 @@ function images.choose(engine, spec, context)
     pristine = pristine,
   }
   if pristine then
-    -- An image keeps some of its container's flags, such as --env, which must not reach another room.
-    local particulars = tables.join(spec.packages, engine.options.run_flags or {})
-    origin.prepared_as = prepared_name(engine, image.Id, spec.recipe, table.unpack(particulars))
+    origin.prepared_as = prepared_for(engine, spec, image.Id)
+  end
+  local file, id = last_id_file(engine, spec), pristine and image.Id or ""
+  if not spec.snapshot and (fs.read(file) or "") ~= id then
+    fs.write(file, id)
   end
   return origin
 end

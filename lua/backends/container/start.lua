@@ -153,9 +153,6 @@ local function try_to_create(engine, spec, origin, dropped)
     provision = not origin.is_prepared,
     prepared_as = origin.prepared_as,
     recipe = spec.recipe,
-    env = image_variables(origin.config),
-    labels = origin.config.Labels,
-    user = origin.config.User,
     ignored = limits.ignored(engine, text.trim(id), said or "", spec.limits, dropped),
   }
   return instance
@@ -233,6 +230,34 @@ local function create_in_turn(engine, spec, origin, context)
   return instance
 end
 
+---Chooses the image, and tries its prepared copy. Mostly that exists, the container's name is free, and the image is
+---the last launch's. So the try comes first, while the engine is still being asked about the image.
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param context hh.BackendContext
+---@return hh.ContainerInstance?
+---@return hh.Origin?
+---@return string? problem with the image
+local function try_prepared(engine, spec, context)
+  local guess = images.guess(engine, spec)
+  local choosing <close> = fiber.spawn(images.choose, engine, spec, context)
+  local early, is_right = guess and create(engine, spec, prepared(guess)), false
+  local origin, problem
+  do
+    local _ <close> = fiber.defer(function()
+      if early and not is_right then
+        engine:remove(early.id)
+      end
+    end)
+    origin, problem = choosing:join()
+    is_right = guess ~= nil and origin ~= nil and origin.prepared_as == guess.prepared_as
+  end
+  if is_right then
+    return early, origin
+  end
+  return origin and origin.prepared_as and create(engine, spec, prepared(origin)), origin, problem
+end
+
 ---@param engine hh.Engine
 ---@param spec hh.SandboxSpec
 ---@param context hh.BackendContext
@@ -250,17 +275,17 @@ return function(engine, spec, context)
     end
     spec = tables.merge(spec, { image = image })
   end
-  local origin, problem = images.choose(engine, spec, context)
-  -- Mostly the image is prepared and the name is free. Trying is quicker than asking about either first.
-  local instance = origin and origin.prepared_as and create(engine, spec, prepared(origin))
-  if instance then
-    return instance
-  end
-  local found = engine:inspect("container", spec.name)
+  local instance, origin, problem = try_prepared(engine, spec, context)
+  local found = not instance and engine:inspect("container", spec.name)
   if found then
     return take_over(engine, spec, found, context)
-  elseif not origin then
+  elseif origin and not instance then
+    instance, problem = create_in_turn(engine, spec, origin, context)
+  end
+  if not (instance and origin) then
     return nil, problem
   end
-  return create_in_turn(engine, spec, origin, context)
+  local config = origin.config
+  instance.env, instance.labels, instance.user = image_variables(config), config.Labels, config.User
+  return instance
 end
