@@ -115,6 +115,14 @@ max_turns = 3
   end)
 end)
 
+describe('tools = "approved"', function()
+  it("is refused with the simple harness alone, and the message does not insist on Goose", function()
+    assert(profiles.resolve({ tools = "approved", harness = "opencode" }))
+    local _, problem = profiles.resolve({ tools = "approved", harness = "simple" })
+    assert.matches("cannot work with the simple harness", problem)
+  end)
+end)
+
 describe("a profile in a frame", function()
   it("must be fit for a request", function()
     assert(profiles.check_wire(profiles.resolve({})))

@@ -192,7 +192,7 @@ function profiles.resolve(options, path)
   if key_env and not is_key(key) then
     return nil, ("the variable %s must hold the key for %s. Set it, and start hh again."):format(key_env, url)
   elseif chosen.tools == "approved" and harness == "simple" then
-    return nil, 'tools = "approved" needs Goose, since the simple harness types into the shell'
+    return nil, 'tools = "approved" cannot work with the simple harness, which types into the shell. Name another'
   end
   return {
     provider = chosen.provider,
