@@ -123,7 +123,8 @@ end
 ---@param query table
 function Bridge:answer_query(query)
   local answers = { log = self.log, models = self.models, reset = self.reset, steer = self.steer }
-  local words, problem = (answers[query.about] or self.describe)(self, query)
+  local answer = answers[query.about] or self.describe ---@type fun(self: hh.Bridge, query: table): string?, string?
+  local words, problem = answer(self, query)
   self.send({ _ai = "reply", id = query.id, ok = words ~= nil, text = words or problem })
 end
 
