@@ -227,6 +227,13 @@ describe("a preview", function()
     assert.matches("Too many connections", Socket.request(port, "GET /", headers).body)
     local silent <close> = assert(net.connect("127.0.0.1", port))
     assert.equal("", fiber.timeout(5, silent.all, silent, 100))
+    previews.limits.streams = usual.streams
+    local mute = "import socket, time; held = socket.create_server(('127.0.0.1', %d)); time.sleep(99)"
+    local _ <close> = assert(hosted.house.handle.sandbox:spawn({ "python3", "-c", mute:format(idle) }))
+    assert(hosted.house.handle.sandbox:wait_port(idle, 10))
+    local upgrading <close>, status = echo_through(port, headers)
+    assert.equal(502, status)
+    assert.matches("timed out", upgrading:all(4096))
     previews.limits.visitors = 0
     assert.equal(503, Socket.request(port, "GET /", headers).status)
     previews.limits = usual

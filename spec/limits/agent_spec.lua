@@ -183,6 +183,21 @@ describe("an agent's bounds", function()
     assert.matches('"url" must be.*at most 4 KiB', result.text)
   end)
 
+  it("cut the middle of an answer over 16 KiB, and of an event's text over 4 KiB", function()
+    local result = task(function(work)
+      work.report:note("<" .. ("x"):rep(5000) .. ">")
+      work.report:text("<" .. ("x"):rep(20000) .. ">")
+      return work.report:answer()
+    end)
+    local note = tables.filter(result.events, function(event)
+      return event.kind == "note"
+    end)[1]
+    for size, cut in pairs({ [16 << 10] = result.text, [4 << 10] = note.text }) do
+      assert.matches("^<x+[^x].*x>$", cut)
+      assert.near(size, #cut, 100)
+    end
+  end)
+
   it("log 256 KiB of a task, and 32 KiB of a later answer", function()
     task(function(work)
       work.report:thinking(("§"):rep(200 << 10))

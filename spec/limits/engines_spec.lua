@@ -3,6 +3,7 @@ local Desktop = require("hh.sandbox.desktop")
 local Engine = require("backends.container.engine")
 local Pod = require("backends.kubernetes.pod")
 local bounds = require("spec.support.bounds")
+local confinement = require("hh.sandbox.confinement")
 local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
@@ -61,6 +62,11 @@ describe("a container's bounds", function()
     end)
     assert.equal("32 2", sh(room, "echo $(ls ~ | wc -l) $(ls -v ~ | head -1)", { user = "bob" }))
     assert(room:command("/revoke bob"))
+  end)
+
+  it("leave a learner 32 processes, however few the sandbox has", function()
+    local argv = confinement.around({ "bash", "-c", "ulimit -u" }, { processes = 128, memory = "1g" })
+    assert.equal("32\n", room.sandbox:exec(argv).stdout)
   end)
 
   it("name 20 listening ports to the owner", function()
@@ -167,6 +173,18 @@ describe("a remote engine's login", function()
     local opening = fiber.spawn(tunnel.open, address, folder.path .. "/socket", { "-F", "/dev/null" })
     clock:ring(60)
     has(select(2, opening:join()), "timed out after 60 s")
+  end)
+
+  it("is tried 6 times", function()
+    local _ <close> = bounds.lowered("backends.container.tunnel", "TRIES", 6, 2)
+    local folder <close> = fs.scratch()
+    local dropped = 0
+    local rude <close> = assert(net.listen("127.0.0.1", 0, function()
+      dropped = dropped + 1
+    end))
+    local address = { login = "127.0.0.1", port = tostring(rude.port), path = "/engine" }
+    has(select(2, tunnel.open(address, folder.path .. "/socket", { "-F", "/dev/null" })), "exchange_identification")
+    assert.equal(2, dropped)
   end)
 end)
 

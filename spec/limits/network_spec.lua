@@ -235,6 +235,13 @@ describe("the browser door's bounds", function()
     has(select(2, Socket.join(hosted.web.port, hello)), "First send")
   end)
 
+  it("take 1,024 strangers, from whatever address", function()
+    assert.equal(1024, hosted.web.limits.strangers)
+    hosted.web.limits.strangers = 0
+    local stranger <close> = assert(net.connect("127.0.0.1", hosted.web.port))
+    assert.matches("^HTTP/1.1 503", stranger:line(100))
+  end)
+
   it("keep the owner's place for 12 hours", function()
     local clock <close> = bounds.clock()
     local own = select(2, hosted:run("/invite web me")).url:match("#(.*)")

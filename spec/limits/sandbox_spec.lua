@@ -50,6 +50,13 @@ describe("a sandbox's bounds", function()
     assert.same({}, fs.list(folder.path))
   end)
 
+  it("look through 256 MiB of names in a folder to push", function()
+    local _ <close> = bounds.lowered("hh.repo.sensitive", "LISTING_BYTES", 256 << 20, 10)
+    local folder <close> = fs.scratch()
+    assert(fs.write(folder.path .. "/a-long-name", ""))
+    has(refusal(room, ("/sbx push %s --clean"):format(folder.path)), "too many files")
+  end)
+
   it("carry 64 connections through one forward", function()
     local site <close> = Site.open({})
     local held = {}
