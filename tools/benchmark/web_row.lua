@@ -98,6 +98,7 @@ local function web()
   local browser <close> = Browser.start()
   local ours, theirs = browser:join(link, "bob"), browser:open("http://127.0.0.1:" .. port, AS_LARGE_AS_THE_PANE)
   assert(owner:grant("bob"))
+  owner:close() -- it would be a second viewer, which ttyd does not have
   ours:see("You can type")
   theirs:see("sh:", ".xterm-rows")
   take_seat(ours)
