@@ -51,15 +51,12 @@ end
 function Tasks:of(sandbox)
   if not self.by_sandbox[sandbox] then
     self.by_sandbox[sandbox] = Checkpoints.new(sandbox)
-    sandbox.scope:start(function()
+    sandbox:at_end(function()
       local _ <close> = self.by_sandbox[sandbox]
-      local _ <close> = fiber.defer(function()
-        self.by_sandbox[sandbox] = nil
-        for lease in pairs(self.watched) do
-          self.watched[lease] = lease.sandbox ~= sandbox and self.watched[lease] or nil
-        end
-      end)
-      fiber.forever()
+      self.by_sandbox[sandbox] = nil
+      for lease in pairs(self.watched) do
+        self.watched[lease] = lease.sandbox ~= sandbox and self.watched[lease] or nil
+      end
     end)
   end
   return self.by_sandbox[sandbox]

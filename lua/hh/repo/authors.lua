@@ -117,11 +117,8 @@ end
 function Authors:settle(sandbox)
   local room = self.room
   self.sandbox, self.named, self.typists = sandbox, {}, setmetatable({}, { __mode = "k" })
-  sandbox.scope:start(function()
-    local _ <close> = fiber.defer(function()
-      self.sandbox = self.sandbox ~= sandbox and self.sandbox or nil
-    end)
-    fiber.forever()
+  sandbox:at_end(function()
+    self.sandbox = self.sandbox ~= sandbox and self.sandbox or nil
   end)
   local names = tables.filter(tables.keys(room.members), function(name)
     return room.members[name].kind == "agent" or room.members[name]:has("drive")

@@ -3,8 +3,8 @@ local Accounts = require("hh.sandbox.accounts")
 local Condition = require("hh.async.condition")
 local Link = require("hh.sandbox.link")
 local Mutex = require("hh.async.mutex")
-local confinement = require("hh.sandbox.confinement")
 local carrier = require("hh.sandbox.carrier")
+local confinement = require("hh.sandbox.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -83,6 +83,14 @@ function Sandbox.new(room, launch, instance, servers)
   }, Sandbox)
   self.accounts = Accounts.new(self)
   return self
+end
+
+---@param fn fun() is called when the sandbox ends, and may wait
+function Sandbox:at_end(fn)
+  self.scope:start(function()
+    local _ <close> = fiber.defer(fn)
+    fiber.forever()
+  end)
 end
 
 ---Where a harness's program is, or would be.

@@ -177,11 +177,8 @@ end
 ---@return string? problem
 function Scripts:follow(sandbox)
   self.sandbox = sandbox
-  sandbox.scope:spawn(function()
-    local _ <close> = fiber.defer(function()
-      self.sandbox = nil
-    end)
-    fiber.forever()
+  sandbox:at_end(function()
+    self.sandbox = nil
   end)
   return self:install(sandbox)
 end
