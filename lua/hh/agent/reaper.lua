@@ -111,7 +111,7 @@ function reaper.confirm(conversation, killed)
   sandbox.room:notice("error", warning:format(conversation.agent, outcome))
   if sandbox.paused then
     sandbox.scope:spawn(function()
-      pauses.await_end(sandbox)
+      sandbox:await_running()
       reaper.kill(conversation) -- one more try; whoever resumed it has chosen to go on either way
     end)
   end

@@ -7,6 +7,7 @@ local carrier = require("hh.sandbox.carrier")
 local confinement = require("hh.sandbox.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
+local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -159,6 +160,13 @@ function Sandbox:connect()
   self.restarting = nil
   self.restarted:notify()
   return true
+end
+
+---Waits for as long as it is paused.
+function Sandbox:await_running()
+  while self.paused do
+    self.resumed:wait()
+  end
 end
 
 ---@return table<string, string> variables that send programs through the proxy, if there is one
@@ -317,6 +325,13 @@ end
 ---@return string path inside
 function Sandbox:typist_file(terminal)
   return ("%s/typists/%s"):format(self.prefix, terminal)
+end
+
+---Names the processes that an account's shells have started, for the helper. No tag begins with another.
+---@param user? string as for `run_as`
+---@return string
+function Sandbox:shell_tag(user)
+  return "shell-" .. text.hex(sys.sha256(self.prefix .. "\n" .. (user or "")):sub(1, 8))
 end
 
 return Sandbox

@@ -50,14 +50,6 @@ function pauses.resume(sandbox)
   return sandbox.accounts:sync()
 end
 
----Waits for as long as it is paused.
----@param sandbox hh.Sandbox
-function pauses.await_end(sandbox)
-  while sandbox.paused do
-    sandbox.resumed:wait()
-  end
-end
-
 ---Notices a pause from outside, once something goes unanswered, and its end. It runs until it is cancelled.
 ---@param sandbox hh.Sandbox
 function pauses.watch(sandbox)

@@ -1,29 +1,18 @@
--- One shell in the sandbox: how it starts, and how all that it has started is found and ended.
+-- One shell in the sandbox: how it starts, and how all that it has started is ended.
 local Pty = require("hh.async.pty")
 local Sandbox = require("hh.sandbox")
-local pauses = require("hh.sandbox.pauses")
 local process = require("hh.async.process")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 
 local shell = {}
-
----Names the processes that an account's shells have started, for the helper. No tag begins with another.
----@param sandbox hh.Sandbox
----@param user? string as for `opener`
----@return string
-function shell.tag(sandbox, user)
-  return "shell-" .. text.hex(sys.sha256(sandbox.prefix .. "\n" .. (user or "")):sub(1, 8))
-end
 
 ---Ends an account's shells and all that they have started, closed ones' jobs too.
 ---@param sandbox hh.Sandbox
 ---@param user string as for `opener`
 ---@return boolean done
 function shell.end_all(sandbox, user)
-  pauses.await_end(sandbox)
-  return process.succeeded(sandbox:run_as(user, { sandbox.helper, "reap", shell.tag(sandbox, user) })) ~= nil
+  sandbox:await_running()
+  return process.succeeded(sandbox:run_as(user, { sandbox.helper, "reap", sandbox:shell_tag(user) })) ~= nil
 end
 
 ---@class hh.ShellOptions
@@ -45,7 +34,7 @@ function shell.opener(sandbox, user, options)
     local variables = Sandbox.variable_list(options and options.env or {})
     options = tables.merge(options, { env = {} })
     keeper =
-      tables.join({ sandbox.helper, "keep", shell.tag(sandbox, user) }, variables[1] and { "env" } or {}, variables)
+      tables.join({ sandbox.helper, "keep", sandbox:shell_tag(user) }, variables[1] and { "env" } or {}, variables)
   end
   -- Root's shell reads no start-up file, since a past sudoer may have left something in one. Nor does
   -- it get the room file's variables or the image's PATH, which may point to where drivers write.

@@ -2,9 +2,7 @@
 -- counts as the agent's if it began between the agent's keys and the next that someone typed at a prompt.
 local Mutex = require("hh.async.mutex")
 local fiber = require("hh.async.fiber")
-local pauses = require("hh.sandbox.pauses")
 local process = require("hh.async.process")
-local shell = require("hh.sandbox.shell")
 local tables = require("hh.util.tables")
 
 local TICK = 0.01 -- to which the kernel rounds a process's start down
@@ -77,7 +75,7 @@ end
 ---@param sandbox hh.Sandbox
 ---@return table<integer, hh.Relative>? by pid: all that the shared shells have started
 local function family_in(sandbox)
-  local listing = process.succeeded(sandbox:run_as(nil, { sandbox.helper, "family", shell.tag(sandbox) })) or ""
+  local listing = process.succeeded(sandbox:run_as(nil, { sandbox.helper, "family", sandbox:shell_tag() })) or ""
   local now, host_now, family = tonumber(listing:match("now (%d+)")), fiber.now(), {}
   if not now then
     return nil
@@ -156,7 +154,7 @@ function Typed:stop(agent)
     self.main:type("\3") -- which also drops the lines that the shell has yet to read
   end
   sandbox.scope:start(function()
-    pauses.await_end(sandbox)
+    sandbox:await_running()
     local _ <close> = self.ending:lock()
     if not kill_jobs(sandbox, spells) then
       local warning = "What %s typed into the shared shell may still be running. Press Ctrl-C there, or /sbx stop."
