@@ -1,4 +1,7 @@
+local Pacer = require("hh.terminal.pacer")
 local Stage = require("spec.support.stage")
+local Stream = require("hh.async.stream")
+local fiber = require("hh.async.fiber")
 local uv = require("luv")
 local wait = require("spec.support.wait")
 
@@ -34,6 +37,35 @@ describe("pacing", function()
     bob.stalled, bob.backlog = false, 0
     bob.stream:sent()
     bob:see("end 40")
+  end)
+
+  it("paints a browser less often in a flood, and ends it on the right screen", function()
+    local scope <close> = fiber.scope()
+    local pacer, typist, lines, seen = Pacer.new(scope), { browser = true }, 0, {}
+    local stream = Stream.new({
+      backlog = function()
+        return 0
+      end,
+    })
+    local function watch(client)
+      seen[client] = {}
+      return pacer:watch(client, stream, function()
+        table.insert(seen[client], lines)
+      end)
+    end
+    local plain = {}
+    local _ <close> = watch(typist)
+    local _ <close> = watch(plain)
+    pacer:typed(typist)
+    repeat
+      lines = lines + 1
+      pacer:changed(4096)
+      fiber.sleep(0.001)
+    until #seen[plain] == 24
+    assert.is_true(#seen[typist] > 10 and #seen[typist] < 20, #seen[typist])
+    wait("the last paint", function()
+      return seen[typist][#seen[typist]] == lines
+    end)
   end)
 
   it("leaves no timer running once the room is idle", function()

@@ -13,6 +13,7 @@ local TICK = 0.01
 local TICK_PER_VIEWER = 0.0004 -- a crowd is painted less often, so a flood costs about the same
 local AT_ONCE = 32 -- viewers
 local FLOOD_TICKS = 4
+local BROWSER_TICKS = 10 -- in a flood: a browser spends far more on a paint than a terminal does
 local REST_TICKS = 2 -- between paints of what is not the terminal
 local REST_WAITS, MOST_REST = 4, 0.5 -- and longer after a long wait for a turn, since the room is then busy
 local ECHOES = 3 -- pieces of output after a keystroke that count as its echo
@@ -151,9 +152,10 @@ end
 
 ---@private
 ---@param everyone boolean or the typist alone
-function Pacer:paint(everyone)
+---@param spare? boolean browsers, which a later paint brings up to date
+function Pacer:paint(everyone, spare)
   local first = self.by_client[self.typist]
-  if first then
+  if first and not (spare and first.client.browser) then
     first:refresh(true)
   end
   if everyone then
@@ -161,7 +163,9 @@ function Pacer:paint(everyone)
     local viewers = self.viewers
     for index = 1, #viewers do
       local viewer = viewers[index]
-      if viewer ~= first and index <= AT_ONCE then
+      if spare and viewer.client.browser then
+        self.stale = true
+      elseif viewer ~= first and index <= AT_ONCE then
         viewer:refresh(true)
       elseif viewer ~= first then
         viewer:refresh_in_turn()
@@ -173,15 +177,16 @@ end
 ---Runs while the screen keeps changing, so that an idle room has no timer.
 ---@private
 function Pacer:follow()
-  local ticks = 0
+  local ticks, flooded, unseen = 0, 0, 0 -- the last are ticks since browsers were painted
   repeat
     self.busy = false
     fiber.sleep(TICK) -- even in a crowd, so that the end of a flood is noticed soon
-    ticks = ticks + 1
+    ticks, flooded, unseen = ticks + 1, self.busy and flooded + 1 or 0, unseen + 1
     local stale, due = self.stale, (ticks + 0.5) * TICK >= self:tick() * (self.busy and FLOOD_TICKS or 1)
     if stale then
-      ticks = due and 0 or ticks
-      self:paint(due)
+      local spare = flooded > FLOOD_TICKS and not (due and unseen >= BROWSER_TICKS)
+      ticks, unseen = due and 0 or ticks, due and not spare and 0 or unseen
+      self:paint(due, spare)
     end
   until due and not stale
   self.ticking = false
