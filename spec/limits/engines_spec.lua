@@ -61,6 +61,8 @@ describe("a container's bounds", function()
       return room.sandbox:exec({ "sh", "-c", "test -d ~/33" }, { user = "bob" }).code == 0
     end)
     assert.equal("32 2", sh(room, "echo $(ls ~ | wc -l) $(ls -v ~ | head -1)", { user = "bob" }))
+    sh(room, "mkdir ~/large; truncate -s 64M ~/large/file", { user = "bob" })
+    has(assert(room:command("/collect large")), "bob: it is larger than 64 MiB")
     assert(room:command("/revoke bob"))
   end)
 

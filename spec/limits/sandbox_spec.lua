@@ -3,6 +3,7 @@ local Checkpoints = require("hh.checkpoints")
 local Preparation = require("hh.sandbox.preparation")
 local Repos = require("spec.support.repos")
 local Site = require("spec.support.site")
+local Stream = require("hh.async.stream")
 local bounds = require("spec.support.bounds")
 local calls = require("hh.doors.calls")
 local describing = require("hh.checkpoints.describe")
@@ -72,6 +73,27 @@ describe("a sandbox's bounds", function()
       return site.connections == 64
     end)
     assert(room:command("/sbx unforward " .. site.port))
+  end)
+
+  it("close a forwarded connection that is silent for 600 s once its other end has closed", function()
+    local usual, ended = Stream.SILENCE_SECONDS, false
+    local _ <close> = fiber.defer(function()
+      Stream.SILENCE_SECONDS = usual
+    end)
+    Stream.SILENCE_SECONDS = 0.1
+    local mute <close> = assert(net.listen("127.0.0.1", 0, function(stream)
+      ended = stream:all(10) == ""
+      fiber.forever()
+    end))
+    local port = assert(room:command("/sbx forward " .. mute.port)):match("127.0.0.1:(%d+)")
+    local near <close> = assert(net.connect("127.0.0.1", tonumber(port)))
+    near:shutdown()
+    assert.same({ "" }, { fiber.timeout(20, near.all, near, 10) })
+    wait("the server to hear the end", function()
+      return ended
+    end)
+    assert.equal(600, usual)
+    assert(room:command("/sbx unforward " .. mute.port))
   end)
 
   it("take a call of 192 MiB from hh.connect", function()

@@ -314,6 +314,19 @@ describe("the browser door's limits", function()
     end)
   end)
 
+  it("end a connection that does not take the files that it asked for", function()
+    local hosted <close> = open(nil, { request_seconds = 0.2 })
+    local deaf <close> = assert(net.connect("127.0.0.1", hosted.web.port))
+    local request = ("GET /style/chat.css HTTP/1.1\r\nhost: 127.0.0.1:%d\r\n\r\n"):format(hosted.web.port)
+    local _, problem = fiber.timeout(30, function()
+      while deaf:write(request:rep(100)) do
+        fiber.sleep(0.01)
+      end
+    end)
+    assert.is_nil(problem)
+    assert.matches("^HTTP/1.1 200", deaf:read())
+  end)
+
   it("turn away a crowd of strangers, and do not count members", function()
     local hosted <close> = open(nil, { strangers_each = 2, waiting_each = 1 })
     local _ <close> = assert(hosted.join("bob"))
