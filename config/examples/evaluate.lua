@@ -144,6 +144,10 @@ for number, given in ipairs(suite.tasks) do
   verify(task, TASK, ("%s: task %d"):format(suite_file, number))
   need(not names[task.name], "%s: two tasks are named %s.", suite_file, task.name)
   names[task.name] = true
+  for _, path in pairs(task.hidden) do -- now, and not once the agent has spent its tokens
+    local file <close>, problem = io.open((beside(path):gsub("^~/", { ["~/"] = os.getenv("HOME") .. "/" })))
+    need(file, "%s: task %s has a `hidden` file that cannot be read: %s", suite_file, task.name, problem)
+  end
   for _, profile in ipairs(suite.profiles) do
     local trial =
       { task = task, id = { task = task.name, profile = profile, prompt = task.prompt, check = task.check } }
@@ -163,7 +167,8 @@ hh.parallel(pending, function(trial)
   assert(results:flush())
   trial.record, finished = record, finished + 1
   -- An error may quote the sandbox, whose bytes must not reach a terminal.
-  local note = record.error and record.error:gsub("[^ -~]+", " "):sub(1, 300) or ("%.0f s"):format(record.seconds)
+  local note = record.error and record.error:gsub("[^ -~]+", " ") or ("%.0f s"):format(record.seconds)
+  note = #note > 300 and note:sub(1, 150) .. " … " .. note:sub(-150) or note -- the cure comes last
   io.stderr:write(
     ("[%d/%d] %s, %s: %s (%s)\n"):format(finished, #trials, record.task, record.profile, record.result, note)
   )

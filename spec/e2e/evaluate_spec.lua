@@ -123,6 +123,7 @@ describe("evaluate.lua", function()
     for fields, words in pairs({
       ["profiles = { 'able' }, tasks = { { name = 'a', prompt = 'b' } }"] = "task 1 needs `check`, a string",
       ["profiles = { 'able' }, tasks = {}, atonce = 3"] = "unknown key atonce",
+      ["profiles = { 'able' }, tasks = { { name = 'a', prompt = 'b', check = 'c', hidden = { t = 'tset' } } }"] = "tset: No such",
       ["profiles = {"] = "suite.lua:1:",
     }) do
       suite(fields)
