@@ -343,6 +343,7 @@ while True: os.write(file, bytes(1 << 20))']]
     end
     local cases = {
       ["cannot pull .*/absent:1.*not found.*pull_secret"] = { image = cluster.registry .. "/absent:1" },
+      ["has no image localhost/unpushed. `hh image %-%-push"] = { image = "localhost/unpushed" },
       ["no node takes the pod: .*Insufficient memory. Lower"] = {
         limits = { memory = "9000g" },
         options = { wait = "5s" },

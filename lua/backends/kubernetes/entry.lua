@@ -1,15 +1,16 @@
 -- Getting into a pod: waits for its sandbox, gives it today's helper, and learns what it is from inside.
 local Condition = require("hh.async.condition")
 local fiber = require("hh.async.fiber")
-local fs = require("hh.util.fs")
 local manifest = require("backends.kubernetes.manifest")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 local trouble = require("backends.kubernetes.trouble")
+local uv = require("luv")
 
 -- The cluster reports a container's start up to a second late, so hh tries the door after each of these pauses. The
 -- first is about the least that a kubelet needs.
 local EARLY_PAUSES = { 0.5, 0, 0.1, 0.2 }
+local EARLY_PODS = 4 -- with more on their way, starts are slow, and tries that fail would make them slower
 local LATE_TRIES, LATE_PAUSE = 4, 0.25 -- once it is reported
 local NET_ADMIN, SYS_ADMIN = 1 << 12, 1 << 21
 local NOT_THE_IMAGES = { "HOME", "HOSTNAME", "PWD", "SHLVL", "TERM", "_", "HH_FILES", "HH_PROCESSES" }
@@ -43,6 +44,8 @@ cat /proc/$$/environ]]
 
 local entry = {}
 
+local entering = 0 -- pods, in this process
+
 ---What a sandbox's container says of itself.
 ---@class hh.PodFacts
 ---@field prepared string its image's stamp
@@ -72,8 +75,8 @@ end
 ---@return string? stdout
 ---@return string? problem
 local function send_helper(pod, container, script)
-  local helper = assert(fs.read(paths.helper()))
-  return pod:run({ "sh", "-c", TAKE_HELPER .. script, "sh", tostring(#helper) }, helper, container)
+  local argv = { "sh", "-c", TAKE_HELPER .. script, "sh", tostring(assert(uv.fs_stat(paths.helper())).size) }
+  return pod:run(argv, { input = paths.helper(), container = container })
 end
 
 ---Sends a container the helper as soon as it runs.
@@ -92,7 +95,7 @@ local function get_in(pod, changed, container, script)
   local output, problem
   for _, pause in ipairs(EARLY_PAUSES) do
     fiber.timeout(pause, await_report)
-    output = send_helper(pod, container, script)
+    output = entering <= EARLY_PODS and send_helper(pod, container, script) or nil
     if output then
       return output
     end
@@ -147,6 +150,10 @@ end
 ---@return string? problem
 function entry.enter(pod, seconds, context)
   local changed = Condition.new()
+  entering = entering + 1
+  local _ <close> = fiber.defer(function()
+    entering = entering - 1
+  end)
   return fiber.race(function()
     return examine(pod, changed)
   end, function()

@@ -30,12 +30,15 @@ wait $! && echo no helper]]
 local SETUP = [[
 trap 'exit 143' TERM
 [ -z "$2" ] || ! grep -qs "^$2 " /opt/hh/prepared || /opt/hh/helper unplug
-for name in workspace home; do
-  [ ! -d "/$name" ] || [ -n "$(ls -A "/hh-volumes/$name")" ] || cp -a "/$name/." "/hh-volumes/$name" || exit
-done
-chmod 755 /hh-volumes/home /hh-volumes/opt/hh/pod
-mkdir -p /hh-volumes/opt/hh/pod/set-up
-until [ -s /hh-volumes/opt/hh/pod/ended ]; do
+cd /hh-volumes/opt/hh/pod
+if [ ! -d set-up ]; then
+  mkdir filling 2>/dev/null || { echo "the copy of its /workspace and /home was cut short" && exit 1; }
+  for name in workspace home; do
+    [ ! -d "/$name" ] || [ -n "$(ls -A "/hh-volumes/$name")" ] || cp -a "/$name/." "/hh-volumes/$name" || exit
+  done
+  chmod 755 /hh-volumes/home . && mv filling set-up || exit
+fi
+until [ -s ended ]; do
   sleep "$1" &
   wait $!
 done
@@ -101,7 +104,7 @@ local function container(plan, name, command, limits, volumes_under)
   return {
     name = name,
     image = plan.image,
-    imagePullPolicy = plan.image:find("^localhost/") and "IfNotPresent" or nil,
+    imagePullPolicy = plan.image:find("^localhost/") and "Never" or nil, -- a registry's would be a stranger's
     command = literal(command),
     workingDir = "/",
     -- A pod that uses more than it requested is the first to be evicted, with its files.
@@ -137,6 +140,7 @@ local function setup_container(plan)
   local command = { "sh", "-c", SETUP, "sh", pause, plan.unplug and plan.spec.recipe or nil }
   local limits = { memory = SETUP_LIMITS.memory, cpus = plan.spec.limits.cpus and SETUP_LIMITS.cpus }
   local setup = container(plan, manifest.SETUP, command, limits, "/hh-volumes")
+  setup.terminationMessagePolicy = "FallbackToLogsOnError"
   setup.securityContext.capabilities = plan.unplug and { add = { "NET_ADMIN" }, drop = { "NET_RAW" } } or nil
   return setup
 end

@@ -85,13 +85,14 @@ function Pod.command(cluster, name, argv, container)
 end
 
 ---@param argv string[]
----@param stdin? string
----@param container? string
+---@param options? { input?: string, container?: string, timeout?: number } `input` is a file on the host
 ---@return string? stdout
 ---@return string? problem
-function Pod:run(argv, stdin, container)
-  local command = Pod.command(self.cluster, self.name, argv, container)
-  local result, problem = process.run(command, { stdin = stdin, timeout = 60 })
+function Pod:run(argv, options)
+  options = options or {}
+  local command = Pod.command(self.cluster, self.name, argv, options.container)
+  local from_file = options.input and { "sh", "-c", 'exec "$@" <"$0"', options.input } or {}
+  local result, problem = process.run(tables.join(from_file, command), { timeout = options.timeout or 60 })
   if result and result.code == 0 then
     return result.stdout
   end

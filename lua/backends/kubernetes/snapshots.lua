@@ -1,6 +1,5 @@
 -- Snapshots of a pod. A pod has no commit, so each is a tar on this machine of what differs from the pod's
 -- image, with a note that names that image.
-local Cluster = require("backends.kubernetes.cluster")
 local Pod = require("backends.kubernetes.pod")
 local download = require("hh.sandbox.download")
 local drafts = require("hh.util.drafts")
@@ -130,16 +129,13 @@ function snapshots.load(pod, note)
   if (uv.fs_stat(tar) or {}).size ~= note.bytes then
     return nil, ("the snapshot %s is damaged: %s is missing, or has another size"):format(note.label, tar)
   end
-  local unpack = Pod.command(pod.cluster, pod.name, { "sh", "-c", UNPACK, "sh", mark })
-  local from_file = tables.join({ "sh", "-c", 'exec "$@" <"$0"', tar }, unpack)
-  local result, problem = process.run(from_file, { timeout = snapshots.LIMITS.seconds })
+  local said, problem = pod:run({ "sh", "-c", UNPACK, "sh", mark }, { input = tar, timeout = snapshots.LIMITS.seconds })
   local ok
-  if result and result.stdout == mark then
+  if said == mark then
     ok, problem = pod.cluster:run({ "annotate", "pod", pod.name, "hh/loading-" })
   end
   if not ok then
-    return nil,
-      ("the snapshot %s did not reach the pod: %s"):format(note.label, problem or Cluster.cause(assert(result).stderr))
+    return nil, ("the snapshot %s did not reach the pod: %s"):format(note.label, problem or "the copy was cut short")
   end
   return true
 end

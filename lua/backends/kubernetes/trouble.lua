@@ -3,7 +3,7 @@ local manifest = require("backends.kubernetes.manifest")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local CANNOT_PULL = { "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull" }
+local CANNOT_PULL = { "ErrImagePull", "ImagePullBackOff", "InvalidImageName" }
 local CANNOT_RUN = { "CreateContainerConfigError", "CreateContainerError", "RunContainerError" }
 
 local trouble = {}
@@ -92,19 +92,26 @@ function trouble.crash(found)
   return ("its container ended (%s); %s"):format(quote(last.message or ("exit code %s"):format(last.exitCode)), kept)
 end
 
+---@param ended table how a container ended
+---@return boolean false if it was killed or lost with its node, and so runs again
+local function has_failed(ended)
+  return not (tables.find({ 0, 128 + 9, 128 + 15 }, ended.exitCode) or ended.reason == "Unknown")
+end
+
 ---@param found table a pod
 ---@param status table one of its containers'
 ---@return string?
 local function cannot_start(found, status)
   local waiting, image = status.state.waiting or {}, found.spec.containers[1].image
   local ended = status.state.terminated or tables.at(status, "lastState", "terminated")
-  if tables.find(CANNOT_PULL, waiting.reason) and not quote(waiting.message):find("QPS") then
-    local advice = image:find("^localhost/") and "`hh image --push REF` puts an image where the cluster finds it"
-      or "Check its name, and sandbox.options.pull_secret if it is private"
+  if waiting.reason == "ErrImageNeverPull" then
+    return ("the cluster has no image %s. `hh image --push REF` puts it where the cluster finds it"):format(image)
+  elseif tables.find(CANNOT_PULL, waiting.reason) and not quote(waiting.message):find("QPS") then
+    local advice = "Check its name, and sandbox.options.pull_secret if it is private"
     return ("the cluster cannot pull %s: %s. %s"):format(image, quote(waiting.message), advice)
   elseif tables.find(CANNOT_RUN, waiting.reason) then
     return ("the cluster cannot run %s: %s"):format(image, quote(waiting.message))
-  elseif status.name == manifest.SETUP and ended and ended.exitCode ~= 0 and not status.ready then
+  elseif status.name == manifest.SETUP and ended and has_failed(ended) and not status.ready then
     local cause = quote(ended.message or ("%s, exit code %d"):format(ended.reason, ended.exitCode))
     local needs = "An image needs sh and the core utilities, built for " .. manifest.ARCHITECTURE
     return ("the cluster cannot run %s: %s. %s"):format(image, cause, needs)
