@@ -100,7 +100,7 @@ describe("in a sandbox", function()
       { "top", "core.pager", "git -p -c a.b=c log" },
       { "top", "alias.st", "cd / && git --git-dir $OLDPWD/.git st" },
       { "top", "include.path", "git status" },
-      { "top/in ner", "filter.x.clean", "git status" },
+      { "top/in ner", "filter.x.clean", "git status", "GIT_LITERAL_PATHSPECS=1 git status" },
     }) do
       sh(room, ("git -C '%s' config %s %s"):format(case[1], case[2], plant))
       for index = 3, #case do
@@ -110,15 +110,45 @@ describe("in a sandbox", function()
       end
       sh(room, ("git -C '%s' config --unset %s"):format(case[1], case[2]))
     end
-    sh(room, "git -C top config core.worktree /home/alice")
-    sandboxes.has(tried("git reset --hard"), "has core.worktree in its config")
-    sh(room, "git config -f top/.git/config --unset core.worktree")
+    sh(room, "git init -q ~/own && git -C top config extensions.worktreeConfig true", as_owner)
+    for _, case in ipairs({
+      { "config", "core.worktree", "/home/alice" },
+      { "config", "core.worktree", "/home/alice/own" },
+      { "config.worktree", "core.worktree", "/home/alice" },
+      { "config", "submodule.s.update", "'!touch /tmp/lent-0'" },
+    }) do
+      sh(room, ("git config -f top/.git/%s %s %s"):format(table.unpack(case)))
+      sandboxes.has(tried("git reset --hard"), ("has %s in its config"):format(case[2]))
+      sh(room, ("git config -f top/.git/%s --unset %s"):format(table.unpack(case)))
+    end
     assert.equal("", sh(room, "find /tmp -name 'lent-*'"))
 
     sh(room, "git -C top config alias.st status")
     sh(room, "git -C top st", { user = "oracle" })
-    sh(room, "git init -q ~/own && cd ~/own && git config alias.st status && git st", as_owner)
+    sh(room, "cd ~/own && git config alias.st status && git st", as_owner)
     sh(room, "rm -rf top", ROOT)
+  end)
+
+  it("git does an account with sudo's everyday work, whatever that writes into a config", function()
+    local script = [[
+      set -e
+      export HOME=$(mktemp -d)
+      git config --global user.name n && git config --global user.email n@example.org
+      git config --global protocol.file.allow always
+      mkdir daily && cd daily && git init -q first && cd first
+      mkdir d e && touch d/a e/b && git add . && git commit -qm one
+      git clone -q --bare . ../bare.git && git -C ../bare.git worktree add -q ../linked && git -C ../linked status
+      git submodule -q add ../bare.git inner && git config -f .gitmodules submodule.inner.update rebase
+      git commit -qam two && git clone -q --recurse-submodules . ../second && cd ../second
+      git -C inner worktree add -q ../../inner-linked && git -C ../inner-linked status
+      echo more >d/a && git stash -q && git stash pop -q && git commit -qam three && git rebase -qf HEAD~1
+      git sparse-checkout set --sparse-index d
+      git maintenance register && git maintenance run
+      git config blame.ignoreRevsFile .revisions
+      git status >/dev/null && echo whole
+    ]]
+    assert.matches("whole$", sh(room, script, { user = "alice" }))
+    sh(room, "rm -rf daily", ROOT)
   end)
 
   it("/panic ends the root shell and its jobs, an earlier one's too", function()
