@@ -4,6 +4,7 @@ local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
+local tables = require("hh.util.tables")
 
 local podman = container.backend({
   engine = "podman",
@@ -40,8 +41,20 @@ local podman = container.backend({
   end,
 })
 
+---@return boolean whether it answers, and has the ids that a sandbox's accounts need
+local function is_ready()
+  local info = frame.decode(podman.engine:run({ "info", "--format", "json" }) or "")
+  local host = tables.at(info, "host")
+  return host ~= nil and (not host.security.rootless or tables.at(host, "idMappings", "uidmap", 2) ~= nil)
+end
+
 function podman.install(context)
-  local agreed, reason = context.ask("Install Podman on this machine, with apt?")
+  local installed = podman.engine:installed()
+  if installed and is_ready() then
+    return true
+  end
+  local question = installed and "Podman is installed, but cannot run a sandbox yet. Set it up, with apt and sudo?"
+  local agreed, reason = context.ask(question or "Install Podman on this machine, with apt?")
   if not agreed then
     return nil, reason
   end

@@ -305,4 +305,17 @@ describe("a launch that cannot work", function()
     local output = process.output({ paths.program, "run", folder.path .. "/s.lua" }, { env = { PATH = folder.path } })
     assert.matches("Podman is not installed. /sbx podman install", output)
   end)
+
+  it("asks about installing Podman only if that is missing or does not answer", function()
+    local folder <close> = fs.scratch()
+    local script = folder.path .. "/s.lua"
+    fs.write(script, [[print(require("backends.podman").install({ ask = function(words) return false, words end }))]])
+    local function outcome(path)
+      return process.output({ paths.program, "run", script }, { env = { PATH = path } })
+    end
+    assert.matches("^true", outcome(os.getenv("PATH")))
+    assert.matches("Install Podman on this machine", outcome(folder.path))
+    assert(require("luv").fs_symlink(fs.which("false"), folder.path .. "/podman"))
+    assert.matches("Podman is installed, but cannot run a sandbox yet", outcome(folder.path))
+  end)
 end)
