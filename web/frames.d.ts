@@ -67,6 +67,7 @@ export interface Frames {
   desktop: { state: string; text?: string };
   previews: { list: { port: number; url: string; is_local: boolean; caveat?: string }[] };
   pong: object;
+  asking: { name: string; task: number; open: boolean };
   event: { name: string; task: number; kind: string; text?: string; call?: string | number; from?: string };
   done: { name: string; task: number; status: string; text: string };
 

@@ -1,4 +1,5 @@
 -- How far one person's yes to a call reaches. spec/e2e/conversation_spec.lua has the owner's, with real agents.
+local Meter = require("hh.agent.meter")
 local approvals = require("hh.agent.approvals")
 local hh = require("hh")
 local sandboxes = require("spec.support.sandboxes")
@@ -26,6 +27,7 @@ describe("a moderator's yes", function()
     })
     carol = assert(room:join("carol", { auth = "key" }))
     lease = { room = room.room, agent = "oracle", givers = { room.room.members.alice } }
+    lease.meter = Meter.new(room.room, { agent = "oracle", id = 1 }, {})
     carol:on("ask", function()
       return "t"
     end)

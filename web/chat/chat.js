@@ -41,6 +41,9 @@ export class Chat {
     room.on("message", (frame) => this.#message(frame));
     room.on("notice", (frame) => this.#notice(frame));
     room.on("event", (frame) => this.#task(frame.name, frame.task, Date.now() / 1000).hear(frame));
+    room.on("asking", ({ name, task, open }) => {
+      (open ? this.#task(name, task, Date.now() / 1000) : this.#tasks.get(task))?.setAsking(open);
+    });
     room.on("done", (frame) => {
       this.#tasks.get(frame.task)?.finish(frame);
       announce(`${frame.name} has finished: ${frame.text}`);

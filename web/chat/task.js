@@ -26,6 +26,7 @@ export class Task {
   /** @type {string[] | undefined} files, lines added and lines removed */ #counts;
   /** @type {string | undefined} who gave it, if the page saw it start */ #from;
   #doing = "Working";
+  #asking = false;
   #undone = false;
   /** @type {Room} */ #room;
   /** @type {string} */ #agent;
@@ -96,6 +97,12 @@ export class Task {
     this.#diff.scrollIntoView({ block: "nearest" });
   }
 
+  /** @param {boolean} asking */
+  setAsking(asking) {
+    this.#asking = asking;
+    this.draw();
+  }
+
   /** @param {boolean} undone */
   setUndone(undone) {
     this.#undone = undone;
@@ -105,11 +112,12 @@ export class Task {
   draw() {
     const [room, outcome] = [this.#room, this.#outcome];
     const mayStop = !outcome && (room.isOwner || (this.#from ? this.#from === room.me : !room.watchOnly));
+    const doing = this.#asking ? `Waiting for ${room.isOwner ? "you" : room.acl.owner} to answer` : `${this.#doing}…`;
     this.element.dataset.state = outcome ? (outcome.failed ? "failed" : "done") : "running";
     refresh(
       this.#state,
       outcome ? icon(outcome.failed ? "close" : "check") : spinner(),
-      h("span", { class: "words" }, outcome?.words ?? `${this.#doing}…`),
+      h("span", { class: "words" }, outcome?.words ?? doing),
       h("small", {}, `Task ${this.#id}`),
       mayStop && button("Stop", () => room.run(`/ai cancel ${this.#agent} ${this.#id}`), { icon: "stop" }),
     );

@@ -117,7 +117,7 @@ local function ask(lease, request, call, options, approver)
     return false, TOO_LONG
   end
   local more = { timeout = ANSWER_SECONDS, choices = { REST_OF_TASK }, diff = diff and text.visible(diff) }
-  local yes, reason, answer = lease.room:ask(question, tables.merge(options, more))
+  local yes, reason, answer = lease.meter:ask(question, tables.merge(options, more))
   if yes and answer and answer.choice == REST_OF_TASK.key then
     lease.trusted = lease.room.members[answer.by]
   end

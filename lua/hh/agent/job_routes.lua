@@ -83,7 +83,7 @@ return function(room, jobs)
 
   about_own("_ai", "confirm", function(job, given)
     job.scope:spawn(function()
-      local yes, reason = room:ask(("%s asks: %s"):format(job.agent, tostring(given.text)))
+      local yes, reason = job.meter:ask(("%s asks: %s"):format(job.agent, tostring(given.text)))
       job.client:deliver({ _ai = "confirmed", task = job.id, yes = yes, text = not yes and reason or nil })
     end)
   end)

@@ -61,6 +61,14 @@ function Jobs.new(room, leases)
   room.routes._ai.reply = function(client, frame)
     self.replies:emit("reply", client, frame)
   end
+  room.events:on("connect", function(client)
+    for _, job in ipairs(self:of_agent()) do
+      local asking = job.meter:asking_frame()
+      if asking then
+        client:deliver(asking)
+      end
+    end
+  end)
   room.events:on("disconnect", function(client)
     for _, job in ipairs(self:of_agent()) do
       if job.client == client then

@@ -17,6 +17,7 @@ local tables = require("hh.util.tables")
 ---@field private job hh.Job
 ---@field private spent table<string, integer> by agent, since the room opened
 ---@field private running table<hh.Usage, true>
+---@field private questions integer open ones about this job
 ---@field private closed? boolean
 local Meter = {}
 Meter.__index = Meter
@@ -27,7 +28,7 @@ Meter.__index = Meter
 ---@return hh.Meter
 function Meter.new(room, job, spent)
   spent[job.agent] = spent[job.agent] or 0
-  return setmetatable({ room = room, job = job, spent = spent, tokens = 0, running = {} }, Meter)
+  return setmetatable({ room = room, job = job, spent = spent, tokens = 0, running = {}, questions = 0 }, Meter)
 end
 
 ---@private
@@ -48,6 +49,31 @@ function Meter:waiting()
   end)
 end
 
+---@return table? frame that tells members that the task waits for an answer, while it does
+function Meter:asking_frame()
+  return self.questions > 0 and { _ai = "asking", name = self.job.agent, task = self.job.id, open = true } or nil
+end
+
+---Puts a question on which the task waits. Everyone learns that it does, though few see the question.
+---@param question string
+---@param options? hh.AskOptions
+---@return boolean|string answer as `Room:ask` gives it
+---@return string? reason
+---@return hh.Answered?
+function Meter:ask(question, options)
+  self.questions = self.questions + 1
+  local _ <close> = fiber.defer(function()
+    self.questions = self.questions - 1
+    if self.questions == 0 then
+      self.room:broadcast({ _ai = "asking", name = self.job.agent, task = self.job.id, open = false })
+    end
+  end)
+  if self.questions == 1 then
+    self.room:broadcast(assert(self:asking_frame()))
+  end
+  return self.room:ask(question, options)
+end
+
 ---@param profile { model: any, budget: any }
 ---@return boolean allowed
 ---@return string? reason
@@ -66,7 +92,7 @@ function Meter:allow(profile)
   local question = "Let %s call %s? It has used %d tokens on this task, and %d in this room."
   local allowed, reason = self.room:decide("model", job.from, fields, function(options)
     local _ <close> = self:waiting()
-    return self.room:ask(question:format(job.agent, fields.model, tokens.task, tokens.room), options)
+    return self:ask(question:format(job.agent, fields.model, tokens.task, tokens.room), options)
   end)
   return allowed, reason
 end

@@ -45,7 +45,9 @@ local function judge(lease, name, command)
   if allowed then
     local request = { action = "open", terminal = { name = name, owner = lease.agent, command = command } }
     local question = ("Let %s open the terminal %s?"):format(lease.agent, name)
-    allowed, reason = lease.room:decide("terminal", lease.client.member, request, question)
+    allowed, reason = lease.room:decide("terminal", lease.client.member, request, function(options)
+      return lease.meter:ask(question, options)
+    end)
   end
   return allowed, reason
 end
