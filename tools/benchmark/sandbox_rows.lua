@@ -131,9 +131,13 @@ function rows.goose()
   local ours = one_tool(function(words)
     return room:task("oracle", words).text
   end)
-  local theirs = one_tool(function(words)
-    return podman(tables.join({ "exec", "-i", bare, "env" }, GOOSE_ENV, goose), words)
-  end)
+  local function peer_with(variables)
+    return one_tool(function(words)
+      return podman(tables.join({ "exec", "-i", bare, "env" }, GOOSE_ENV, variables, goose), words)
+    end)
+  end
+  -- hh's Goose starts sooner for this variable, so the second peer shows what hh itself adds.
+  local theirs, tuned = peer_with({}), peer_with({ "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt" })
   local one_shot = one_tool(function(words)
     return room:task("oneshot", words).text
   end)
@@ -153,8 +157,9 @@ function rows.goose()
       return side
     end
   end
-  local sides = { after_grant(0), after_grant(2), as_it_is(ours), as_it_is(one_shot), as_it_is(theirs) }
-  local at_once, first, later, run, peer = report.alternate(7, sides, function(prepare)
+  local sides =
+    { after_grant(0), after_grant(2), as_it_is(ours), as_it_is(one_shot), as_it_is(theirs), as_it_is(tuned) }
+  local at_once, first, later, run, peer, quicker = report.alternate(9, sides, function(prepare)
     local side = prepare()
     return { seconds = report.time(function()
       assert(side())
@@ -164,6 +169,7 @@ function rows.goose()
   report.compare("the same, with no pause", report.seconds, at_once.seconds, peer.seconds, {})
   report.compare("a later task", report.seconds, later.seconds, peer.seconds, { most = 0.25 })
   report.compare("a task with goose-run", report.seconds, run.seconds, peer.seconds, { most = 1.15 })
+  report.compare("  beside a peer with SSL_CERT_FILE", report.seconds, run.seconds, quicker.seconds, {})
 end
 
 function rows.checkpoint()
