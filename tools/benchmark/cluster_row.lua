@@ -61,6 +61,20 @@ local function staggered(launch)
   end
 end
 
+-- The seconds until so many pods are ready, without hh.
+local function bare_pods(image, count)
+  local names = {}
+  for index = 1, count do
+    names[index] = "bare-" .. index
+  end
+  local seconds = report.time(fiber.map, names, function(name)
+    kubectl("run", name, "--image", image, "--command", "--", "/opt/hh/helper", "init")
+    kubectl("wait", "pod/" .. name, "--for=condition=Ready", "--timeout=120s")
+  end)
+  kubectl("delete", "pod", "--now", table.unpack(names))
+  return seconds
+end
+
 local function compare_launch(room, image)
   assert(room:command("/sbx stop"))
   local function ours()
@@ -72,12 +86,7 @@ local function compare_launch(room, image)
     return seconds
   end
   local function theirs()
-    local seconds = report.time(function()
-      kubectl("run", "bare", "--image", image, "--command", "--", "/opt/hh/helper", "init")
-      kubectl("wait", "pod/bare", "--for=condition=Ready", "--timeout=120s")
-    end)
-    kubectl("delete", "pod/bare", "--now")
-    return seconds
+    return bare_pods(image, 1)
   end
   local with_hh, bare = each_timed(LAUNCHES, staggered(ours), staggered(theirs))
   report.compare("/sbx kubernetes to a prompt, beside run", report.seconds, with_hh, bare, { most = 1.5 })
@@ -94,6 +103,7 @@ local function at_once(image, count)
   local script <close> = assert(process.spawn({ paths.program, "run", folder.path .. "/script.lua", image, count }))
   local seconds = tonumber(script.stdout:line(4096) or error(process.collect(script, {}).stderr))
   local figures = { seconds = seconds, hh = memory(script.pid), kubectl = 0 }
+  figures.cpu = tonumber(assert(fs.read(("/proc/%d/schedstat"):format(script.pid))):match("%d+")) / 1e9
   for pid in assert(fs.read(("/proc/%d/task/%d/children"):format(script.pid, script.pid))):gmatch("%d+") do
     figures.kubectl = figures.kubectl + memory(tonumber(pid))
   end
@@ -104,10 +114,12 @@ end
 
 local function compare_counts(image)
   report.heading(("%d sandboxes at once, in one script"):format(MANY), ("%d of them"):format(FEW))
-  local many, few = table.unpack(tables.map({ MANY, FEW }, function(count)
-    return at_once(image, tostring(count))
-  end))
+  local many, few = report.alternate(3, { MANY, FEW }, function(count)
+    return tables.merge(at_once(image, tostring(count)), { bare = bare_pods(image, count) })
+  end)
   report.compare("until all are ready", report.seconds, many.seconds, few.seconds, { most = MANY // FEW })
+  report.compare("  bare pods, with kubectl alone", report.seconds, many.bare, few.bare, {})
+  report.compare("hh's CPU time", report.seconds, many.cpu, few.cpu, { most = MANY // FEW })
   report.compare("hh's memory", report.bytes, many.hh, few.hh, { most = MANY // FEW })
   report.compare("the memory of its kubectl processes", report.bytes, many.kubectl, few.kubectl, {})
 end
