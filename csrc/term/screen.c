@@ -153,8 +153,8 @@ static inline int printable_run(const uint8_t *at) {
   return others ? __builtin_ctzll(others) / 8 : 8;
 }
 
-/* Past a line's end, cells mean nothing. So this writes eight at a time, and keeps those that count:
- * a loop that stopped at the end of each word would be mispredicted there. */
+/* Past a line's end, cells mean nothing. So this writes eight at a time, and keeps those that
+ * count: a loop that stopped at the end of each word would be mispredicted there. */
 const uint8_t *screen_append(Screen *s, const uint8_t *at, const uint8_t *end) {
   Line *line = s->lines[s->cursor.y];
   int x = s->cursor.x, room = line->capacity < s->cols ? line->capacity : s->cols - 1, count = 8;

@@ -27,6 +27,7 @@ local function pretend_sandbox(stage, heard)
     room = stage.room,
     prefix = "/opt/hh",
     typist_file = tostring,
+    shell_tag = tostring,
     spawn = function(_, _, options)
       local shell = { member = options.member, confined = options.confined }
       local stream = Stream.new({
