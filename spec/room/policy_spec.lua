@@ -42,6 +42,21 @@ describe("a hook", function()
     assert.same({ "bob", false, "alice", "stopped", "sbx", "local|a b", 'local "a b"' }, seen)
   end)
 
+  it("sees the members as they were at each request, and cannot change them", function()
+    local seen = {}
+    local function command(request, default)
+      table.insert(seen, request.room.members)
+      return default(request)
+    end
+    local room <close> = hh.room({ owner = "alice", policy = { command = command } })
+    assert(room:command("/who"))
+    assert(assert(room:join("bob")):command("/who"))
+    assert.same({ "alice", "alice bob" }, { table.concat(seen[1], " "), table.concat(seen[2], " ") })
+    assert.error_matches(function()
+      table.remove(seen[2])
+    end, "read%-only")
+  end)
+
   it("can keep a guest out, with its reason", function()
     local function join(request)
       return request.address == "192.0.2.1", "come from the office"

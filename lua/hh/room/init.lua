@@ -41,7 +41,7 @@ local STYLE_BYTES = 8
 ---@field history table[] recent messages and notices
 ---@field private history_bytes integer
 ---@field package questions hh.Questions
----@field member_names string[] in order
+---@field member_names string[] in order; a new list at each change
 ---@field private roster table the frame that lists them
 ---@field private clients hh.Client[]
 local Room = {}

@@ -83,6 +83,9 @@ local text = require("hh.util.text")
 
 local requests = {}
 
+-- The read-only copy of each room's `member_names`, made once: in a crowd it would be most of a request's cost.
+local rosters = setmetatable({}, { __mode = "k" })
+
 ---@param room hh.Room
 ---@param name string of a member, or of someone who is away
 ---@return hh.Actor
@@ -107,14 +110,15 @@ end
 ---@param fields table the hook's own, to which this adds what every hook gets
 ---@return hh.Request
 function requests.new(room, member, fields)
-  local status = room.status
+  local status, names = room.status, room.member_names
+  rosters[names] = requests.read_only(names)
   return tables.merge(fields, {
     to = type(fields.target) == "string" and requests.actor(room, fields.target) or nil,
     actor = member and member:actor() --[[@as hh.Actor]],
     room = {
       name = room.name,
       owner = room.owner,
-      members = tables.join(room.member_names),
+      members = names,
       drivers = room.acl:holders("drive"),
       sudoers = room.acl:holders("sudo"),
     },
@@ -133,6 +137,8 @@ end
 function requests.read_only(value)
   if type(value) ~= "table" then
     return value
+  elseif rosters[value] then
+    return rosters[value]
   end
   local shown = {}
   for key, item in pairs(value) do
