@@ -385,6 +385,18 @@ while True: os.write(file, bytes(1 << 20))']]
       assert.same({}, pods(namespace))
     end)
 
+    it("lets the second pod last for longer than it would wait for it", function()
+      local lasts
+      local function note(pod)
+        local command = pod.spec.containers[1].command
+        lasts = pod.metadata.name:find("witness") and tonumber(command[#command])
+        assert(not lasts, "the rest of the trial is not needed")
+      end
+      local patient = tables.merge(options, { wait = "5m", manifest = note })
+      has(refusal({ options = patient }), "cannot start a second pod")
+      assert.equal(360, lasts)
+    end)
+
     -- No network plugin that enforces policies is to be had, so this does what one would.
     it("starts once it has seen a NetworkPolicy work", function()
       local watch = { "kubectl", "get", "networkpolicies", "-n", namespace, "--watch", "--output-watch-events" }

@@ -11,7 +11,7 @@ local text = require("hh.util.text")
 
 local PORT = "4175"
 local SETTLE_SECONDS = 10 -- for a network plugin to act on a change
-local WITNESS_SECONDS = 60 -- for which a witness outlives an hh that is killed
+local SPARE_SECONDS = 60 -- a witness that nobody visits ends, but this much later than hh would stop waiting for it
 local CHOICES = "Use a namespace whose pods may have NET_ADMIN, or a cluster that enforces NetworkPolicy, "
   .. 'or do without: network = "open"'
 
@@ -135,7 +135,8 @@ local function prove(pod, plan, seconds, context)
   local id, limits = text.token(8), plan.spec.limits
   local spec =
     tables.merge(plan.spec, { limits = tables.merge(limits, { memory = "128m", cpus = limits.cpus and 0.1 }) })
-  local small = { id = id, name = "hh-witness-" .. id, spec = spec, keep = WITNESS_SECONDS, unplug = false }
+  local keep = math.ceil(seconds) + SPARE_SECONDS
+  local small = { id = id, name = "hh-witness-" .. id, spec = spec, keep = keep, unplug = false }
   local _ <close> = fiber.defer(function()
     Pod.remove(pod.cluster, id)
   end)
