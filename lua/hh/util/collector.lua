@@ -3,9 +3,16 @@ local collector = {}
 
 local bulk_jobs = 0
 
----The heap may grow by 20% between looks at what is young, and by 40% between looks at all of it.
+-- The heap may grow by `young` percent between looks at what is young, and by `all` between looks at all of it.
+local function pace(young, all)
+  collectgarbage("generational", young, all)
+  ---@diagnostic disable-next-line: param-type-mismatch
+  collectgarbage("setpause", 100 + all) -- after a full look that freed little, Lua goes by this alone
+end
+
+---The usual pace.
 function collector.save_memory()
-  collectgarbage("generational", 20, 40)
+  pace(20, 40)
 end
 
 local Bulk = {}
@@ -23,7 +30,7 @@ end
 function collector.for_bulk()
   bulk_jobs = bulk_jobs + 1
   if bulk_jobs == 1 then
-    collectgarbage("generational", 60, 200)
+    pace(60, 200)
   end
   return setmetatable({}, Bulk)
 end
