@@ -12,6 +12,7 @@ local report = require("tools.benchmark.report")
 local tables = require("hh.util.tables")
 
 local KEYS, KEY_SECONDS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ", 0.04
+local ECHO_LINES = 12 -- a key waits up to 17 ms for the browser's next frame, so a median needs many
 local AS_LARGE_AS_THE_PANE = { viewport = { width = 830, height = 620 } }
 
 -- Presses a key, and gives the seconds until the terminal has a line that matches.
@@ -105,7 +106,7 @@ local function web()
   take_seat(theirs)
 
   report.heading("In Chromium", "ttyd")
-  local here, there = report.alternate(3 * #KEYS, { ours, theirs }, echo)
+  local here, there = report.alternate(ECHO_LINES * #KEYS, { ours, theirs }, echo)
   report.compare("echo", report.seconds, here.seconds, there.seconds, { most = 1 })
   local loads = {}
   for index = 1, 5 do
