@@ -277,6 +277,32 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     assert.same({ "file" }, run("echo 2 >file").files)
   end)
 
+  it("forget tiny contents that nothing needs, and none that a task or a running one does", function()
+    person("echo 0 >ours; echo first >slow")
+    local records, most = {}, 0
+    local function rewrite(user, number)
+      as(user, ("for n in $(seq 200); do echo %d-$n >tiny$n; done"):format(number))
+    end
+    for number = 1, 12 do
+      rewrite(nil, number)
+      records[number] = run(("echo %d >ours"):format(number))
+      most = math.max(most, checkpoints.store.count)
+    end
+    assert.is_true(most < 600, most)
+
+    local slow = assert(checkpoints:begin())
+    as("oracle", "echo second >slow")
+    for number = 13, 18 do
+      rewrite("oracle", number)
+      run("true")
+    end
+    assert(checkpoints:undo(finish(slow)))
+    for number = 12, 1, -1 do
+      assert(checkpoints:undo(records[number]))
+    end
+    assert.equal("0\nfirst\n12-7\n", person("cat ours slow tiny7"))
+  end)
+
   it("say when the host's git or diff is killed, or has nowhere to work, and go on afterwards", function()
     local folder <close> = fs.scratch()
     for _, program in ipairs({ "git", "diff" }) do

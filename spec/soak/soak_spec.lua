@@ -16,8 +16,10 @@ local text = require("hh.util.text")
 local wait = require("spec.support.wait")
 
 local SECONDS = tonumber(os.getenv("HH_SOAK_SECONDS")) or 600
-local WARM_ROUNDS = 20 -- in which the history, the scrollback and the latest decisions fill up
+local WARM_ROUNDS = 120 -- in which the history, the scrollback and the 100 tasks that can be undone fill up
+local NAMES = 20
 local SLACK = { descriptors = 0, handles = 0, fibers = 0, heap = 64, rss = 4096 } -- memory in KiB
+local ACCOUNTS_KIB = 0.2 -- for each round: every stay of a guest with no key takes a uid for good
 local ROOM = [[return { name = %q, owner = "alice", web = "127.0.0.1:0",
   sandbox = { backend = "podman", image = "hh-base" },
   agents = { oracle = { host = %q, model = "m" } } }]]
@@ -32,9 +34,9 @@ local function describe_vitals(vitals)
   )
 end
 
--- A sandbox keeps an account for each name, so after the warm rounds the names come again.
+-- A sandbox keeps an account for each name, so the names come again.
 local function named(role, round)
-  return role .. round % WARM_ROUNDS
+  return role .. round % NAMES
 end
 
 -- What happens in a round, all at once.
@@ -142,7 +144,7 @@ describe("a busy room", function()
       wait("the room to come to rest", function()
         vitals = frame.decode((assert(owner:command("/vitals"))))
         for key, slack in pairs(warm and SLACK or {}) do
-          if vitals[key] > warm[key] + slack then
+          if vitals[key] > warm[key] + slack + (key == "heap" and (round - WARM_ROUNDS) * ACCOUNTS_KIB or 0) then
             return nil, ("%s, up from %s"):format(describe_vitals(vitals), describe_vitals(warm))
           end
         end

@@ -14,6 +14,7 @@ local undo = require("hh.checkpoints.undo")
 
 local STORE_BYTES = 1024 * 1024 * 1024
 local MOST_RECORDS, MOST_CHANGES = 100, 200000
+local SPARE_CONTENTS = 100 -- so that a small workspace is not swept after every task
 local SECONDS = 120
 
 ---@class hh.Checkpoints
@@ -21,6 +22,7 @@ local SECONDS = 120
 ---@field private sandbox hh.Sandbox
 ---@field private capacity integer bytes
 ---@field private store hh.ContentStore
+---@field private sweep_at? integer contents in the store
 ---@field private tree hh.Tree
 ---@field private spans table<hh.Span, true> of the tasks under way
 ---@field private undoing table<string, true> paths whose change is no running task's
@@ -75,9 +77,10 @@ function Checkpoints:close()
 end
 Checkpoints.__close = Checkpoints.close
 
----Shrinks the store to three quarters of its capacity, if forgetting the oldest tasks can do that.
+---Drops the contents that nothing needs, and then the oldest tasks, if that brings the rest down to `most`.
 ---@private
-function Checkpoints:make_room()
+---@param most number bytes
+function Checkpoints:sweep(most)
   local wanted, size = {}, 0
   ---@param digest string?
   local function want(digest)
@@ -106,7 +109,7 @@ function Checkpoints:make_room()
     contents_of(record, function(digest)
       more = more + (digest and not wanted[digest] and self.store:size_of(digest) or 0)
     end)
-    if more == 0 or size + more <= self.capacity * 3 // 4 then
+    if more == 0 or size + more <= most then
       contents_of(record, want)
       table.insert(kept, 1, record)
     end
@@ -115,13 +118,24 @@ function Checkpoints:make_room()
   self.store:keep_only(wanted)
 end
 
+---Sweeps when the store's contents have doubled in number. Tiny files would fill hh's memory long before the store.
+---@package
+function Checkpoints:tidy()
+  if self.sweep_at and self.store.count > self.sweep_at then
+    self:sweep(math.huge)
+    self.sweep_at = nil
+  end
+  self.sweep_at = self.sweep_at or 2 * self.store.count + SPARE_CONTENTS
+end
+
 ---@package
 ---@param bytes string
 ---@return string? digest
 ---@return string? problem
 function Checkpoints:keep(bytes)
   if self.store.size + #bytes > self.capacity then
-    self:make_room()
+    self:sweep(self.capacity * 3 // 4)
+    self.store:close_gaps()
     if self.store.size + #bytes > self.capacity * 7 // 8 then -- with less to spare, every file would repeat that
       local full = "the workspace is too large for the store of %s; name its big folders in a .gitignore"
       return nil, full:format(text.size(self.capacity))
@@ -211,6 +225,7 @@ function Checkpoints:finish(span, about)
     if record.changes[1] or record.uncovered[1] then
       self:remember(record)
     end
+    self:tidy()
     return record
   end)
 end

@@ -10,7 +10,8 @@ local SIZE_BITS = 26 -- a place is an offset and a size in one integer
 local SIZE_MASK = (1 << SIZE_BITS) - 1
 
 ---@class hh.ContentStore
----@field size integer bytes in use
+---@field size integer bytes in use, gaps included
+---@field count integer of contents
 ---@field private places table<string, integer> by digest
 ---@field private fd? integer
 local Store = {}
@@ -18,7 +19,7 @@ Store.__index = Store
 
 ---@return hh.ContentStore
 function Store.new()
-  return setmetatable({ size = 0, places = {} }, Store)
+  return setmetatable({ size = 0, count = 0, places = {} }, Store)
 end
 
 ---@private
@@ -54,6 +55,7 @@ function Store:put(bytes)
       return nil, problem
     end
     self.places[digest], self.size = self.size << SIZE_BITS | #bytes, self.size + #bytes
+    self.count = self.count + 1
   end
   return digest
 end
@@ -73,16 +75,20 @@ function Store:size_of(digest)
   return self.places[digest] & SIZE_MASK
 end
 
----Drops all other contents, and closes the gaps that they leave.
+---Drops all other contents, which leave gaps in the file.
 ---@param wanted table<string, true> digests
 function Store:keep_only(wanted)
+  for digest in pairs(self.places) do
+    if not wanted[digest] then
+      self.places[digest], self.count = nil, self.count - 1
+    end
+  end
+end
+
+function Store:close_gaps()
   local places, digests, offset, in_turn = {}, {}, 0, turns()
   for digest, place in pairs(self.places) do
-    if wanted[digest] then
-      places[#places + 1], digests[place] = place, digest
-    else
-      self.places[digest] = nil
-    end
+    places[#places + 1], digests[place] = place, digest
   end
   table.sort(places)
   ---@param place integer
