@@ -20,6 +20,7 @@ local WARM_ROUNDS = 120 -- in which the history, the scrollback and the 100 task
 local NAMES = 20
 local SLACK = { descriptors = 0, handles = 0, fibers = 0, heap = 64, rss = 4096 } -- memory in KiB
 local ACCOUNTS_KIB = 0.2 -- for each round: every stay of a guest with no key takes a uid for good
+local REQUEST_COPIES = 4 -- malloc keeps what the gate freed, and each request holds the whole conversation
 local ROOM = [[return { name = %q, owner = "alice", web = "127.0.0.1:0",
   sandbox = { backend = "podman", image = "hh-base" },
   agents = { oracle = { host = %q, model = "m" } } }]]
@@ -141,10 +142,14 @@ describe("a busy room", function()
       fiber.map(ACTS, function(act)
         act(door, owner, round, model)
       end)
+      local growth = {
+        heap = (round - WARM_ROUNDS) * ACCOUNTS_KIB,
+        rss = #model.requests[1].raw / 1024 * REQUEST_COPIES,
+      }
       wait("the room to come to rest", function()
         vitals = frame.decode((assert(owner:command("/vitals"))))
         for key, slack in pairs(warm and SLACK or {}) do
-          if vitals[key] > warm[key] + slack + (key == "heap" and (round - WARM_ROUNDS) * ACCOUNTS_KIB or 0) then
+          if vitals[key] > warm[key] + slack + (growth[key] or 0) then
             return nil, ("%s, up from %s"):format(describe_vitals(vitals), describe_vitals(warm))
           end
         end
