@@ -10,6 +10,7 @@ local fiber = require("hh.async.fiber")
 local make_record = require("hh.checkpoints.record")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
+local turns = require("hh.async.turns")
 local undo = require("hh.checkpoints.undo")
 
 local STORE_BYTES = 1024 * 1024 * 1024
@@ -81,7 +82,7 @@ Checkpoints.__close = Checkpoints.close
 ---@private
 ---@param most number bytes
 function Checkpoints:sweep(most)
-  local wanted, size = {}, 0
+  local wanted, size, in_turn = {}, 0, turns()
   ---@param digest string?
   local function want(digest)
     if digest and not wanted[digest] then
@@ -92,14 +93,16 @@ function Checkpoints:sweep(most)
   ---@param visit fun(digest: string?)
   local function contents_of(record, visit)
     for _, change in ipairs(tables.join(record.changes, record.undone or {})) do
-      visit(change.before and change.before.content)
-      visit(change.after and change.after.content)
+      in_turn(visit, change.before and change.before.content)
+      in_turn(visit, change.after and change.after.content)
     end
   end
-  self.tree:each_content(want)
+  self.tree:each_content(function(digest)
+    in_turn(want, digest)
+  end)
   for span in pairs(self.spans) do
     for _, packed in pairs(span.before) do
-      want(packed and entry.content(packed) or nil)
+      in_turn(want, packed and entry.content(packed) or nil)
     end
   end
   contents_of(self.busy or { changes = {} }, want)
@@ -218,6 +221,7 @@ function Checkpoints:finish(span, about)
   end)
   local _ <close> = self.mutex:lock()
   return self:scanned(false, function()
+    self:tidy()
     local record = make_record(span, about.is_own)
     record.task, record.agent = about.task, about.agent
     local _, added, removed = diff.of(record.changes, self.store, self.sandbox.backend.accounts)
@@ -225,7 +229,6 @@ function Checkpoints:finish(span, about)
     if record.changes[1] or record.uncovered[1] then
       self:remember(record)
     end
-    self:tidy()
     return record
   end)
 end

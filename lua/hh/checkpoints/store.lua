@@ -78,10 +78,15 @@ end
 ---Drops all other contents, which leave gaps in the file.
 ---@param wanted table<string, true> digests
 function Store:keep_only(wanted)
-  for digest in pairs(self.places) do
+  local in_turn = turns()
+  ---@param digest string
+  local function sift(digest)
     if not wanted[digest] then
       self.places[digest], self.count = nil, self.count - 1
     end
+  end
+  for digest in pairs(self.places) do
+    in_turn(sift, digest)
   end
 end
 
