@@ -62,7 +62,13 @@ describe("an agent with Goose in Podman", function()
       end
       return set
     end
+    -- The grant starts Goose, which writes in its home. A revoke waits neither for its start nor for its end.
+    model:script({ "Ready." })
+    assert.equal("ok", room:task("oracle", "get ready").status)
     assert(room:revoke("oracle"))
+    wait("Goose to end", function()
+      return not fixture:podman("top", "user"):find("oracle")
+    end)
     model:script({ { text = "Run touch x.", shell = "touch x" } })
     local before = changes()
     local result = room:task("oracle", "make x")
