@@ -12,7 +12,7 @@ local LAYERS = {
   { "hh.room" },
   { "hh.terminal" },
   { "hh.sandbox" },
-  { "hh.checkpoints", "hh.repo" },
+  { "hh.workspace" },
   { "hh.providers" },
   { "hh.agent" },
   { "hh.acp" },

@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The link's frame types. lua/hh/sandbox/wire.lua has the same list, with the payloads. */
+/* The link's frame types. lua/hh/sandbox/link/wire.lua has the same list, with the payloads. */
 enum {
   HELLO = 1,
   DATA,

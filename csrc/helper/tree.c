@@ -1,6 +1,6 @@
 /* Lists, reads and replaces the files under one folder, as root, among accounts that may change
  * them at any moment. So no path is ever resolved by the kernel: each name is opened in its parent,
- * and a symbolic link is never followed. lua/hh/checkpoints/files.lua is the other end. */
+ * and a symbolic link is never followed. lua/hh/workspace/history/files.lua is the other end. */
 #include "helper.h"
 
 #include <dirent.h>

@@ -6,7 +6,7 @@ local net = require("hh.async.net")
 local process = require("hh.async.process")
 local ssh = require("spec.support.ssh")
 local tables = require("hh.util.tables")
-local transfer = require("hh.sandbox.transfer")
+local transfer = require("hh.workspace.files.transfer")
 local uv = require("luv")
 local wait = require("spec.support.wait")
 

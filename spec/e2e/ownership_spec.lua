@@ -156,7 +156,7 @@ describe("ownership", function()
       "pull.lua",
       [[local room = require("hh").room({ sandbox = { backend = "local" } })
         room.sandbox:exec({ "truncate", "--size=2G", "big" })
-        require("hh.sandbox.archive").unpack = require("hh.async.fiber").forever
+        require("hh.workspace.files.archive").unpack = require("hh.async.fiber").forever
         room.sandbox:pull("big", "into/")]]
     )
     local function drafts()

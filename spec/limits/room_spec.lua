@@ -1,5 +1,5 @@
 -- The bounds of the room, its screens and its record that no spec of a feature reaches.
-local Authors = require("hh.repo.authors")
+local Authors = require("hh.workspace.git.authors")
 local Chat = require("hh.ui.chat")
 local Commands = require("hh.room.commands")
 local Project = require("spec.support.project")

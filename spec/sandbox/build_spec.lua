@@ -1,10 +1,10 @@
-local build = require("hh.sandbox.build")
+local build = require("hh.sandbox.image.build")
 local config = require("hh.config.room")
 local fs = require("hh.util.fs")
 local has = require("spec.support.sandboxes").has
 local launch = require("harness.goose.launch")
 local modules = require("hh.modules")
-local provision = require("hh.sandbox.provision")
+local provision = require("hh.sandbox.image.provision")
 local uv = require("luv")
 
 describe("the files that go into an image", function()

@@ -6,7 +6,7 @@ local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local process = require("hh.async.process")
 local random = require("spec.support.random")
-local wire = require("hh.sandbox.wire")
+local wire = require("hh.sandbox.link.wire")
 
 local pick = random.pick
 local ACCEPTED, WINDOW = 0x80000001, 256 * 1024

@@ -1,5 +1,5 @@
 local Link = require("hh.sandbox.link")
-local carrier = require("hh.sandbox.carrier")
+local carrier = require("hh.sandbox.link.transport")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
@@ -10,7 +10,7 @@ local text = require("hh.util.text")
 local tables = require("hh.util.tables")
 local uv = require("luv")
 local wait = require("spec.support.wait")
-local wire = require("hh.sandbox.wire")
+local wire = require("hh.sandbox.link.wire")
 
 local function launch(argv, extra)
   local fields = extra or {}

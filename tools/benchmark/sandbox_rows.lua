@@ -1,5 +1,5 @@
 -- The rows about the sandbox, beside bare Podman on the same prepared image.
-local Checkpoints = require("hh.checkpoints")
+local Checkpoints = require("hh.workspace.history")
 local Model = require("spec.support.model")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")

@@ -1,6 +1,6 @@
 -- Decides which image a container starts from: a snapshot, a prepared image, or a base to prepare.
 local Engine = require("backends.container.engine")
-local Preparation = require("hh.sandbox.preparation")
+local Preparation = require("hh.sandbox.image.preparation")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")

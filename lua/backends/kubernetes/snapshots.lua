@@ -1,7 +1,7 @@
 -- Snapshots of a pod. A pod has no commit, so each is a tar on this machine of what differs from the pod's
 -- image, with a note that names that image.
 local Pod = require("backends.kubernetes.pod")
-local download = require("hh.sandbox.download")
+local download = require("hh.workspace.files.download")
 local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")

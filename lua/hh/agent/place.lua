@@ -8,9 +8,9 @@ local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local options = require("hh.util.options")
 local process = require("hh.async.process")
-local relay = require("hh.sandbox.relay")
+local relay = require("hh.sandbox.link.relay")
 local tables = require("hh.util.tables")
-local wire = require("hh.sandbox.wire")
+local wire = require("hh.sandbox.link.wire")
 
 local PIECE_BYTES = 256 * 1024
 local PARTING_SECONDS = 0.5

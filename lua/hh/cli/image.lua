@@ -1,10 +1,10 @@
 -- `hh image`: prepares a room's image on this machine, and pushes it where a cluster's nodes can pull it.
 local House = require("hh.house")
 local backends = require("hh.sandbox.backends")
-local build = require("hh.sandbox.build")
+local build = require("hh.sandbox.image.build")
 local config = require("hh.config.room")
 local modules = require("hh.modules")
-local pushed = require("hh.sandbox.pushed")
+local pushed = require("hh.sandbox.image.pushed")
 local signals = require("hh.async.signals")
 local text = require("hh.util.text")
 

@@ -1,5 +1,5 @@
 -- `room.changes`: what tasks did to the workspace, as a diff or to be undone.
-local describe = require("hh.checkpoints.describe")
+local describe = require("hh.workspace.history.describe")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 

@@ -3,8 +3,8 @@ local Accounts = require("hh.sandbox.accounts")
 local Condition = require("hh.async.condition")
 local Link = require("hh.sandbox.link")
 local Mutex = require("hh.async.mutex")
-local carrier = require("hh.sandbox.carrier")
-local confinement = require("hh.sandbox.confinement")
+local carrier = require("hh.sandbox.link.transport")
+local confinement = require("hh.sandbox.accounts.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
 local sys = require("hh.core.sys")
@@ -39,6 +39,7 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field workspace string
 ---@field helper string its path inside
 ---@field accounts hh.Accounts
+---@field notes table what features know of it, each under a key of its own. It is JSON, and outlasts a sleep
 ---@field link hh.Link replaced if the helper has to be restarted
 ---@field ports { gate?: integer, proxy?: integer, apis?: integer } on its loopback
 ---@field nameserver? string hh's, on its loopback
@@ -76,6 +77,7 @@ function Sandbox.new(room, launch, instance, servers)
     workspace = instance.workspace or "/workspace",
     helper = prefix .. "/helper",
     ports = {},
+    notes = {},
     saves = fiber.scope(),
     saving = Mutex.new(),
     installing = Mutex.new(),
@@ -92,6 +94,11 @@ function Sandbox:at_end(fn)
     local _ <close> = fiber.defer(fn)
     fiber.forever()
   end)
+end
+
+---Call this after a change to `notes`.
+function Sandbox:save_notes()
+  self.room.events:emit("notes", self)
 end
 
 ---Where a harness's program is, or would be.

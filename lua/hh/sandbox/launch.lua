@@ -1,9 +1,9 @@
 -- From a request for a sandbox to a running instance: the checks, and what the backend is asked for.
-local build = require("hh.sandbox.build")
+local build = require("hh.sandbox.image.build")
 local log = require("hh.util.log")
 local ownership = require("hh.sandbox.ownership")
 local paths = require("hh.util.paths")
-local provision = require("hh.sandbox.provision")
+local provision = require("hh.sandbox.image.provision")
 local tables = require("hh.util.tables")
 
 local debug = log.new("broker")

@@ -1,7 +1,7 @@
 -- Rescue copies: a workspace as a tar in the data folder, with a note beside it. The tar comes from the
 -- sandbox, so only a sandbox ever unpacks it.
 local Sandbox = require("hh.sandbox")
-local download = require("hh.sandbox.download")
+local download = require("hh.workspace.files.download")
 local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -10,7 +10,7 @@ local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local transfer = require("hh.sandbox.transfer")
+local transfer = require("hh.workspace.files.transfer")
 local uv = require("luv")
 
 local VERSION = 1

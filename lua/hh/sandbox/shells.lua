@@ -2,7 +2,7 @@
 -- no longer than its sandbox, nor than the right by which it was opened.
 local Accounts = require("hh.sandbox.accounts")
 local Condition = require("hh.async.condition")
-local confinement = require("hh.sandbox.confinement")
+local confinement = require("hh.sandbox.accounts.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
 local shell = require("hh.sandbox.shell")

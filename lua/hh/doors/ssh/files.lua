@@ -2,7 +2,7 @@
 -- own account.
 local Member = require("hh.room.member")
 local fiber = require("hh.async.fiber")
-local git = require("hh.repo.service")
+local git = require("hh.workspace.git.service")
 local text = require("hh.util.text")
 local transfer = require("hh.doors.transfers")
 

@@ -1,0 +1,300 @@
+-- Copies files and folders between the host and a sandbox, as streams. Names follow cp: where the
+-- destination is a folder, or ends in a slash, the copy goes into it.
+local archive = require("hh.workspace.files.archive")
+local disarm = require("hh.workspace.files.pulled_git")
+local drafts = require("hh.util.drafts")
+local fiber = require("hh.async.fiber")
+local fs = require("hh.util.fs")
+local paths = require("hh.util.paths")
+local process = require("hh.async.process")
+local tables = require("hh.util.tables")
+local text = require("hh.util.text")
+local uv = require("luv")
+
+local PULL_BYTES = 64 << 30
+local OWNER_EXECUTES = tonumber("100", 8)
+local END_SECONDS = 30 -- from the end of an archive to its sender's
+
+-- Arguments: the destination, the source's name, the draft's, and "folder", "program" or "file". It
+-- prints where the copy went. By way of a draft, a push that fails replaces nothing, and tar never
+-- meets another member's folder, whose mode it would try to set.
+local RECEIVE = [[
+set -e
+case $1 in /*) to=$1 ;; *) to=$PWD/$1 ;; esac
+case $to in */ | */.) to=${to%/*}/$2 ;; *) [ ! -d "$to" ] || to=$to/$2 ;; esac
+draft=${to%/*}/$3
+trap 'rm -rf "$draft"' EXIT
+if [ "$4" = folder ]; then
+  [ ! -d "$to" ] || draft=$to/$3
+  mkdir -p "$draft"
+  tar -xof - -C "$draft"
+  mkdir -p "$to"
+  cp -RPlf "$draft/." "$to"
+else
+  [ ! -d "$to" ] || { echo "$to is a folder" >&2 && exit 1; }
+  mkdir -p "${to%/*}/"
+  cat >"$draft"
+  [ "$4" = file ] || chmod +x "$draft"
+  mv -f "$draft" "$to"
+fi
+printf %s "${to%/.}"]]
+
+-- With the same arguments, for a push that was cut off: a killed shell runs no trap.
+local DISCARD = [[
+case $1 in /*) to=$1 ;; *) to=$PWD/$1 ;; esac
+rm -rf "$to/$3" "$to/$2/$3" "${to%/*}/$3"]]
+
+local SEND = [[
+[ -f "$1" ] || [ -d "$1" ] || { echo "there is no such file or folder" >&2 && exit 1; }
+real=$(readlink -f -- "$1") && cd "${real%/*}/" && LC_ALL=C exec tar -cf - "./${real##*/}"]]
+
+local transfer = { MEASURE_AFTER_SECONDS = 1 }
+
+---@alias hh.OnProgress fun(bytes: integer, total?: integer)
+
+---@class hh.TransferOptions
+---@field user? string as for `exec`; a push runs as the shared shell's account by default, a pull as root
+---@field member? string
+---@field progress? hh.OnProgress gets the count so far, often, and in a long copy the total
+---@field without? string[] paths below a pushed folder that stay behind
+---@field force? boolean a pull may replace a file
+---@field limit? integer bytes in a pull
+
+---Reads a process's stderr from now on. The result waits for its end, and gives the cause of a failure,
+---or else what tar said of files that changed while it read them.
+---@param running hh.Running
+---@return fun(): string?, string?
+function transfer.outcome(running)
+  local said = ""
+  local reader = fiber.spawn(function()
+    for chunk in running.stderr.read, running.stderr do
+      said = #said < 2000 and said .. chunk or said
+    end
+  end)
+  return function()
+    reader:ended()
+    local code, problem = running:wait()
+    -- GNU tar exits with 1 when its archive is whole all the same, but other tars do for any error.
+    if code == 1 and (said:find("changed as we read it") or said:find("removed before we read it")) then
+      return nil, text.brief((said:gsub("tar: %./", "")), 300)
+    elseif code ~= 0 then
+      return text.brief(said:match("[^\n]+") or problem or "exit code " .. code, 300) -- tar's last line says nothing
+    end
+  end
+end
+
+---@param names string[] paths below a folder
+---@return string what tar's --exclude-from takes for exactly these
+local function exclusions(names)
+  return table.concat(tables.map(names, function(name)
+    return "./" .. name:gsub("/$", ""):gsub("[\\*?[]", "\\%0"):gsub("%s", "[[:space:]]") .. "\n"
+  end))
+end
+
+---Adds the total to a copy's progress. A copy that is quick is not measured.
+---@param progress? hh.OnProgress
+---@param measure fun(): string? digits
+---@return fun(bytes: integer)?
+---@return hh.Fiber? measuring to close
+local function with_total(progress, measure)
+  if not progress then
+    return nil
+  end
+  local total
+  local measuring = fiber.spawn(function()
+    fiber.sleep(transfer.MEASURE_AFTER_SECONDS)
+    total = math.tointeger(tonumber(measure() or ""))
+  end)
+  return function(bytes)
+    progress(bytes, total)
+  end, measuring
+end
+
+---@class hh.Pushed
+---@field path string where it is now
+---@field changed? string says which files changed during the copy
+
+---@param sandbox hh.Sandbox
+---@param from string on the host, absolute
+---@param to string
+---@param options hh.TransferOptions
+---@return hh.Pushed?
+---@return string? problem
+local function push(sandbox, from, to, options)
+  local stat = uv.fs_stat(from)
+  if not stat or stat.type ~= "directory" and stat.type ~= "file" then
+    return nil, "there is no such file or folder"
+  elseif not uv.fs_access(from, "R") then
+    return nil, "you may not read it"
+  end
+  local kind = "folder"
+  if stat.type == "file" then
+    kind = stat.mode & OWNER_EXECUTES ~= 0 and "program" or "file"
+  end
+  local name = from:match("([^/]+)/*$") or "."
+  local place = sandbox:expand(to, options.user)
+  local arguments = { "sh", place, name == ".." and "." or name, ".hh-push-" .. text.token(6), kind }
+  -- A member may not write in the shared shell's home.
+  local account = { user = options.user, member = place == to and options.member or nil, timeout = END_SECONDS }
+  local pushed
+  local _ <close> = fiber.defer(function()
+    if not pushed then
+      sandbox:exec(tables.join({ "sh", "-c", DISCARD }, arguments), account)
+    end
+  end)
+  local receiver <close>, problem = sandbox:spawn(tables.join({ "sh", "-c", RECEIVE }, arguments), account)
+  if not receiver then
+    return nil, problem
+  end
+  -- The members share one group, and each must be able to edit the copy.
+  local tar = { "tar", "--mode=u+w,g=u", "--anchored", "--exclude-from=-", "-C", from, "-c", "." }
+  local source = kind == "folder" and tables.join(tar, { "-f", "-" }) or { "cat", from }
+  local env, excluded = { TAR_OPTIONS = false, LC_ALL = "C" }, exclusions(options.without or {})
+  local sender <close>, cause = process.spawn(source, { env = env })
+  if not sender then
+    return nil, cause
+  end
+  sender.stdin:send(excluded)
+  sender.stdin:shutdown()
+  local progress, _ <close> = with_total(options.progress, function()
+    if kind ~= "folder" then
+      return tostring(stat.size)
+    end
+    -- For /dev/null, tar reads no file.
+    local counted = process.run(tables.join(tar, { "--totals", "-f", "/dev/null" }), { env = env, stdin = excluded })
+    return counted and counted.stderr:match("Total bytes written: (%d+)")
+  end)
+  local sent, received, bytes = transfer.outcome(sender), transfer.outcome(receiver), 0
+  for chunk in sender.stdout.read, sender.stdout do
+    if not receiver.stdin:write(chunk) then
+      return nil, received() or "the sandbox stopped reading"
+    end
+    bytes = bytes + #chunk
+    if progress then
+      progress(bytes)
+    end
+  end
+  local fault, changed = sent()
+  if fault then
+    return nil, fault
+  end
+  receiver.stdin:shutdown()
+  local path = receiver.stdout:all(8192)
+  problem = received()
+  if problem then
+    return nil, problem
+  end
+  pushed = { path = text.brief(path or to, 4096), changed = changed }
+  return pushed
+end
+
+---Copies into the sandbox, replacing files there.
+---@param sandbox hh.Sandbox
+---@param from string on the host
+---@param to? string absolute, or relative to the workspace, which is the default
+---@param options? hh.TransferOptions
+---@return hh.Pushed?
+---@return string? problem
+function transfer.push(sandbox, from, to, options)
+  local scope <close> = fiber.spawn(push, sandbox, paths.resolve(from), to or ".", options or {})
+  local result, problem = scope:join()
+  return result, problem and ("cannot push %s: %s"):format(from, problem)
+end
+
+---@param path string
+---@param force boolean?
+---@param is_folder boolean what would replace it
+---@return string? problem
+local function obstacle(path, force, is_folder)
+  local stat = uv.fs_lstat(path)
+  if stat and (stat.type == "directory" or is_folder) then
+    return path .. " exists; move it away, or name another place"
+  elseif stat and not force then
+    return path .. " exists; name another place, or replace it with --force"
+  end
+end
+
+---@class hh.Pulled: hh.Unpacked
+---@field disarmed? integer git repositories whose hooks and config were renamed
+---@field path string where it is now
+---@field changed? string says which files changed during the copy
+
+---Unpacks beside the destination, and moves the copy into place only once it is whole.
+---@param sandbox hh.Sandbox
+---@param from string
+---@param path string
+---@param options hh.TransferOptions
+---@return hh.Pulled?
+---@return string? problem
+local function pull(sandbox, from, path, options)
+  local problem = obstacle(path, options.force, false)
+  if problem then
+    return nil, problem
+  elseif ((uv.fs_realpath(paths.parent(path)) or paths.parent(path)) .. "/"):find("/%.git/") then
+    return nil, "git would trust what lands in a .git folder; name another place"
+  end
+  local draft <close> = drafts.claim(paths.parent(path) .. "/.hh-pull-")
+  local staging, cause = fs.mkdir(draft.path)
+  if not staging then
+    return nil, cause
+  end
+  local account = { user = options.user or "root", member = options.member }
+  local sender <close>, failure = sandbox:spawn({ "sh", "-c", SEND, "sh", from }, account)
+  if not sender then
+    return nil, failure
+  end
+  local sent, changed = transfer.outcome(sender), nil
+  local progress, _ <close> = with_total(options.progress, function()
+    local counted = sandbox:exec({ "du", "-sbD", "--", from }, account)
+    return counted and counted.stdout:match("^%d+")
+  end)
+  local result, fault = archive.unpack(sender.stdout, staging, options.limit or PULL_BYTES, progress)
+  if result or fault == archive.CUT_SHORT then
+    -- Its own words say more, and it may have failed to read a part.
+    local said, remark, timed_out = fiber.timeout(END_SECONDS, sent)
+    if timed_out then
+      fault = remark
+    else
+      fault, changed = said or fault, remark
+    end
+  end
+  local names = fs.list(staging)
+  if fault or #names ~= 1 then
+    return nil, fault or "the sandbox sent something else"
+  end
+  local copy = staging .. "/" .. names[1]
+  local disarmed, danger = disarm(staging)
+  problem = danger
+    or obstacle(path, options.force, assert(uv.fs_lstat(copy)).type == "directory")
+    or select(2, uv.fs_rename(copy, path))
+  if problem then
+    return nil, problem
+  end
+  return tables.merge(result, { path = path, changed = changed, disarmed = disarmed ~= 0 and disarmed or nil })
+end
+
+---Copies out of the sandbox. Nothing lands outside the destination, whatever the sandbox sends.
+---@param sandbox hh.Sandbox
+---@param from string absolute, or relative to the workspace
+---@param to? string on the host; the current folder by default
+---@param options? hh.TransferOptions
+---@return hh.Pulled?
+---@return string? problem
+function transfer.pull(sandbox, from, to, options)
+  options = options or {}
+  local source = sandbox:expand(from, options.user)
+  -- The copy's name comes from the caller, never from the archive.
+  local parts = paths.names(paths.resolve(source:gsub("^~", "./~"), sandbox.workspace))
+  if not parts[1] then
+    return nil, "cannot pull the whole sandbox; save a snapshot instead"
+  end
+  local path = paths.resolve(to or "./")
+  if path:find("/$") or (uv.fs_stat(path) or {}).type == "directory" then
+    path = path:gsub("/%.?$", "") .. "/" .. parts[#parts]
+  end
+  local scope <close> = fiber.spawn(pull, sandbox, source, path, options)
+  local result, problem = scope:join()
+  return result, problem and ("cannot pull %s: %s"):format(from, problem)
+end
+
+return transfer

@@ -1,0 +1,180 @@
+-- Takes a checkpoint before and after each task that acts, and tells the room what changed.
+local Accounts = require("hh.sandbox.accounts")
+local Checkpoints = require("hh.workspace.history")
+local describe = require("hh.workspace.history.describe")
+local fiber = require("hh.async.fiber")
+
+local PEEK_SECONDS, QUIET_PEEKS = 0.05, 3
+local HOLD_SECONDS, TYPED_SECONDS = 2, 600
+
+---A task between its checkpoints.
+---@class hh.Watched
+---@field checkpoints hh.Checkpoints
+---@field span hh.Span
+---@field agent string
+---@field sudo boolean
+---@field screen? string the shared shell's, when the agent last typed there
+
+---@class hh.TaskCheckpoints
+---@field private room hh.Room
+---@field private broker hh.Broker
+---@field private terminals hh.Terminals
+---@field private by_sandbox table<hh.Sandbox, hh.Checkpoints>
+---@field private watched table<hh.Lease, hh.Watched>
+local Tasks = {}
+Tasks.__index = Tasks
+
+---@param room hh.Room
+---@param broker hh.Broker
+---@param terminals hh.Terminals
+---@return hh.TaskCheckpoints
+function Tasks.new(room, broker, terminals)
+  local self =
+    setmetatable({ room = room, broker = broker, terminals = terminals, by_sandbox = {}, watched = {} }, Tasks)
+  terminals.events:on("typed", function(client)
+    self:saw(client.member.name, true)
+  end)
+  room.events:on("spawn", function(user)
+    self:saw(user)
+  end)
+  for _, event in ipairs({ "grant", "sandbox" }) do
+    room.events:on(event, function()
+      self:warm()
+    end)
+  end
+  return self
+end
+
+---@private
+---@param sandbox hh.Sandbox
+---@return hh.Checkpoints
+function Tasks:of(sandbox)
+  if not self.by_sandbox[sandbox] then
+    self.by_sandbox[sandbox] = Checkpoints.new(sandbox)
+    sandbox:at_end(function()
+      local _ <close> = self.by_sandbox[sandbox]
+      self.by_sandbox[sandbox] = nil
+      for lease in pairs(self.watched) do
+        self.watched[lease] = lease.sandbox ~= sandbox and self.watched[lease] or nil
+      end
+    end)
+  end
+  return self.by_sandbox[sandbox]
+end
+
+---@return hh.Checkpoints? those of the running sandbox, if it has any
+function Tasks:current()
+  return self.by_sandbox[self.broker:current()]
+end
+
+---Copies the workspace once an agent could act in it, so that its first task does not wait for that.
+---@package
+function Tasks:warm()
+  local sandbox = self.broker:current()
+  for _, member in pairs(self.room.members) do
+    if sandbox and not self.by_sandbox[sandbox] and member.kind == "agent" and member:has("drive") then
+      sandbox.scope:spawn(Checkpoints.prepare, self:of(sandbox))
+    end
+  end
+end
+
+---Someone has typed in a terminal, or had a program started.
+---@package
+---@param name string? a member's
+---@param typed? boolean
+function Tasks:saw(name, typed)
+  for _, watched in pairs(self.watched) do
+    if name ~= watched.agent and name ~= Accounts.for_servers(watched.agent) then
+      watched.span.crowded = true
+    elseif typed then
+      watched.screen = self.terminals.main.screen:text()
+    end
+  end
+end
+
+---@private
+---@param lease hh.Lease
+function Tasks:before(lease)
+  local checkpoints = self:of(lease.sandbox)
+  local span, problem = checkpoints:begin()
+  if not span then
+    local warning = "No checkpoint could be taken, so %s's task %d cannot be undone: %s."
+    return self.room:notice("warn", warning:format(lease.agent, lease.task, problem))
+  end
+  span.crowded = span.crowded or self.terminals:any_busy(lease.agent)
+  local sudo = lease.client.member:has("sudo")
+  self.watched[lease] = { checkpoints = checkpoints, span = span, agent = lease.agent, sudo = sudo }
+end
+
+---Waits until the shared shell has run what an agent typed, and is at rest at its prompt.
+---@private
+---@param watched hh.Watched
+function Tasks:await_prompt(watched)
+  local last, quiet = watched.screen, 0
+  while quiet < QUIET_PEEKS do
+    fiber.sleep(PEEK_SECONDS)
+    local screen = self.terminals.main.screen
+    local shown = screen:text()
+    quiet = shown == last and shown ~= watched.screen and not screen:modes().busy and quiet + 1 or 0
+    last = shown
+  end
+end
+
+---@param lease hh.Lease
+---@param watched hh.Watched
+---@return fun(uid: integer): boolean whether the task could have made a file of that account
+local function ownership(lease, watched)
+  local own, shared = lease.conversation.account.uid, lease.sandbox.accounts.shared.uid
+  local sudo = watched.sudo or lease.client.member:has("sudo")
+  return function(uid)
+    return not own or uid == own or uid == shared and watched.screen ~= nil or sudo and not Accounts.is_member(uid)
+  end
+end
+
+---@private
+---@param lease hh.Lease
+---@param watched hh.Watched
+function Tasks:conclude(lease, watched)
+  if watched.screen then
+    fiber.timeout(TYPED_SECONDS, self.await_prompt, self, watched)
+  end
+  local about = { task = lease.task, agent = lease.agent, is_own = ownership(lease, watched) }
+  local record, problem = watched.checkpoints:finish(watched.span, about)
+  self.watched[lease] = nil
+  if not record then
+    local warning = "No checkpoint could be taken after %s's task %d, so it cannot be undone: %s."
+    return self.room:notice("warn", warning:format(lease.agent, lease.task, problem))
+  end
+  lease.outcome.files = describe.paths(record.files)
+  if record.repositories[1] then
+    self.room:notice("warn", describe.lost_repositories(record))
+  end
+  if record.files[1] then
+    self.room:say(lease.agent, describe.counts(record) .. " · /diff · /undo", { task = lease.task, style = "note" })
+  end
+end
+
+---What an agent typed may run long after its task. Then the `done` goes out first, and chat hears later.
+---@private
+---@param lease hh.Lease
+function Tasks:after(lease)
+  local watched = self.watched[lease]
+  if watched then
+    local concluding = lease.sandbox.scope:spawn(self.conclude, self, lease, watched)
+    fiber.timeout(watched.screen and HOLD_SECONDS, concluding.ended, concluding)
+  end
+end
+
+---@return hh.LeaseStep
+function Tasks:step()
+  return {
+    before = function(lease)
+      self:before(lease)
+    end,
+    after = function(lease)
+      self:after(lease)
+    end,
+  }
+end
+
+return Tasks
