@@ -6,7 +6,7 @@ local fs = require("hh.util.fs")
 local json = require("hh").json
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local release = require("spec.release.release").build()
+local release = require("spec.release.release").build("9ba47bc")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
 

@@ -62,6 +62,27 @@ return function(folder)
     end
   end)
 
+  it("guard-rails refuses a push and rm -rf, and asks about .github/", function()
+    local room <close> = hh.room({ policy = example("guard-rails") })
+    for command, verdict in pairs({
+      ["git push"] = false,
+      ["make && git -C repo --no-pager push origin"] = false,
+      ["sh -c '/usr/bin/git push'"] = false,
+      ["git commit -m 'push harder'"] = true,
+      ["git stash push"] = true,
+      ["rm -rf tests .git"] = false,
+      ["sudo rm -r --force x"] = false,
+      ["rm -f my-report; ls -r"] = true,
+      ["sed -i s/a/b/ .github/workflows/ci.yml"] = "ask",
+    }) do
+      local request = { agent = "a", tool = "shell", kind = "execute", command = command, paths = {} }
+      assert.equal(verdict, (room:decide("tool", request)), command)
+    end
+    for path, verdict in pairs({ ["/workspace/.github/ci.yml"] = "ask", ["/workspace/app.py"] = true }) do
+      assert.equal(verdict, (room:decide("tool", { agent = "a", tool = "edit", kind = "edit", paths = { path } })))
+    end
+  end)
+
   it("poll counts each member's last vote", function()
     local room <close> = hh.room({ owner = "alice", plugins = { example("poll") } })
     local bob = assert(room:join("bob"))
