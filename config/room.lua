@@ -22,7 +22,7 @@ return {
   },
 
   agents = {
-    -- Ollama if it answers. Otherwise a rehearsal, which runs a task's text as a shell command.
+    -- Ollama, once it answers. Until then a rehearsal, which runs only a task such as `!$ ls`, as a shell command.
     oracle = { fallback = "rehearsal" },
   },
 }

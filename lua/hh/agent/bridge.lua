@@ -7,6 +7,7 @@ local Memory = require("hh.agent.memory")
 local Meter = require("hh.agent.meter")
 local Report = require("hh.agent.report")
 local Runner = require("hh.agent.runner")
+local fallback = require("hh.agent.fallback")
 local fiber = require("hh.async.fiber")
 local model = require("hh.agent.model")
 local perform = require("hh.agent.perform")
@@ -262,6 +263,16 @@ function Bridge:handle(job)
   end
   report.meter.tally()
   report:finish(status, words)
+end
+
+---Goes back from a fallback to the agent's own model, if that answers now.
+function Bridge:retry_model()
+  local wanted = self.profile.replaces
+  if wanted and fallback.answers(wanted) then
+    self.profile, self.runner = wanted, Runner.new(wanted)
+    self.keeper:drop("a model answers now")
+    self.send({ _chat = "say", style = "note", text = self:greeting() })
+  end
 end
 
 ---@private

@@ -1,10 +1,8 @@
 -- Runs a bridge inside the room's own process.
 local Bridge = require("hh.agent.bridge")
-local fiber = require("hh.async.fiber")
+local fallback = require("hh.agent.fallback")
 local model = require("hh.agent.model")
 local profiles = require("hh.agent.profiles")
-
-local PROBE_SECONDS = 2
 
 local inprocess = {}
 
@@ -15,19 +13,12 @@ local inprocess = {}
 ---@return string? problem
 local function profile_for(room, name, options)
   local profile, problem = profiles.resolve(options, room.config.models)
-  if not (profile and options.fallback) or fiber.timeout(PROBE_SECONDS, model.list, profile) then
+  if not (profile and options.fallback) or fallback.answers(profile) then
     return profile, problem
   end
-  local words = "No model server answers at %s, so %s uses %s."
+  local words = "No model server answers at %s, so %s uses %s until one does."
   room:notice("info", words:format(model.address(profile), name, options.fallback))
-  return profiles.resolve({
-    provider = options.fallback,
-    harness = profile.harness,
-    tools = profile.tools,
-    max_turns = profile.max_turns,
-    timeout = profile.timeout,
-    budget = profile.budget,
-  }, room.config.models)
+  return fallback.profile(profile, options.fallback, room.config.models)
 end
 
 ---The models of the server that a bare `/ai start` would use.

@@ -112,6 +112,12 @@ return function(bridge, job, report)
       keeper:drop("it could not be used")
     end
   end)
+  bridge:retry_model()
+  local declines = frame._ai == "task" and model.provider(bridge.profile).declines
+  local excuse = declines and declines(bridge.profile, frame.text)
+  if excuse then
+    return "failed", excuse
+  end
   local ready = frame._ai == "task" and prepare(bridge, frame.task, report) or {}
   local lease, kept = ready.lease, ready.kept
   job.acted = lease ~= nil

@@ -31,6 +31,7 @@ local DEFAULTS = { provider = "ollama", harness = "goose", max_turns = 15, timeo
 ---@field harness string
 ---@field max_turns integer
 ---@field timeout number
+---@field replaces? hh.Profile the agent's own, while this one is its fallback
 
 local profiles = {}
 

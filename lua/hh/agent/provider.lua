@@ -17,6 +17,7 @@ local text = require("hh.util.text")
 ---@field model string the default one
 ---@field key_env? string the variable with the key for the default host
 ---@field about? string what its agents say on joining, in place of their model and host
+---@field declines? fun(profile: hh.Profile, task: string): string? why it will not take that task
 ---@field url fun(host: string?): string?, string? the address in full
 ---@field chat string the route for a plain conversation; one of `inference`
 ---@field inference table<string, string> POST routes that the gate serves, and their paths under the url
@@ -84,6 +85,8 @@ function FAULTS.cure(cure)
     return "it must return a string or nothing"
   end
 end
+
+FAULTS.declines = FAULTS.cure
 
 function FAULTS.context(tokens)
   if tokens and math.type(tokens) ~= "integer" then

@@ -1,5 +1,8 @@
 -- For people with no model yet: a task's text goes to the agent's program as one shell call, and its real
 -- output comes back. A room or a script can give it `replies` of its own.
+--
+-- As a fallback it runs only what follows "$ ". Nobody chose it then, and "rm the unused import in app.py" is
+-- meant for a model.
 local Stream = require("hh.async.stream")
 local frame = require("hh.core.frame")
 local ollama = require("hh.providers.ollama")
@@ -7,6 +10,8 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local NOTE = "(Rehearsal: no model is involved.)"
+local GET_A_MODEL =
+  "For a real model, install Ollama and run `ollama pull qwen2.5:3b` (tools/bootstrap-ai.sh does both)."
 
 ---A scripted reply. A plain string stands for `{ text = … }`.
 ---@class hh.Reply
@@ -17,24 +22,33 @@ local NOTE = "(Rehearsal: no model is involved.)"
 
 local used = setmetatable({}, { __mode = "k" }) -- how many of a profile's replies are spent
 
+---@param profile hh.Profile
+---@param task string
+---@return string? command
+local function command_in(profile, task)
+  return not profile.replaces and task or task:match("^%$ (.*)")
+end
+
+---@param profile hh.Profile
 ---@param request table the chat request
 ---@param call hh.ModelCall
 ---@return hh.Reply
-local function improvise(request, call)
+local function improvise(profile, request, call)
   for i = #request.messages, 1, -1 do
     if request.messages[i].role == "tool" then
       local output = text.shorten(tostring(request.messages[i].content), 2000)
       return { text = ("%s The command's output:\n%s"):format(NOTE, output) }
     end
   end
-  if call.purpose == "goose" then -- from any agent's program, through the gate
-    return { text = NOTE .. " Running the task's text as a shell command.", shell = call.text }
-  elseif call.purpose == "simple" then
-    return { text = ("%s\n````sh\n%s\n````"):format(NOTE, call.text) }
+  local command = command_in(profile, call.text or "")
+  if command and call.purpose == "goose" then -- from any agent's program, through the gate
+    return { text = NOTE .. " Running the task's text as a shell command.", shell = command }
+  elseif command and call.purpose == "simple" then
+    return { text = ("%s\n````sh\n%s\n````"):format(NOTE, command) }
   end
-  return {
-    text = NOTE .. " A model would answer here, in chat alone. With drive, I run a !task's text as a shell command.",
-  }
+  local offer = profile.replaces and "I run a shell command that you give as `!$ COMMAND`. " .. GET_A_MODEL
+    or "I run a !task's text as a shell command."
+  return { text = ("%s A model would answer here, in chat alone. With drive, %s"):format(NOTE, offer) }
 end
 
 ---@param profile hh.Profile
@@ -52,7 +66,7 @@ local function next_reply(profile, request, call)
   if type(reply) == "string" then
     return { text = reply }
   end
-  return reply or improvise(request, call)
+  return reply or improvise(profile, request, call)
 end
 
 ---@param reply hh.Reply
@@ -109,8 +123,15 @@ end
 ---@type hh.Provider
 return tables.merge(ollama, {
   model = "rehearsal",
-  about = "I am a rehearsal with no model, so nothing said here leaves this machine. "
-    .. "For a real model, install Ollama and run `ollama pull qwen2.5:3b` (tools/bootstrap-ai.sh does both).",
+  about = "I am a rehearsal with no model, so nothing said here leaves this machine. " .. GET_A_MODEL,
+
+  declines = function(profile, task)
+    if not command_in(profile, task) then
+      local words = "Nothing ran, since no model answers at %s. Start its server and give the task again. %s "
+        .. "Until then I run only shell commands, after a dollar sign: /ai !$ ls"
+      return words:format(profile.replaces.url, GET_A_MODEL)
+    end
+  end,
 
   url = function()
     return "rehearsal"
