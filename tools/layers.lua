@@ -14,6 +14,7 @@ local LAYERS = {
   { "hh.sandbox" },
   { "hh.workspace" },
   { "hh.providers" },
+  { "hh.model" },
   { "hh.agent" },
   { "hh.acp" },
   { "hh.gates" },

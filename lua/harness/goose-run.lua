@@ -4,7 +4,7 @@
 local fiber = require("hh.async.fiber")
 local launch = require("harness.goose.launch")
 local outcomes = require("hh.agent.outcomes")
-local render = require("hh.agent.goose_events")
+local render = require("harness.goose.events")
 local text = require("hh.util.text")
 
 local LINE_BYTES = 16 * 1024 * 1024

@@ -5,7 +5,7 @@
 -- hh.acp speaks the protocol. This file has only what is Goose's own, and goose/launch.lua its config.
 local acp = require("hh.acp")
 local launch = require("harness.goose.launch")
-local own_words = require("hh.agent.goose_words")
+local own_words = require("harness.goose.words")
 local tables = require("hh.util.tables")
 
 local at = tables.typed

@@ -1,8 +1,8 @@
 -- The simple harness: one model call. The commands in its fenced block are shown in chat, then typed
 -- into the shared shell, where the broker gates them like anyone's keystrokes.
-local failures = require("hh.agent.failures")
+local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
-local model = require("hh.agent.model")
+local model = require("hh.model")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")

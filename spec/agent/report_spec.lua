@@ -2,7 +2,7 @@ local Report = require("hh.agent.report")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local random = require("spec.support.random")
-local render = require("hh.agent.goose_events")
+local render = require("harness.goose.events")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
 

@@ -1,5 +1,5 @@
 -- Which bodies the model gate lets through. spec/e2e/providers_spec.lua meets it from a sandbox.
-local inspection = require("hh.gates.inspection")
+local inspection = require("hh.gates.model.inspection")
 
 describe("a request to the model gate", function()
   for _, fields in ipairs({

@@ -61,7 +61,7 @@ describe("a user's provider", function()
   it("is reported for its variables for Goose", function()
     local project <close> = Project.new({
       ["config/hh/providers/mine.lua"] = PROVIDER:format("goose = function() return { A = true } end"),
-      ["a.lua"] = 'print(select(2, pcall(require("hh.agent.model").provider({ provider = "mine" }).goose, "gate")))',
+      ["a.lua"] = 'print(select(2, pcall(require("hh.model").provider({ provider = "mine" }).goose, "gate")))',
     })
     assert.matches(
       "`goose` failed: .*mine.lua:3: it must return a table of strings",

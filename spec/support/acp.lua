@@ -1,5 +1,5 @@
 -- Keeps each ACP message that hh sends, and checks them against the protocol's published schema.
-local Transport = require("hh.acp.transport")
+local Transport = require("hh.agent.acp.transport")
 local frame = require("hh.core.frame")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")

@@ -1,7 +1,7 @@
 -- What both Goose harnesses share: the program, its config, its variables, and its way of giving up.
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
-local model = require("hh.agent.model")
+local model = require("hh.model")
 local modules = require("hh.modules")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")

@@ -1,6 +1,6 @@
 -- Judges an agent's tool calls before they run: by the policy's `tool` hook, and then perhaps by a person.
 -- It is a guard rail. The agent's own program reports its calls, and only the sandbox is a wall.
-local edits = require("hh.agent.edits")
+local edits = require("hh.agent.report.edits")
 local frame = require("hh.core.frame")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")

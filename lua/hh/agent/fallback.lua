@@ -1,7 +1,7 @@
 -- An agent's `fallback`: another provider, which stands in for as long as its own model server does not answer.
 local fiber = require("hh.async.fiber")
-local model = require("hh.agent.model")
-local profiles = require("hh.agent.profiles")
+local model = require("hh.model")
+local profiles = require("hh.model.profiles")
 
 local PROBE_SECONDS = 2
 

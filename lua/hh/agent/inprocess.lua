@@ -1,8 +1,8 @@
 -- Runs a bridge inside the room's own process.
 local Bridge = require("hh.agent.bridge")
 local fallback = require("hh.agent.fallback")
-local model = require("hh.agent.model")
-local profiles = require("hh.agent.profiles")
+local model = require("hh.model")
+local profiles = require("hh.model.profiles")
 
 local inprocess = {}
 

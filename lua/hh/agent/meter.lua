@@ -1,6 +1,6 @@
 -- A job's meter: it asks the policy before each model call, and counts the tokens. It lives in the
 -- room, beside the gate. A bridge that calls the model itself, for advice, reaches it by frames.
-local Usage = require("hh.agent.usage")
+local Usage = require("hh.model.usage")
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 

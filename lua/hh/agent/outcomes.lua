@@ -1,6 +1,6 @@
 -- How a task went, for harnesses that run an agent's program. Such programs exit 0 on most failures,
 -- so what the gate saw comes first.
-local failures = require("hh.agent.failures")
+local failures = require("hh.model.failures")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 

@@ -1,9 +1,9 @@
 -- Carries out one of a bridge's jobs. With drive and a lease, the harness acts in the sandbox. Without them, and
 -- for a question, the model only advises.
 local Clock = require("hh.agent.clock")
-local failures = require("hh.agent.failures")
+local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
-local model = require("hh.agent.model")
+local model = require("hh.model")
 local new_work = require("hh.agent.work")
 
 local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the question

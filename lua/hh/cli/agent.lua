@@ -3,7 +3,7 @@ local Bridge = require("hh.agent.bridge")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
 local frames = require("hh.doors.frames")
-local profiles = require("hh.agent.profiles")
+local profiles = require("hh.model.profiles")
 local schema = require("hh.util.schema")
 local signals = require("hh.async.signals")
 

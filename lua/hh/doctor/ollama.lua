@@ -1,5 +1,5 @@
 -- Whether Ollama gives a model enough context. With too little it cuts the prompt, and says nothing.
-local model = require("hh.agent.model")
+local model = require("hh.model")
 local ollama = require("hh.providers.ollama")
 local paths = require("hh.util.paths")
 

@@ -3,7 +3,7 @@ local inprocess = require("hh.agent.inprocess")
 local modules = require("hh.modules")
 local names = require("hh.room.names")
 local options = require("hh.util.options")
-local profiles = require("hh.agent.profiles")
+local profiles = require("hh.model.profiles")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 

@@ -1,5 +1,5 @@
 local fs = require("hh.util.fs")
-local profiles = require("hh.agent.profiles")
+local profiles = require("hh.model.profiles")
 local uv = require("luv")
 
 describe("models.toml", function()

@@ -1,9 +1,9 @@
 -- Shows one job as it happens: in chat, throttled and capped; as `_ai` events; and in a log.
 -- A harness calls its methods and knows nothing of frames.
-local Bounded = require("hh.agent.bounded")
-local Live = require("hh.agent.live")
-local Thoughts = require("hh.agent.thoughts")
-local excerpt = require("hh.agent.excerpt")
+local Bounded = require("hh.agent.report.bounded")
+local Live = require("hh.agent.report.live")
+local Thoughts = require("hh.model.thoughts")
+local excerpt = require("hh.agent.report.excerpt")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local tables = require("hh.util.tables")

@@ -1,9 +1,9 @@
 -- The ACP client against an agent that sends anything at all.
-local Dispatch = require("hh.acp.dispatch")
+local Dispatch = require("hh.agent.acp.dispatch")
 local Report = require("hh.agent.report")
 local Stream = require("hh.async.stream")
-local Transport = require("hh.acp.transport")
-local Turn = require("hh.acp.turn")
+local Transport = require("hh.agent.acp.transport")
+local Turn = require("hh.agent.acp.turn")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local random = require("spec.support.random")

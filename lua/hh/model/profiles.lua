@@ -1,7 +1,7 @@
 -- Model profiles: models.toml, and how its values, a room file's and a command's combine.
 local fs = require("hh.util.fs")
 local modules = require("hh.modules")
-local providers = require("hh.agent.provider")
+local providers = require("hh.model.provider")
 local schema = require("hh.util.schema")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")

@@ -1,10 +1,10 @@
 -- One task in an ACP conversation: shows the agent's updates in the report, and puts each tool call to the room.
 local Condition = require("hh.async.condition")
 local Mutex = require("hh.async.mutex")
-local calls = require("hh.acp.calls")
-local edits = require("hh.agent.edits")
+local calls = require("hh.agent.acp.calls")
+local edits = require("hh.agent.report.edits")
 local fiber = require("hh.async.fiber")
-local summarize = require("hh.agent.summarize")
+local summarize = require("hh.agent.report.summarize")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 

@@ -1,8 +1,8 @@
 -- A client of the Agent Client Protocol (ACP), version 1. `acp.harness` makes a harness of any agent that
 -- speaks it: the agent's process is kept, and each task is a prompt in the same session.
-local Dispatch = require("hh.acp.dispatch")
-local Transport = require("hh.acp.transport")
-local Turn = require("hh.acp.turn")
+local Dispatch = require("hh.agent.acp.dispatch")
+local Transport = require("hh.agent.acp.transport")
+local Turn = require("hh.agent.acp.turn")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local outcomes = require("hh.agent.outcomes")

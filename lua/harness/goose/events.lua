@@ -1,9 +1,8 @@
 -- Turns a line of Goose's stream-json into calls on a report. The line comes from the sandbox, so
--- any field may be missing or of the wrong type. It is not in harness/, since users' copies of the Goose
--- harness require it by this name.
+-- any field may be missing or of the wrong type.
 local frame = require("hh.core.frame")
-local own_words = require("hh.agent.goose_words")
-local summarize = require("hh.agent.summarize")
+local own_words = require("harness.goose.words")
+local summarize = require("hh.agent.report.summarize")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 

@@ -1,5 +1,5 @@
 -- Puts each way in which a model call can fail into words: the cause, and the cure.
-local backoff = require("hh.agent.backoff")
+local backoff = require("hh.model.backoff")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local masking = require("hh.util.masking")

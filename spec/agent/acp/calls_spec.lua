@@ -1,4 +1,4 @@
-local calls = require("hh.acp.calls")
+local calls = require("hh.agent.acp.calls")
 
 describe("an ACP call", function()
   local function absorbed(fields)

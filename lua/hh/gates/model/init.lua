@@ -1,12 +1,12 @@
 -- The model gate: inference on one model, and model listing. The key is added here, on the host.
-local TextCalls = require("hh.gates.textcalls")
-local failures = require("hh.agent.failures")
+local TextCalls = require("hh.gates.model.textcalls")
+local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local http = require("hh.http")
-local inspection = require("hh.gates.inspection")
-local model = require("hh.agent.model")
-local rehearsed = require("hh.gates.rehearsed")
+local inspection = require("hh.gates.model.inspection")
+local model = require("hh.model")
+local rehearsed = require("hh.gates.model.rehearsed")
 
 local LISTING_BYTES, BACKLOG_BYTES = 16 * 1024 * 1024, 64 * 1024
 

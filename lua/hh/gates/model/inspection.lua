@@ -1,6 +1,6 @@
 -- Reads a request to the model gate: whether it may pass, and what the gate needs to know of it.
 local Mutex = require("hh.async.mutex")
-local Usage = require("hh.agent.usage")
+local Usage = require("hh.model.usage")
 local frame = require("hh.core.frame")
 local lpeg = require("lpeg")
 local openai = require("hh.providers.openai")
@@ -130,7 +130,7 @@ function inspection.of(body, allowed)
     return inspection.now(body, allowed)
   end
   local _ <close> = reading:lock()
-  local script = paths.shipped("lua/hh/gates/inspector.lua")
+  local script = paths.shipped("lua/hh/gates/model/inspector.lua")
   local reader <close>, problem = process.spawn({ paths.program, "--builtin", "run", script })
   if not reader then
     return { objection = ("the request could not be read: %s"):format(problem) }

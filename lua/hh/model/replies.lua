@@ -1,6 +1,6 @@
 -- Reads a model's reply, streamed or whole: passes it to a listener, and counts its tokens.
-local Usage = require("hh.agent.usage")
-local failures = require("hh.agent.failures")
+local Usage = require("hh.model.usage")
+local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local options = require("hh.util.options")

@@ -3,7 +3,7 @@
 --
 --   <function=shell><parameter=command>ls</parameter></function>
 --   <tool_call>{"name": "shell", "arguments": {"command": "ls"}}</tool_call>
-local Thoughts = require("hh.agent.thoughts")
+local Thoughts = require("hh.model.thoughts")
 local frame = require("hh.core.frame")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
