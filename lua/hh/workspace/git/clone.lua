@@ -37,8 +37,7 @@ git -c checkout.workers=0 read-tree --reset -u "$3"
 ---@field sandbox hh.Sandbox
 ---@field progress fun(line: string)
 ---@field notes string[] what the owner should know
----@field trees table<string, string> by the host's folder: the working tree that went in
----@field dirty table<string, boolean> likewise: that is not its last commit's
+---@field clones table<string, hh.CloneNotes>
 
 local clone = {}
 
@@ -136,7 +135,8 @@ local function send_work(job, checkout, place, scratch, creating)
     return nil, problem
   end
   local last = reading:join()
-  job.trees[checkout.top], job.dirty[checkout.top] = work.tree, work.tree ~= last
+  local key = place:sub(#job.sandbox.workspace + 2, -2):gsub("^$", ".")
+  job.clones[key] = { tree = work.tree, dirty = work.tree ~= last, source = checkout:mark(), fetched = {} }
   local trees = tables.without(tables.join({ work.tree }, { work.staged }), last)
   problem = trees[1] and send(job, checkout, work.git, place, tables.join(trees, { last and "^" .. last }))
   return not problem and work or nil, problem
@@ -192,6 +192,33 @@ function clone.run(job, checkout, prefix)
       return ("%s: %s"):format(text.brief(path, 200), fault)
     end
   end
+end
+
+-- Arguments: the folder. stdin has a line "ID NAME" for each of the host's branches.
+local FORWARD = [[
+cd "$1" && guard
+sed 's|^\([^ ]*\) refs/heads/\(.*\)|update refs/remotes/host/\2 \1|' | git update-ref --stdin
+branch=$(git symbolic-ref -q --short HEAD) && git rev-parse -q --verify "host/$branch" >/dev/null || exit 0
+! git merge-base --is-ancestor "host/$branch" HEAD || exit 0
+git merge -q --ff-only "host/$branch" && echo "$branch is up to date." || echo "Run: git merge host/$branch"]]
+
+---Sends the project's branches to its clone, as host/*.
+---@param job hh.Cloning
+---@param checkout hh.Checkout
+---@return string? words
+---@return string? problem
+function clone.update(job, checkout)
+  local place = job.sandbox.workspace
+  local source = inside.run(job.sandbox, 'cd "$1" && git config hh.source', { place })
+  if source ~= (tables.at(job.clones, ".", "source") or checkout:mark()) then
+    return nil, "the sandbox's repository was not cloned from this one"
+  end
+  local branches = checkout.git:run({ "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads" }) or ""
+  local problem = branches ~= "" and send(job, checkout, checkout.git, place, { (branches:gsub(" %S+", "")) })
+  if problem then
+    return nil, problem
+  end
+  return inside.run(job.sandbox, FORWARD, { place }, { stdin = branches ~= "" and branches .. "\n" or nil })
 end
 
 return clone

@@ -174,6 +174,7 @@ end
 ---@field checkout hh.Checkout
 ---@field place string its clone's folder
 ---@field tree? string the working tree that went in
+---@field source? string the mark that its clone got
 ---@field only_clone? boolean refuse a repository that was not cloned from this one
 ---@field progress fun(line: string)
 
@@ -200,7 +201,7 @@ local function receive(job, git, alive)
   local offer, fault = read_offer(running.stdout, job.checkout.format == "sha256" and 64 or 40)
   if not offer then
     return nil, fault or sender:failure() or "the sandbox's git said nothing"
-  elseif job.only_clone and offer.source ~= job.checkout:mark() then
+  elseif job.only_clone and offer.source ~= (job.source or job.checkout:mark()) then
     return nil, "the sandbox's repository was not cloned from this one"
   end
   local receiver <close>, cause =

@@ -15,16 +15,16 @@ local uv = require("luv")
 
 local PROGRESS_SECONDS = 2
 
----What is known of one sandbox's clones, each by its folder on the host.
----@class hh.Clones
----@field trees table<string, string> the working tree that went in
----@field dirty table<string, boolean> that was not the last commit's
----@field fetched table<string, table<string, string>> commits by branch
+---What is known of one clone.
+---@class hh.CloneNotes
+---@field tree? string the working tree that went in
+---@field dirty? boolean that was not the last commit's
+---@field source? string the mark that the clone carries
+---@field fetched table<string, string> commits by name
 
 ---@class hh.Repo
 ---@field authors hh.Authors
 ---@field private room hh.Room
----@field private clones table<hh.Sandbox, hh.Clones>
 ---@field private fetching hh.Mutex
 local Repo = {}
 Repo.__index = Repo
@@ -36,7 +36,6 @@ function Repo.new(room, terminals)
   return setmetatable({
     room = room,
     authors = Authors.new(room, terminals),
-    clones = setmetatable({}, { __mode = "k" }),
     fetching = Mutex.new(),
   }, Repo)
 end
@@ -53,12 +52,11 @@ local function paced(tell)
   end
 end
 
----@private
 ---@param sandbox hh.Sandbox
----@return hh.Clones
-function Repo:clones_in(sandbox)
-  self.clones[sandbox] = self.clones[sandbox] or { trees = {}, dirty = {}, fetched = {} }
-  return self.clones[sandbox]
+---@return table<string, hh.CloneNotes> by each one's path in the project, which is "." for the project itself
+local function clones_in(sandbox)
+  sandbox.notes.git = sandbox.notes.git or { version = 1, clones = {} }
+  return sandbox.notes.git.clones
 end
 
 ---@param sandbox hh.Sandbox
@@ -101,9 +99,9 @@ function Repo:bring(sandbox, folder, progress)
   local whole = checkout.top ~= uv.fs_realpath(folder) and "the whole of " or ""
   local at = branch and "on " .. text.brief(branch:gsub("^refs/heads/", ""), 100) or "at its detached HEAD"
   room:notice("info", ("Cloning %s%s, %s, without its ignored files…"):format(whole, checkout.top, at))
-  local known = self:clones_in(sandbox)
-  local job = { sandbox = sandbox, progress = progress, notes = {}, trees = known.trees, dirty = known.dirty }
+  local job = { sandbox = sandbox, progress = progress, notes = {}, clones = clones_in(sandbox) }
   problem = fiber.spawn(clone.run, job, checkout):join()
+  sandbox:save_notes()
   for _, note in ipairs(problem and {} or job.notes) do
     room:tell_owner("warn", note)
   end
@@ -145,13 +143,13 @@ end
 ---@return hh.Fetched?
 ---@return string? problem
 function Repo:fetch_one(job)
-  local checkout, known = job.checkout, self:clones_in(job.sandbox)
-  local git, top = checkout.git, checkout.top
-  known.fetched[top] = known.fetched[top] or {}
+  local checkout, clones = job.checkout, clones_in(job.sandbox)
+  local git, top, key = checkout.git, checkout.top, job.place:sub(#job.sandbox.workspace + 2):gsub("^$", ".")
+  local known = clones[key] or { fetched = {} }
   local surveying <close> = fiber.spawn(function()
     return checkout:head(), checkout:nested()
   end)
-  local offer, problem = fetch.objects(tables.merge(job, { tree = known.trees[top] }))
+  local offer, problem = fetch.objects(tables.merge(job, { tree = known.tree, source = known.source }))
   if not offer then
     return nil, problem
   end
@@ -159,16 +157,18 @@ function Repo:fetch_one(job)
     return offer.wip and git:run({ "rev-parse", offer.wip .. "^{tree}" })
   end)
   -- A git that is killed while it changes refs leaves their locks behind.
-  local fetched, cause = fiber.shield(refs.record, git, refs.remote(self.room.name), offer, known.fetched[top])
+  local fetched, cause = fiber.shield(refs.record, git, refs.remote(self.room.name), offer, known.fetched)
   if not fetched then
     return nil, cause
   elseif fetched.wip then
-    fetched.wip.untouched = reading:join() == known.trees[top]
+    fetched.wip.untouched = reading:join() == known.tree
   end
+  clones[key] = known
+  job.sandbox:save_notes()
   fetched.folder, fetched.warnings, fetched.nested = top, offer.warnings, {}
   local commit, inner, _, unlisted = surveying:join()
   fetched.warnings[#fetched.warnings + 1] = unlisted and ("Submodules were NOT fetched: %s."):format(unlisted)
-  fetched.dirty, fetched.unborn = known.dirty[top] == true, not commit
+  fetched.dirty, fetched.unborn = known.dirty == true, not commit
   for _, path in ipairs(inner) do
     local nested, fault = Checkout.find(top .. "/" .. path)
     if nested then
@@ -211,29 +211,57 @@ end
 ---@param sandbox hh.Sandbox
 ---@return boolean whether this room cloned a repository into it
 function Repo:has_cloned(sandbox)
-  return next(self:clones_in(sandbox).trees) ~= nil
+  return tables.at(sandbox.notes, "git", "clones", ".", "source") ~= nil
+end
+
+---Brings the project's branches and uncommitted work to refs/remotes/host/ in the sandbox.
+---@param sandbox hh.Sandbox
+---@param options? { progress?: fun(line: string) }
+---@return { text: string? }?
+---@return string? problem
+---@return string? code "ENOENT" if there is no repository to sync from
+function Repo:sync(sandbox, options)
+  local folder = self.room.config.sandbox.repo
+  local _ <close> = self.fetching:lock()
+  local checkout, problem
+  if folder then
+    checkout, problem = Checkout.find(folder)
+  end
+  if not checkout then
+    return nil, problem or "this room has no repository to sync from. Use /sbx push", not problem and "ENOENT" or nil
+  end
+  local job = { sandbox = sandbox, progress = paced(options and options.progress), clones = clones_in(sandbox) }
+  local said, cause = clone.update(job, checkout)
+  return said and { text = said ~= "" and said or nil }, cause and ("cannot sync from %s: %s"):format(folder, cause)
 end
 
 ---@param fetched hh.Fetched
----@return boolean whether some work stayed behind
-local function is_partial(fetched)
-  return fetched.warnings[1] ~= nil or tables.filter(fetched.nested, is_partial)[1] ~= nil
+---@return string[] what stayed behind
+local function left_by(fetched)
+  return tables.join(fetched.warnings, table.unpack(tables.map(fetched.nested, left_by)))
 end
 
----The fetch from a sandbox that is about to go.
+---The fetch from a sandbox that is about to stop.
 ---@param sandbox hh.Sandbox?
 ---@return string? words for the owner
 ---@return boolean? failed wholly or in part
+---@return string[]? left phrases for the git work that did not come home; nil if no fetch ran
 function Repo:parting_fetch(sandbox)
-  if not (sandbox and self.room.config.sandbox.repo) then
+  if not (sandbox and (self.room.config.sandbox.repo or self:has_cloned(sandbox))) then
     return nil
   end
   local function progress(line)
     self.room:tell_owner("info", "… Fetching: " .. line)
   end
   local fetched, problem, code = self:fetch(sandbox, { progress = progress, only_clone = true })
-  local failure = problem and not code and problem:gsub("^c", "C") .. "." or nil
-  return fetched and fetched.text or failure, failure ~= nil or fetched ~= nil and is_partial(fetched)
+  if fetched then
+    local left = left_by(fetched)
+    return fetched.text, left[1] ~= nil, left
+  elseif code and not self:has_cloned(sandbox) then
+    return nil
+  end
+  local words = code and "Nothing was fetched: " .. problem or tostring(problem):gsub("^c", "C")
+  return words .. ".", true, { "all git work since the last fetch" }
 end
 
 return Repo
