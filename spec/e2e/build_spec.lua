@@ -102,6 +102,34 @@ describe("sandbox.build", function()
       has(problem, "building Dockerfile failed")
       has(problem, "no such 42")
     end)
+
+    it("keeps private files out of a build with " .. kind .. ", unless the room file says private", function()
+      local engine <close> = engines[kind]():use()
+      local base = sandboxes.tiny_image(engine, "localhost/" .. sandboxes.unique())
+      local _ <close> = fiber.defer(function()
+        engine:run({ kind, "rmi", built_name(engine, "Dockerfile"), base })
+      end)
+      write({
+        Dockerfile = "FROM " .. base .. "\nCOPY . /app\n",
+        [".dockerignore"] = "logs/*\n!logs/kept\n.dockerignore\nDockerfile\nbulk/\n**/*.o\n",
+        [".env"] = "SECRET",
+        ["bulk/a"] = "",
+        ["logs/kept"] = "",
+        ["logs/other"] = "",
+        ["src/a.o"] = "",
+        ["src/id_rsa"] = "SECRET",
+        ["src/main"] = "",
+      })
+      local LIST = "cd /app && echo .[!.]* */*"
+      do
+        local room <close> = open(kind, "Dockerfile")
+        assert.equal(".[!.]* logs/kept src/main", sh(room, LIST, { user = "root" }))
+        has(told(room), "Left out of the build, as private: .env, src/id_rsa.")
+      end
+      local wanted = { folder.path .. "/Dockerfile", private = true }
+      local room <close> = hh.room({ sandbox = { backend = kind, build = wanted } })
+      assert.equal(".env logs/kept src/id_rsa src/main", sh(room, LIST, { user = "root" }))
+    end)
   end
 
   it("ends a step that is running when the launch is stopped", function()

@@ -52,7 +52,7 @@ describe("a sandbox's bounds", function()
   end)
 
   it("look through 256 MiB of names in a folder to push", function()
-    local _ <close> = bounds.lowered("hh.workspace.files.sensitive", "LISTING_BYTES", 256 << 20, 10)
+    local _ <close> = bounds.lowered("hh.workspace.files.private", "LISTING_BYTES", 256 << 20, 10)
     local folder <close> = fs.scratch()
     assert(fs.write(folder.path .. "/a-long-name", ""))
     has(refusal(room, ("/sbx push %s --clean"):format(folder.path)), "too many files")

@@ -1,6 +1,7 @@
 -- Makes the image of `sandbox.build`. The engine builds the Dockerfile, with its own cache of layers. The Dev
 -- Containers CLI adds features, from a description that hh writes, so the project's own never reaches it.
 local Engine = require("backends.container.engine")
+local build_context = require("hh.workspace.files.build_context")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
@@ -23,11 +24,13 @@ local PASSED = { "^PATH$", "^HOME$", "^XDG_", "^DBUS_", "^DOCKER_", "^CONTAINERS
 PASSED = tables.join(PASSED, { "^SSH_AUTH_SOCK$", "_proxy$", "_PROXY$", "^SSL_CERT_", "^NODE_EXTRA_CA_CERTS$" })
 
 -- Copies the project's .devcontainer folder, where local features are, and prints a sum of each file.
--- Links are dropped, since they could lead anywhere on the host.
+-- Links are dropped, since they could lead anywhere on the host, and so are the further arguments.
 local COPY = [[
 [ ! -d "$1/.devcontainer" ] || cp -R "$1/.devcontainer" .
 [ ! -f "$1/.devcontainer-lock.json" ] || cp -P "$1/.devcontainer-lock.json" .
 find . -type l -delete
+shift
+for name; do rm -rf "./.devcontainer/$name"; done
 find . -type f -exec sha256sum {} + | LC_ALL=C sort]]
 
 local build = {}
@@ -95,6 +98,11 @@ local function follow(argv, options, title, context)
   return nil, ("%s failed:\n%s"):format(title:gsub("^%u", string.lower), cause or table.concat(log, "\n"))
 end
 
+---@return { path: string } on a disk, where /tmp may be in memory
+local function scratch_folder()
+  return fs.scratch(paths.resolve(os.getenv("TMPDIR") or "/var/tmp"))
+end
+
 ---@param spec hh.SandboxSpec
 ---@return string[] the start of the engine's arguments for any build
 local function build_arguments(spec)
@@ -110,10 +118,15 @@ end
 local function from_dockerfile(engine, spec, name, context)
   local wanted = assert(spec.build)
   if table.concat(tables.join({ fs.read(wanted.dockerfile) }, { frame.encode(wanted.args) })):find("hh%-base") then
-    local base, problem = images.base(engine, "hh-base", context)
+    local base, missing = images.base(engine, "hh-base", context)
     if not base then
-      return nil, problem
+      return nil, missing
     end
+  end
+  local scratch <close> = scratch_folder()
+  local folder, problem = build_context.prepare(wanted, scratch.path, context)
+  if not folder then
+    return nil, problem
   end
   local arguments = tables.join(
     build_arguments(spec),
@@ -122,7 +135,7 @@ local function from_dockerfile(engine, spec, name, context)
     tables.map(tables.keys(wanted.args), function(key)
       return ("--build-arg=%s=%s"):format(key, wanted.args[key])
     end),
-    { wanted.context }
+    { folder }
   )
   local _ <close> = images.await_turn(engine, name, context)
   return follow(engine:command(arguments), {}, "Building " .. wanted.dockerfile:match("[^/]*$"), context)
@@ -184,9 +197,14 @@ local function add_features(engine, spec, from, name, context)
   if not base then
     return nil, problem
   end
-  local scratch <close> = fs.scratch(paths.resolve(os.getenv("TMPDIR") or "/var/tmp"))
+  local scratch <close> = scratch_folder()
   local project, program = assert(fs.mkdir(scratch.path .. "/project")), scratch.path .. "/engine"
-  local sums, cause = process.output({ "sh", "-ec", COPY, "sh", wanted.project }, { cwd = project })
+  local left_out, unread = build_context.left_out(wanted, wanted.project .. "/.devcontainer", context)
+  if not left_out then
+    return nil, unread
+  end
+  local copy = tables.join({ "sh", "-ec", COPY, "sh", wanted.project }, left_out)
+  local sums, cause = process.output(copy, { cwd = project })
   if not sums then
     return nil, cause
   end

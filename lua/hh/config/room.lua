@@ -25,12 +25,13 @@ local uv = require("luv")
 ---@field options? table the backend's own, and checked by it
 ---@field image? string
 ---@field build? string a Dockerfile or a devcontainer.json, in place of `image`
+---@field build_private? boolean a room file sets it by `build = { PATH, private = true }`
 ---@field network? hh.Network
 ---@field allow? string[] hosts that the sandbox may reach
 ---@field apis? table<string, hh.ApiOptions> that the sandbox may use, with headers that it never sees
 ---@field packages? string[] apt packages, beside the toolchain
 ---@field repo? string a folder on the host, whose repository becomes the workspace
----@field files? table<string, string|{ [1]: string, clean?: boolean }> path in the sandbox = file or folder on the host
+---@field files? table<string, string|{ [1]: string, clean?: boolean, private?: boolean }> path in the sandbox = file or folder on the host
 ---@field setup? (string|string[]|{ user: string })[] commands to run in a new sandbox
 ---@field start? table<string, string> shell lines to run at every launch, each in a terminal of that name
 ---@field env? table<string, string>
@@ -140,16 +141,25 @@ local function rules(folder)
     local absolute = paths.resolve(path, folder)
     return fs.exists(absolute .. "/."), ("names %s, which is no folder"):format(absolute)
   end)
-  ---@type hh.Rule
-  local function source(given, path, report)
-    if type(given) ~= "table" then
-      return file(given, path, report)
+  ---@param rule hh.Rule for a path
+  ---@param flags table<string, hh.Rule>
+  ---@return hh.Rule that also takes { PATH, FLAG = true }
+  local function with_flags(rule, flags)
+    return function(given, path, report)
+      if type(given) ~= "table" then
+        return rule(given, path, report)
+      end
+      local options = tables.merge(given)
+      options[1] = nil
+      rule(given[1], path .. "[1]", report)
+      schema.record(flags)(options, path, report)
     end
-    local options = tables.merge(given)
-    options[1] = nil
-    file(given[1], path .. "[1]", report)
-    schema.record({ clean = schema.boolean })(options, path, report)
   end
+  local source = with_flags(file, { clean = schema.boolean, private = schema.boolean })
+  local build_file = schema.text("a path", function(path)
+    local found, problem = build.read(paths.resolve(path, folder))
+    return found, problem and "is not valid: " .. problem
+  end)
   ---@type hh.Rule
   local function command(fields, path, report)
     Plugin.COMMAND(fields, path, report)
@@ -179,10 +189,7 @@ local function rules(folder)
       end),
       options = schema.type("a table", "table"),
       image = schema.string,
-      build = schema.text("a path", function(path)
-        local found, problem = build.read(paths.resolve(path, folder))
-        return found, problem and "is not valid: " .. problem
-      end),
+      build = with_flags(build_file, { private = schema.boolean }),
       network = schema.choice({ "allowlist", "none", "open" }),
       allow = schema.list(schema.text("a host", function(entry)
         local ok, problem = allowlist.parse(entry)
@@ -251,7 +258,8 @@ local function filled_in(file, folder)
   room.web = type(file.web) == "string" and { listen = file.web } or file.web
   room.plugins = tables.map(file.plugins or {}, absolute)
   room.sandbox = tables.merge({ allow = {}, packages = {}, setup = {}, files = {} }, file.sandbox)
-  room.sandbox.build = absolute(room.sandbox.build)
+  local built = type(room.sandbox.build) == "table" and room.sandbox.build or { room.sandbox.build }
+  room.sandbox.build, room.sandbox.build_private = absolute(built[1]), built.private
   local files = {}
   for target, source in pairs(room.sandbox.files) do
     files[target] = type(source) == "table" and tables.merge(source, { absolute(source[1]) }) or absolute(source)

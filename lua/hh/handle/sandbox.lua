@@ -215,11 +215,11 @@ end
 
 ---@param from string a file or folder on the host
 ---@param to? string in the sandbox
----@param given? { user?: string, member?: string, clean?: boolean, progress?: fun(bytes: integer, total?: integer) } `clean` leaves out ignored and private files
+---@param given? { user?: string, member?: string, clean?: boolean, private?: boolean, progress?: fun(bytes: integer, total?: integer) } `clean` leaves out ignored files, and `private` also copies a folder's private ones
 ---@return hh.SurveyedPush?
 ---@return string? problem
 function SandboxHandle:push(from, to, given)
-  options.check(given, tables.join(AS_WHOM, { "clean", "progress" }), "push")
+  options.check(given, tables.join(AS_WHOM, { "clean", "private", "progress" }), "push")
   return self:with(push, from, to, given)
 end
 

@@ -65,14 +65,15 @@ end
 ---@return string?
 ---@return string? problem
 local function push(call)
-  local args = tables.without(call.args, "--clean")
-  local clean = #args < #call.args
-  local result, problem = copy(call, "push", args, { member = call.member.name, clean = clean })
+  local args = tables.without(tables.without(call.args, "--clean"), "--private")
+  local clean, private = tables.find(call.args, "--clean") ~= nil, tables.find(call.args, "--private") ~= nil
+  local result, problem = copy(call, "push", args, { member = call.member.name, clean = clean, private = private })
   if not result then
     return nil, problem
   end
-  local cure = not clean and (result.ignored[1] or result.secret[1]) and " --clean leaves those out." or ""
-  local remark = result.remark and " " .. result.remark .. cure or ""
+  local remark = (result.remark and " " .. result.remark or "")
+    .. (result.secret[1] and not private and " --private copies private files too." or "")
+    .. (result.ignored[1] and not clean and " --clean leaves ignored files out." or "")
   return ("Pushed %s to %s.%s%s"):format(args[1], result.path, changes(result), remark)
 end
 
@@ -128,8 +129,8 @@ return function(plugin)
   })
   plugin:command({
     name = "sbx push",
-    usage = "PATH [TO] [--clean]",
-    summary = "Copy a file or folder from this machine into the sandbox. --clean leaves out ignored and private files.",
+    usage = "PATH [TO] [--clean] [--private]",
+    summary = "Copy a file or folder into the sandbox. --clean leaves out ignored files; --private adds private ones.",
     privileged = true,
     run = push,
   })

@@ -72,6 +72,8 @@ function launch.start(room, request, plan, context)
   local wanted, unbuildable = build_for(request, plan)
   if unbuildable then
     return nil, unbuildable
+  elseif wanted then
+    wanted.private = config.build_private
   end
   local recipe, problem = provision.recipe()
   if not recipe then

@@ -414,13 +414,6 @@ describe("a fetch", function()
 end)
 
 describe("a push", function()
-  local SETUP = [[
-    printf 'build/\n*.log\n' >>.gitignore; mkdir build sub; touch .env .env.example build/x.pem 'sub/[a] *.log' sub/kept
-    touch sub/id_rsa mine; chmod 600 mine; git remote add origin https://me:pass@example.org/a]]
-  local NAMED = "ignored by git: .env, build/, sub/[a] *.log; and private: .git/config, mine, sub/id_rsa."
-  local LIST = "cd %s; find . -name .git -prune -o -type f -print | sort | xargs"
-  local CLEAN = "./.env.example ./.gitignore ./a ./b ./c ./sub/kept"
-
   it("gives a long copy's total, as a pull does", function()
     local repo <close> = Repos.new()
     repo:sh("head -c 8M /dev/zero >big; head -c 4M /dev/zero >.env")
@@ -442,20 +435,6 @@ describe("a push", function()
     assert.equal(8, total_of("push", repo.path .. "/big", "one"))
     assert.equal(8, total_of("push", repo.path, "all", true))
     assert.equal(8, total_of("pull", "all", repo.root .. "/back"))
-  end)
-
-  it("names ignored and private files, and leaves them out when told to", function()
-    local repo <close> = Repos.new()
-    repo:sh(SETUP)
-    local room <close> = open(nil, nil, { files = { all = repo.path, some = { repo.path, clean = true } } })
-    has(told(room), "sandbox.files, all: Every driver can now read what is " .. NAMED)
-    assert.equal(CLEAN, sh(room, "test -e all/.env && test ! -e some/.git/config && " .. LIST:format("some")))
-    has(assert(room:command(("/sbx push '%s' one"):format(repo.path))), NAMED .. " --clean leaves those out.")
-    has(assert(room:command(("/sbx push '%s/.env'"):format(repo.path))), "git ignores it")
-    has(assert(room:command(("/sbx push '%s/build' --clean"):format(repo.path))), "Left out, as private: x.pem.")
-    repo:sh("rm -rf .git")
-    has(assert(room:command(("/sbx push --clean '%s' two"):format(repo.path))), "Left out, as ignored by git: .env")
-    assert.equal(CLEAN, sh(room, LIST:format("two")))
   end)
 end)
 

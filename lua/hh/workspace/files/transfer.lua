@@ -1,23 +1,24 @@
 -- Copies files and folders between the host and a sandbox, as streams. Names follow cp: where the
 -- destination is a folder, or ends in a slash, the copy goes into it.
 local archive = require("hh.workspace.files.archive")
-local disarm = require("hh.workspace.files.pulled_git")
 local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
+local pulled_git = require("hh.workspace.files.pulled_git")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
 
 local PULL_BYTES = 64 << 30
 local OWNER_EXECUTES = tonumber("100", 8)
+local OTHERS_READ = tonumber("004", 8)
 local END_SECONDS = 30 -- from the end of an archive to its sender's
 
--- Arguments: the destination, the source's name, the draft's, and "folder", "program" or "file". It
--- prints where the copy went. By way of a draft, a push that fails replaces nothing, and tar never
--- meets another member's folder, whose mode it would try to set.
+-- Arguments: the destination, the source's name, the draft's, and "folder" or a file's mode, as chmod
+-- takes it. It prints where the copy went. By way of a draft, a push that fails replaces nothing, and
+-- tar never meets another member's folder, whose mode it would try to set.
 local RECEIVE = [[
 set -e
 case $1 in /*) to=$1 ;; *) to=$PWD/$1 ;; esac
@@ -33,8 +34,9 @@ if [ "$4" = folder ]; then
 else
   [ ! -d "$to" ] || { echo "$to is a folder" >&2 && exit 1; }
   mkdir -p "${to%/*}/"
+  : >"$draft"
+  chmod "$4" "$draft"
   cat >"$draft"
-  [ "$4" = file ] || chmod +x "$draft"
   mv -f "$draft" "$to"
 fi
 printf %s "${to%/.}"]]
@@ -57,6 +59,9 @@ local transfer = { MEASURE_AFTER_SECONDS = 1 }
 ---@field member? string
 ---@field progress? hh.OnProgress gets the count so far, often, and in a long copy the total
 ---@field without? string[] paths below a pushed folder that stay behind
+---@field only? string[] paths below a pushed folder, which go without the rest of it
+---@field into? string where an earlier push with the same arguments put the folder
+---@field closed? boolean the copy is for the room's members alone; in a home, for its owner alone
 ---@field force? boolean a pull may replace a file
 ---@field limit? integer bytes in a pull
 
@@ -83,12 +88,17 @@ function transfer.outcome(running)
   end
 end
 
----@param names string[] paths below a folder
----@return string what tar's --exclude-from takes for exactly these
-local function exclusions(names)
-  return table.concat(tables.map(names, function(name)
+---@param options hh.TransferOptions
+---@return string[] arguments that make tar pack the chosen part of a folder
+---@return string names for its stdin
+function transfer.select_files(options)
+  if options.only then
+    return { "--null", "--files-from=-" }, "./" .. table.concat(options.only, "\0./") .. "\0"
+  end
+  local patterns = tables.map(options.without or {}, function(name)
     return "./" .. name:gsub("/$", ""):gsub("[\\*?[]", "\\%0"):gsub("%s", "[[:space:]]") .. "\n"
-  end))
+  end)
+  return { "--anchored", "--exclude-from=-", "." }, table.concat(patterns)
 end
 
 ---Adds the total to a copy's progress. A copy that is quick is not measured.
@@ -127,13 +137,15 @@ local function push(sandbox, from, to, options)
   elseif not uv.fs_access(from, "R") then
     return nil, "you may not read it"
   end
-  local kind = "folder"
-  if stat.type == "file" then
-    kind = stat.mode & OWNER_EXECUTES ~= 0 and "program" or "file"
+  local is_folder, place = stat.type == "directory", sandbox:expand(to, options.user)
+  -- The members share one group, and each must be able to edit the copy. Others get no more than they had.
+  local mode = "u+w,g=u"
+  if options.closed or not is_folder and stat.mode & OTHERS_READ == 0 then
+    mode = place == to and "u+w,g=u,o=" or "u+w,go="
   end
-  local name = from:match("([^/]+)/*$") or "."
-  local place = sandbox:expand(to, options.user)
-  local arguments = { "sh", place, name == ".." and "." or name, ".hh-push-" .. text.token(6), kind }
+  local kind = is_folder and "folder" or (stat.mode & OWNER_EXECUTES ~= 0 and "+x," or "") .. mode
+  local name = not options.into and from:match("([^/]+)/*$") or "."
+  local arguments = { "sh", options.into or place, name == ".." and "." or name, ".hh-push-" .. text.token(6), kind }
   -- A member may not write in the shared shell's home.
   local account = { user = options.user, member = place == to and options.member or nil, timeout = END_SECONDS }
   local pushed
@@ -146,22 +158,22 @@ local function push(sandbox, from, to, options)
   if not receiver then
     return nil, problem
   end
-  -- The members share one group, and each must be able to edit the copy.
-  local tar = { "tar", "--mode=u+w,g=u", "--anchored", "--exclude-from=-", "-C", from, "-c", "." }
-  local source = kind == "folder" and tables.join(tar, { "-f", "-" }) or { "cat", from }
-  local env, excluded = { TAR_OPTIONS = false, LC_ALL = "C" }, exclusions(options.without or {})
+  local selection, names = transfer.select_files(options)
+  local tar = tables.join({ "tar", "-c", "--mode=" .. mode, "-C", from }, selection)
+  local source = is_folder and tables.join(tar, { "-f", "-" }) or { "cat", from }
+  local env = { TAR_OPTIONS = false, LC_ALL = "C" }
   local sender <close>, cause = process.spawn(source, { env = env })
   if not sender then
     return nil, cause
   end
-  sender.stdin:send(excluded)
+  sender.stdin:send(names)
   sender.stdin:shutdown()
   local progress, _ <close> = with_total(options.progress, function()
-    if kind ~= "folder" then
+    if not is_folder then
       return tostring(stat.size)
     end
     -- For /dev/null, tar reads no file.
-    local counted = process.run(tables.join(tar, { "--totals", "-f", "/dev/null" }), { env = env, stdin = excluded })
+    local counted = process.run(tables.join(tar, { "--totals", "-f", "/dev/null" }), { env = env, stdin = names })
     return counted and counted.stderr:match("Total bytes written: (%d+)")
   end)
   local sent, received, bytes = transfer.outcome(sender), transfer.outcome(receiver), 0
@@ -263,7 +275,7 @@ local function pull(sandbox, from, path, options)
     return nil, fault or "the sandbox sent something else"
   end
   local copy = staging .. "/" .. names[1]
-  local disarmed, danger = disarm(staging)
+  local disarmed, danger = pulled_git(staging)
   problem = danger
     or obstacle(path, options.force, assert(uv.fs_lstat(copy)).type == "directory")
     or select(2, uv.fs_rename(copy, path))

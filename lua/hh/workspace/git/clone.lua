@@ -5,7 +5,7 @@ local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local inside = require("hh.workspace.git.inside")
 local pack = require("hh.workspace.git.pack")
-local sensitive = require("hh.workspace.files.sensitive")
+local private = require("hh.workspace.files.private")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -73,7 +73,7 @@ end
 ---@param prefix string its path in the workspace, with a slash, or nothing
 local function remark(job, checkout, work, prefix)
   local function note(words, names)
-    local list = names and sensitive.list(tables.map(names, function(name)
+    local list = names and private.list(tables.map(names, function(name)
       return prefix .. name
     end))
     job.notes[#job.notes + 1] = (not names or names[1]) and words:format(list) or nil
@@ -85,7 +85,7 @@ local function remark(job, checkout, work, prefix)
   note("Files in Git LFS come as pointers, and /sbx push copies the real ones: %s.", checkout:filtered("lfs"))
   note(
     "These look private, but git does not ignore them, so every driver can read them: %s.",
-    tables.filter(work.changed, sensitive.is_secret_name)
+    private.among(checkout.top, work.changed)
   )
   if not work.staged then
     note("The files have their conflict marks, but the merge or rebase itself stays behind.")
@@ -182,7 +182,7 @@ function clone.run(job, checkout, prefix)
   elseif absent[1] then
     table.insert(
       job.notes,
-      ("Empty, since you have not checked these submodules out: %s."):format(sensitive.list(absent))
+      ("Empty, since you have not checked these submodules out: %s."):format(private.list(absent))
     )
   end
   for _, path in ipairs(present) do

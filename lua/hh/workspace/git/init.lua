@@ -60,17 +60,17 @@ local function clones_in(sandbox)
 end
 
 ---@param sandbox hh.Sandbox
----@param from string
+---@param source { [1]: string, clean?: boolean, private?: boolean }
 ---@param to string
----@param clean? boolean
 ---@param progress fun(line: string)
 ---@return hh.SurveyedPush?
 ---@return string? problem
-local function copy(sandbox, from, to, clean, progress)
-  return push(sandbox, from, to, {
-    clean = clean,
+local function copy(sandbox, source, to, progress)
+  return push(sandbox, source[1], to, {
+    clean = source.clean,
+    private = source.private,
     progress = function(bytes, total)
-      progress(("%s: %s"):format(from, text.copied(bytes, total)))
+      progress(("%s: %s"):format(source[1], text.copied(bytes, total)))
     end,
   })
 end
@@ -87,9 +87,9 @@ function Repo:bring(sandbox, folder, progress)
     return problem
   elseif not checkout then
     room:notice("info", ("Copying %s, which git does not track…"):format(folder))
-    local pushed, cause = copy(sandbox, folder .. "/.", ".", true, progress)
+    local pushed, cause = copy(sandbox, { folder .. "/.", clean = true }, ".", progress)
     if pushed and pushed.remark then
-      room:tell_owner("info", pushed.remark .. " /sbx push copies them.")
+      room:tell_owner("info", pushed.remark .. " /sbx push copies any that you name.")
     end
     return cause
   elseif (sandbox:exec({ "test", "-e", ".git" }) or {}).code == 0 then
@@ -122,12 +122,12 @@ function Repo:furnish(sandbox, context)
   for _, target in ipairs(tables.keys(config.files)) do
     local source = config.files[target]
     source = type(source) == "table" and source or { source }
-    local pushed, cause = copy(sandbox, source[1], target, source.clean, progress)
+    local pushed, cause = copy(sandbox, source, target, progress)
     if not pushed then
       return nil, ("sandbox.files: %s"):format(cause)
     elseif pushed.remark then
-      local avoidable = not source.clean and (pushed.ignored[1] or pushed.secret[1])
-      local cure = avoidable and " { PATH, clean = true } leaves those out." or ""
+      local cure = (pushed.secret[1] and not source.private and " { PATH, private = true } copies private files." or "")
+        .. (pushed.ignored[1] and not source.clean and " { PATH, clean = true } leaves ignored files out." or "")
       self.room:tell_owner(
         source.clean and "info" or "warn",
         ("sandbox.files, %s: %s%s"):format(target, pushed.remark, cure)
