@@ -1,5 +1,5 @@
 local Link = require("hh.sandbox.link")
-local carrier = require("hh.sandbox.link.transport")
+local transport = require("hh.sandbox.link.transport")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
@@ -315,7 +315,7 @@ describe("a link through an awkward engine", function()
     local folder <close> = fs.scratch()
     local script = 'exec </dev/null >/dev/null 2>&1; sleep 60 & echo $! >"$0"; "$@"'
     local argv =
-      tables.join({ "sh", "-c", script, folder.path .. "/monitor" }, carrier.on_pipes({ paths.helper(), "link" }))
+      tables.join({ "sh", "-c", script, folder.path .. "/monitor" }, transport.on_pipes({ paths.helper(), "link" }))
     local link = assert(Link.open(argv, fiber.current(), nil, nil, true))
     local listing = process.collect(assert(link:spawn(launch({ "sh", "-c", "ls /proc/$$/fd; echo $PPID" }))), {}).stdout
     assert.equal("0\n1\n2\n", listing:match("^(.*\n)%d+\n$"))

@@ -108,7 +108,7 @@ local function pull(call)
   end
   local reply = ("Pulled %s (%s) to %s."):format(text.count(result.files, "file"), text.size(result.bytes), result.path)
     .. changes(result)
-  if result.disarmed then
+  if result.sanitized then
     reply = reply .. " Git's hooks and config in it could run programs here, so their names now end in .from-sandbox."
   end
   if result.skipped > 0 then

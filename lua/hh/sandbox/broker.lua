@@ -9,7 +9,7 @@ local fiber = require("hh.async.fiber")
 local launch = require("hh.sandbox.launch")
 local pauses = require("hh.sandbox.pauses")
 local provision = require("hh.sandbox.image.provision")
-local relink = require("hh.sandbox.link.reconnect")
+local reconnect = require("hh.sandbox.link.reconnect")
 local shell = require("hh.sandbox.shell")
 local tables = require("hh.util.tables")
 local unsaved = require("hh.sandbox.unsaved")
@@ -188,7 +188,7 @@ function Broker:keep(sandbox)
     watching:close()
     playing:close()
     self.events:emit("down", "the link to the sandbox broke: " .. cause, true)
-    local death = relink(sandbox, cause, losses, self.context)
+    local death = reconnect(sandbox, cause, losses, self.context)
     if death then
       return death
     end

@@ -3,7 +3,7 @@ local Accounts = require("hh.sandbox.accounts")
 local Condition = require("hh.async.condition")
 local Link = require("hh.sandbox.link")
 local Mutex = require("hh.async.mutex")
-local carrier = require("hh.sandbox.link.transport")
+local transport = require("hh.sandbox.link.transport")
 local confinement = require("hh.sandbox.accounts.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
@@ -119,7 +119,7 @@ end
 ---@return string? problem
 function Sandbox:open_link()
   local backend = self.backend
-  local piped = backend.passes_fds and backend.exec(self.instance.name, carrier.on_pipes({ self.helper, "link" }), 2)
+  local piped = backend.passes_fds and backend.exec(self.instance.name, transport.on_pipes({ self.helper, "link" }), 2)
   local link = piped and Link.open(piped, self.scope, backend.heartbeat, backend.silence, true)
   if link then
     return link

@@ -54,7 +54,7 @@ end
 ---@param sandbox hh.Sandbox
 function pauses.watch(sandbox)
   local link, room = sandbox.link, sandbox.room
-  link:watch_silence(function()
+  link:watch_stalls(function()
     do
       local _ <close> = sandbox.saving:lock() -- an engine pauses what it saves
       if not sandbox.paused and pauses.found(sandbox) then
@@ -62,7 +62,7 @@ function pauses.watch(sandbox)
         room:notice("warn", "Something outside hh has paused the sandbox. /sbx resume lets it run again.")
       end
     end
-    link.silence:await_end()
+    link.liveness:await_answer()
     if sandbox.paused and sandbox.backend.paused and not pauses.found(sandbox) then
       note(sandbox, false)
       room:notice("info", "The sandbox runs again.")

@@ -15,8 +15,8 @@ function Heartbeat.new()
   return setmetatable({}, Heartbeat)
 end
 
----Notes traffic other than beats.
-function Heartbeat:stir()
+---Call this for any traffic but beats.
+function Heartbeat:note_traffic()
   if self.hurry then
     self.hurry()
   end

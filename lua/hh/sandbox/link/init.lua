@@ -4,8 +4,8 @@ local Channel = require("hh.sandbox.link.channel")
 local Condition = require("hh.async.condition")
 local Heartbeat = require("hh.sandbox.link.heartbeat")
 local Remote = require("hh.sandbox.link.process")
-local Silence = require("hh.sandbox.link.liveness")
-local carrier = require("hh.sandbox.link.transport")
+local Liveness = require("hh.sandbox.link.liveness")
+local transport = require("hh.sandbox.link.transport")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local tables = require("hh.util.tables")
@@ -41,7 +41,7 @@ end
 
 ---@class hh.Link
 ---@field problem? string why it ended
----@field silence hh.Silence
+---@field liveness hh.Liveness
 ---@field package helper hh.Running
 ---@field package scope hh.Fiber
 ---@field package channels table<integer, hh.Channel>
@@ -60,9 +60,9 @@ Link.__index = Link
 ---@param payload? string
 function Link:post(kind, id, payload)
   self.helper.stdin:send(frame.pack(kind, id, payload))
-  self.silence:sent()
+  self.liveness:sent()
   if self.heartbeat then
-    self.heartbeat:stir()
+    self.heartbeat:note_traffic()
   end
   if self:backlog() > MOST_UNREAD then
     self:fail("the helper has stopped reading")
@@ -230,9 +230,9 @@ function Link:read()
   local chunk, chatter = skip_chatter(helper.stdout)
   while chunk do
     self.silent = 0
-    self.silence:heard()
+    self.liveness:heard()
     if self.heartbeat and chunk ~= BEAT then
-      self.heartbeat:stir()
+      self.heartbeat:note_traffic()
     end
     decoder:feed(chunk)
     for kind, id, payload in decoder.next, decoder do
@@ -258,12 +258,12 @@ end
 ---@param argv string[] the host command that runs `hh-helper link` in the sandbox
 ---@param parent hh.Fiber
 ---@param heartbeat? number the most seconds for which the link may be idle
----@param silence? number with a heartbeat, the seconds without an answer after which it ends
----@param piped? boolean the command passes descriptors 3 and 4 to one from `carrier.on_pipes`
+---@param timeout? number with a heartbeat, the seconds without an answer after which it ends
+---@param piped? boolean the command passes descriptors 3 and 4 to one from `transport.on_pipes`
 ---@return hh.Link?
 ---@return string? problem
-function Link.open(argv, parent, heartbeat, silence, piped)
-  local helper, problem = carrier.spawn(argv, piped, parent)
+function Link.open(argv, parent, heartbeat, timeout, piped)
+  local helper, problem = transport.spawn(argv, piped, parent)
   if not helper then
     return nil, problem
   end
@@ -275,7 +275,7 @@ function Link.open(argv, parent, heartbeat, silence, piped)
     last_id = 0,
     silent = 0,
     greeted = false,
-    silence = Silence.new(),
+    liveness = Liveness.new(),
     changed = Condition.new(),
   }, Link)
   self.scope = parent:spawn(self.read, self)
@@ -292,8 +292,8 @@ function Link.open(argv, parent, heartbeat, silence, piped)
     self.heartbeat = Heartbeat.new()
     self.scope:spawn(self.heartbeat.run, self.heartbeat, heartbeat, function(seconds)
       self.silent = self.silent + seconds
-      if silence and self.silent > silence then
-        self:fail(("it carried nothing for %g s"):format(silence))
+      if timeout and self.silent > timeout then
+        self:fail(("it carried nothing for %g s"):format(timeout))
       elseif self:backlog() == 0 then -- or beats would pile up for a sandbox that is paused
         helper.stdin:send(BEAT)
       end
@@ -302,12 +302,12 @@ function Link.open(argv, parent, heartbeat, silence, piped)
   return self
 end
 
----Calls `on_silence` whenever the helper has stopped answering, until it is cancelled.
----@param on_silence fun()
-function Link:watch_silence(on_silence)
-  self.silence:watch(function()
+---Calls `on_stall` whenever the helper has stopped answering, until it is cancelled.
+---@param on_stall fun()
+function Link:watch_stalls(on_stall)
+  self.liveness:watch(function()
     self.helper.stdin:send(BEAT)
-  end, on_silence)
+  end, on_stall)
 end
 
 ---Waits until the link has ended.

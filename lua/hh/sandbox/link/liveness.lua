@@ -4,58 +4,58 @@ local Condition = require("hh.async.condition")
 local fiber = require("hh.async.fiber")
 local uv = require("luv")
 
-local PATIENCE_MS = 1000
+local ANSWER_MS = 1000
 
----@class hh.Silence
+---@class hh.Liveness
 ---@field private since? integer when the oldest unanswered frame was sent, by the loop's clock
----@field private arm? fun() starts the watch's timer, unless it runs
----@field private ended hh.Condition
-local Silence = {}
-Silence.__index = Silence
+---@field private start_timer? fun() is set while the watch's timer is stopped
+---@field private answered hh.Condition
+local Liveness = {}
+Liveness.__index = Liveness
 
----@return hh.Silence
-function Silence.new()
-  return setmetatable({ ended = Condition.new() }, Silence)
+---@return hh.Liveness
+function Liveness.new()
+  return setmetatable({ answered = Condition.new() }, Liveness)
 end
 
-function Silence:sent()
+function Liveness:sent()
   self.since = self.since or uv.now()
-  if self.arm then
-    self.arm()
+  if self.start_timer then
+    self.start_timer()
   end
 end
 
-function Silence:heard()
+function Liveness:heard()
   self.since = nil
-  self.ended:notify()
+  self.answered:notify()
 end
 
 ---Waits until the helper says something.
-function Silence:await_end()
+function Liveness:await_answer()
   while self.since do
-    self.ended:wait()
+    self.answered:wait()
   end
 end
 
 ---Runs until it is cancelled.
 ---@param beat fun()
----@param on_silence fun() a beat has gone unanswered too. It may wait
-function Silence:watch(beat, on_silence)
+---@param on_stall fun() a beat has gone unanswered too. It may wait
+function Liveness:watch(beat, on_stall)
   local timer = assert(uv.new_timer())
   local _ <close> = fiber.defer(function()
     timer:close()
   end)
   while true do
     fiber.wait(function(wake)
-      function self.arm()
-        self.arm = nil
-        timer:start(PATIENCE_MS, 0, wake)
+      function self.start_timer()
+        self.start_timer = nil
+        timer:start(ANSWER_MS, 0, wake)
       end
       if self.since then
-        self.arm()
+        self.start_timer()
       end
       return function()
-        self.arm = nil
+        self.start_timer = nil
       end
     end)
     local unanswered = self.since
@@ -63,12 +63,12 @@ function Silence:watch(beat, on_silence)
       beat()
     end
     while unanswered and self.since == unanswered do
-      fiber.timeout(PATIENCE_MS / 1000, self.ended.wait, self.ended)
+      fiber.timeout(ANSWER_MS / 1000, self.answered.wait, self.answered)
       if self.since == unanswered then
-        on_silence()
+        on_stall()
       end
     end
   end
 end
 
-return Silence
+return Liveness

@@ -2,7 +2,7 @@
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 
-local RELINKS, RELINK_SECONDS = 3, 60 -- a helper that dies more often than this takes its sandbox along
+local RECONNECTS, RECONNECT_SECONDS = 3, 60 -- if the helper dies more often than this, the sandbox counts as dead
 
 ---@param sandbox hh.Sandbox
 ---@param cause string why the link broke
@@ -19,9 +19,9 @@ return function(sandbox, cause, losses, context)
   end
   local _ <close> = sandbox.saving:lock()
   if not expected then
-    tables.keep(losses, fiber.now(), RELINKS + 1)
+    tables.keep(losses, fiber.now(), RECONNECTS + 1)
   end
-  if #losses > RELINKS and fiber.now() - losses[1] < RELINK_SECONDS then
+  if #losses > RECONNECTS and fiber.now() - losses[1] < RECONNECT_SECONDS then
     return ("its helper keeps failing (%s)"):format(cause)
   end
   local ok, problem = sandbox:connect()

@@ -5,11 +5,11 @@ local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local uv = require("luv")
 
-local carrier = {}
+local transport = {}
 
 ---@param argv string[] a command for the sandbox
 ---@return string[] argv that runs it with descriptor 3 as its input, and 4 as its output
-function carrier.on_pipes(argv)
+function transport.on_pipes(argv)
   return tables.join({ "/bin/sh", "-c", 'exec "$@" <&3 >&4 3<&- 4>&-', "sh" }, argv)
 end
 
@@ -27,7 +27,7 @@ end
 ---@param scope hh.Fiber
 ---@return hh.Running?
 ---@return string? problem
-function carrier.spawn(argv, piped, scope)
+function transport.spawn(argv, piped, scope)
   if not piped then
     return process.spawn(argv)
   end
@@ -58,4 +58,4 @@ function carrier.spawn(argv, piped, scope)
   return (setmetatable(running, { __close = running.close }))
 end
 
-return carrier
+return transport

@@ -26,7 +26,9 @@ local build_context = {}
 ---@return string[]
 local function ignored_by_engine(build)
   local folder, file, arguments = build.context, build.dockerfile, {}
-  if tables.first({ folder .. "/.containerignore", file .. ".containerignore", file .. ".dockerignore" }, fs.exists) then
+  if
+    tables.first({ folder .. "/.containerignore", file .. ".containerignore", file .. ".dockerignore" }, fs.exists)
+  then
     return arguments -- an engine may read that one in its place
   end
   for line in (fs.read(folder .. "/.dockerignore") or ""):gmatch("[^\n]+") do

@@ -6,7 +6,7 @@ local transfer = require("hh.workspace.files.transfer")
 
 ---@class hh.PushOptions: hh.TransferOptions
 ---@field clean? boolean leaves out what git ignores
----@field private? boolean also copies the private files in a folder
+---@field public private? boolean also copies the private files in a folder
 
 ---@class hh.SurveyedPush: hh.Pushed
 ---@field ignored string[] paths below the folder that git ignores, and that are not private

@@ -6,7 +6,7 @@ local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local pulled_git = require("hh.workspace.files.pulled_git")
+local sanitize_git = require("hh.workspace.files.sanitize_git")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
@@ -227,7 +227,7 @@ local function obstacle(path, force, is_folder)
 end
 
 ---@class hh.Pulled: hh.Unpacked
----@field disarmed? integer git repositories whose hooks and config were renamed
+---@field sanitized? integer git repositories whose hooks and config were renamed
 ---@field path string where it is now
 ---@field changed? string says which files changed during the copy
 
@@ -275,14 +275,14 @@ local function pull(sandbox, from, path, options)
     return nil, fault or "the sandbox sent something else"
   end
   local copy = staging .. "/" .. names[1]
-  local disarmed, danger = pulled_git(staging)
-  problem = danger
+  local repositories, unsafe = sanitize_git(staging)
+  problem = unsafe
     or obstacle(path, options.force, assert(uv.fs_lstat(copy)).type == "directory")
     or select(2, uv.fs_rename(copy, path))
   if problem then
     return nil, problem
   end
-  return tables.merge(result, { path = path, changed = changed, disarmed = disarmed ~= 0 and disarmed or nil })
+  return tables.merge(result, { path = path, changed = changed, sanitized = repositories ~= 0 and repositories or nil })
 end
 
 ---Copies out of the sandbox. Nothing lands outside the destination, whatever the sandbox sends.

@@ -6,13 +6,13 @@ local tables = require("hh.util.tables")
 local uv = require("luv")
 
 local SUFFIX = ".from-sandbox"
-local LIVE = { "config", "config.worktree", "hooks", "commondir", "rebase-merge" } -- the last has `exec` lines
+local UNSAFE = { "config", "config.worktree", "hooks", "commondir", "rebase-merge" } -- the last has `exec` lines
 local CONFIG_BYTES = 1024 * 1024
 
 ---A config that has only what git needs to read the repository.
 ---@param path string the sandbox's
 ---@return string
-local function bare_bones(path)
+local function minimal_config(path)
   local stat = assert(uv.fs_lstat(path))
   local old = (stat.type == "file" and stat.size <= CONFIG_BYTES and fs.read(path) or ""):lower()
   local extensions = tables.filter({ "objectformat = sha256", "refstorage = reftable" }, function(line)
@@ -26,7 +26,7 @@ end
 ---@param folder string one that has a HEAD
 ---@return boolean? changed
 ---@return string? problem
-local function disarm_one(folder)
+local function rename_unsafe_files(folder)
   ---@param name string
   local function has(name)
     return uv.fs_lstat(folder .. "/" .. name) ~= nil
@@ -34,8 +34,8 @@ local function disarm_one(folder)
   if not (has("commondir") or has("objects") and has("refs")) then
     return false
   end
-  local config, live = has("config") and bare_bones(folder .. "/config"), tables.filter(LIVE, has)
-  for _, name in ipairs(live) do
+  local config, unsafe = has("config") and minimal_config(folder .. "/config"), tables.filter(UNSAFE, has)
+  for _, name in ipairs(unsafe) do
     local path = folder .. "/" .. name
     fs.remove(path .. SUFFIX)
     local moved, problem = uv.fs_rename(path, path .. SUFFIX)
@@ -46,7 +46,7 @@ local function disarm_one(folder)
   if config then
     return fs.write(folder .. "/config", config)
   end
-  return live[1] ~= nil
+  return unsafe[1] ~= nil
 end
 
 ---git knows a repository by what a folder holds, whatever its name is.
@@ -67,7 +67,7 @@ return function(staging)
     return #a > #b -- inner ones first, which a rename would move
   end)
   for _, folder in ipairs(folders) do
-    local changed, fault = disarm_one(folder)
+    local changed, fault = rename_unsafe_files(folder)
     if fault then
       return nil, fault
     end
