@@ -1,5 +1,5 @@
 -- The bounds of a sandbox, its files and its checkpoints that no spec of a feature reaches.
-local Checkpoints = require("hh.workspace.history")
+local History = require("hh.workspace.history")
 local Preparation = require("hh.sandbox.image.preparation")
 local Repos = require("spec.support.repos")
 local Site = require("spec.support.site")
@@ -131,7 +131,7 @@ describe("a sandbox's bounds", function()
     end
 
     before_each(function()
-      checkpoints = Checkpoints.new(room.house.broker:current())
+      checkpoints = History.new(room.house.broker:current())
     end)
 
     after_each(function()

@@ -1,5 +1,5 @@
 -- The rows about the sandbox, beside bare Podman on the same prepared image.
-local Checkpoints = require("hh.workspace.history")
+local History = require("hh.workspace.history")
 local Model = require("spec.support.model")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -185,7 +185,7 @@ for n in range(int(sys.argv[1])):
   for _, size in ipairs({ { "100", "100", {} }, { "50000", "50,000", { most = 2 } } }) do
     assert(process.succeeded(room.sandbox:exec({ "python3", "-c", fill, size[1] })))
     assert(process.succeeded(room.sandbox:exec({ "sh", "-ec", "git config --global gc.auto 0; " .. commit })))
-    local checkpoints <close> = Checkpoints.new(room.house.broker:current())
+    local checkpoints <close> = History.new(room.house.broker:current())
     checkpoints:prepare()
     local ours, theirs = race(15, function()
       return checkpoints:begin()

@@ -30,7 +30,7 @@ return function(room, tasks)
 
   ---Calls `fn` with the checkpoints and a task's record.
   ---@param id? integer
-  ---@param fn fun(checkpoints: hh.Checkpoints, record: hh.TaskRecord): any, string?
+  ---@param fn fun(checkpoints: hh.History, record: hh.TaskRecord): any, string?
   ---@return any
   ---@return string? problem
   local function with_record(id, fn)

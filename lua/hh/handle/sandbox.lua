@@ -2,6 +2,7 @@
 local Background = require("hh.sandbox.background")
 local Desktop = require("hh.sandbox.desktop")
 local Sandbox = require("hh.sandbox")
+local Workspace = require("hh.workspace")
 local fiber = require("hh.async.fiber")
 local forward = require("hh.sandbox.link.forward")
 local modules = require("hh.modules")
@@ -9,11 +10,9 @@ local options = require("hh.util.options")
 local paths = require("hh.util.paths")
 local pauses = require("hh.sandbox.pauses")
 local process = require("hh.async.process")
-local push = require("hh.workspace.files.push")
 local rescue = require("hh.sandbox.rescue")
 local snapshots = require("hh.sandbox.snapshots")
 local tables = require("hh.util.tables")
-local transfer = require("hh.workspace.files.transfer")
 
 local PORT_SECONDS, RETRY_SECONDS = 30, 0.05
 local AS_WHOM = { "user", "member" }
@@ -220,7 +219,9 @@ end
 ---@return string? problem
 function SandboxHandle:push(from, to, given)
   options.check(given, tables.join(AS_WHOM, { "clean", "private", "progress" }), "push")
-  return self:with(push, from, to, given)
+  return self:with(function(sandbox)
+    return Workspace.of(sandbox):push(from, to, given)
+  end)
 end
 
 ---Brings the sandbox's git branches and uncommitted work to refs/remotes/hh-ROOM/ in `sandbox.repo`.
@@ -243,7 +244,10 @@ end
 function SandboxHandle:pull(from, to, given)
   options.check(given, { "force", "progress" }, "pull")
   given = given or {}
-  return self:with(transfer.pull, from, to and paths.resolve(to), { force = given.force, progress = given.progress })
+  return self:with(function(sandbox)
+    return Workspace.of(sandbox)
+      :pull(from, to and paths.resolve(to), { force = given.force, progress = given.progress })
+  end)
 end
 
 ---Brings a port in the sandbox to this machine's loopback, until the result is closed or the sandbox goes.

@@ -76,7 +76,10 @@ describe("a push of a folder", function()
     local reply = push(room, repo.path, "one")
     has(reply, "Every driver can now read what is ignored by git: build/, sub/[a] *.log. Left out, as " .. PRIVATE)
     has(reply, "--private copies private files too. --clean leaves ignored files out.")
-    assert.equal("./.env.example ./.gitignore ./a ./b ./build/out ./c ./sub/[a] *.log ./sub/kept", files_in(room, "one"))
+    assert.equal(
+      "./.env.example ./.gitignore ./a ./b ./build/out ./c ./sub/[a] *.log ./sub/kept",
+      files_in(room, "one")
+    )
     sandboxes.lacks(room, "one/.git/config")
     local pushed = assert(room.sandbox:push(repo.path, "two"))
     assert.same({ ".env", ".git/config", "build/x.pem", "mine", "sub/id_rsa" }, pushed.secret)
@@ -87,7 +90,10 @@ describe("a push of a folder", function()
     local repo <close> = Repos.new()
     repo:sh(SETUP)
     local room <close> = open()
-    has(push(room, repo.path, "one --clean"), "as ignored by git: build/, sub/[a] *.log; and private: .env, .git/config, mine,")
+    has(
+      push(room, repo.path, "one --clean"),
+      "as ignored by git: build/, sub/[a] *.log; and private: .env, .git/config, mine,"
+    )
     assert.equal(CLEAN, files_in(room, "one"))
     has(push(room, repo.path .. "/build", "--clean"), "Left out, as private: x.pem.")
     repo:sh("rm -rf .git")

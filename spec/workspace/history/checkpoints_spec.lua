@@ -1,5 +1,5 @@
 -- Checkpoints in a real sandbox, where an agent, the shared shell and root are different accounts.
-local Checkpoints = require("hh.workspace.history")
+local History = require("hh.workspace.history")
 local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
@@ -63,7 +63,7 @@ describe("checkpoints", function()
   end)
   before_each(function()
     as("root", "find /workspace -mindepth 1 -delete")
-    checkpoints, count = Checkpoints.new(sandbox), 0
+    checkpoints, count = History.new(sandbox), 0
   end)
   after_each(function()
     checkpoints:close()
@@ -247,7 +247,7 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
   end)
 
   it("forget the oldest tasks to stay within the store, and say when the workspace cannot fit", function()
-    checkpoints = Checkpoints.new(sandbox, 1024 * 1024)
+    checkpoints = History.new(sandbox, 1024 * 1024)
     person("echo kept >small")
     local records = {}
     for number = 1, 12 do
@@ -337,7 +337,7 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
 
   it("lose no file when the helper is killed, and carry on from there", function()
     local helper
-    checkpoints = Checkpoints.new(setmetatable({
+    checkpoints = History.new(setmetatable({
       spawn = function(_, argv, options)
         helper =
           assert(sandbox:spawn(tables.join({ "sh", "-c", 'echo $$ >>/tmp/pids; exec "$@"', "sh" }, argv), options))
@@ -378,7 +378,7 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
   end)
 
   it("lose no file on a full disk, and carry on once it has room", function()
-    checkpoints = Checkpoints.new(setmetatable({ workspace = "/dev/shm/small" }, { __index = sandbox }))
+    checkpoints = History.new(setmetatable({ workspace = "/dev/shm/small" }, { __index = sandbox }))
     local inside, fill = "cd /dev/shm/small; ", "; cat /dev/zero >>../filler || true"
     local _ <close> = fiber.defer(function()
       as("root", "rm -rf /dev/shm/small /dev/shm/filler")

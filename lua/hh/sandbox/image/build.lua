@@ -16,7 +16,7 @@ local FILE_BYTES = 1024 * 1024
 ---@field file string the one that the room file names
 ---@field dockerfile? string
 ---@field context? string the folder that it may copy from
----@field private? boolean it may copy private files too
+---@field public private? boolean it may copy private files too
 ---@field args table<string, string>
 ---@field target? string
 ---@field image? string

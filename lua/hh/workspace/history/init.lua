@@ -1,5 +1,5 @@
--- The checkpoints of one sandbox: what each task changed in its workspace, as a diff or to be undone.
--- They are kept on the host, and end with the sandbox.
+-- A workspace's history: checkpoints around each task, and what changed between them, as a diff or to be undone.
+-- It is kept on the host, and ends with the sandbox.
 local Files = require("hh.workspace.history.files")
 local Mutex = require("hh.async.mutex")
 local Store = require("hh.workspace.history.store")
@@ -18,8 +18,9 @@ local MOST_RECORDS, MOST_CHANGES = 100, 200000
 local SPARE_CONTENTS = 100 -- so that a small workspace is not swept after every task
 local SECONDS = 120
 
----@class hh.Checkpoints
+---@class hh.History
 ---@field records hh.TaskRecord[] of the tasks that changed anything, oldest first
+---@field closed? boolean its sandbox has ended
 ---@field private sandbox hh.Sandbox
 ---@field private capacity integer bytes
 ---@field private store hh.ContentStore
@@ -28,14 +29,15 @@ local SECONDS = 120
 ---@field private spans table<hh.Span, true> of the tasks under way
 ---@field private undoing table<string, true> paths whose change is no running task's
 ---@field private busy? hh.TaskRecord the one being undone, which the store must keep
+---@field private prepared? boolean
 ---@field private mutex hh.Mutex
-local Checkpoints = {}
-Checkpoints.__index = Checkpoints
+local History = {}
+History.__index = History
 
 ---@param sandbox hh.Sandbox
 ---@param capacity? integer bytes that the store may hold
----@return hh.Checkpoints
-function Checkpoints.new(sandbox, capacity)
+---@return hh.History
+function History.new(sandbox, capacity)
   local self = setmetatable({
     sandbox = sandbox,
     capacity = capacity or STORE_BYTES,
@@ -44,7 +46,7 @@ function Checkpoints.new(sandbox, capacity)
     spans = {},
     undoing = {},
     mutex = Mutex.new(),
-  }, Checkpoints)
+  }, History)
   self.tree = Tree.new(function(bytes)
     return self:keep(bytes)
   end, function(path, before, after)
@@ -58,7 +60,7 @@ end
 ---@param path string
 ---@param before string?
 ---@param after string?
-function Checkpoints:note(path, before, after)
+function History:note(path, before, after)
   for span in pairs(self.spans) do
     if span.before[path] == nil then
       span.before[path] = before or false
@@ -71,17 +73,18 @@ function Checkpoints:note(path, before, after)
 end
 
 ---Waits for what is under way, which the end of the sandbox cuts short, and frees the store.
-function Checkpoints:close()
+function History:close()
+  self.closed = true
   local _ <close> = self.mutex:lock()
   self.records = {}
   self.store:close()
 end
-Checkpoints.__close = Checkpoints.close
+History.__close = History.close
 
 ---Drops the contents that nothing needs, and then the oldest tasks, if that brings the rest down to `most`.
 ---@private
 ---@param most number bytes
-function Checkpoints:sweep(most)
+function History:sweep(most)
   local wanted, size, in_turn = {}, 0, turns()
   ---@param digest string?
   local function want(digest)
@@ -123,7 +126,7 @@ end
 
 ---Sweeps when the store's contents have doubled in number. Tiny files would fill hh's memory long before the store.
 ---@package
-function Checkpoints:tidy()
+function History:tidy()
   if self.sweep_at and self.store.count > self.sweep_at then
     self:sweep(math.huge)
     self.sweep_at = nil
@@ -135,7 +138,7 @@ end
 ---@param bytes string
 ---@return string? digest
 ---@return string? problem
-function Checkpoints:keep(bytes)
+function History:keep(bytes)
   if self.store.size + #bytes > self.capacity then
     self:sweep(self.capacity * 3 // 4)
     self.store:close_gaps()
@@ -149,14 +152,14 @@ end
 
 ---Scans the workspace, then calls `fn`, with nothing else going on in between.
 ---@private
----@param settle boolean
+---@param reapply_ignores boolean
 ---@param fn fun(files: hh.Files): any, string?
 ---@return any result
 ---@return string? problem
-function Checkpoints:scanned(settle, fn)
+function History:scanned(reapply_ignores, fn)
   local result, problem, code = fiber.timeout(SECONDS, function()
     local files <close>, cause = Files.open(self.sandbox)
-    cause = cause or self.tree:scan(files --[[@as hh.Files]], settle)
+    cause = cause or self.tree:scan(files --[[@as hh.Files]], reapply_ignores)
     if cause then
       return nil, cause
     end
@@ -165,8 +168,12 @@ function Checkpoints:scanned(settle, fn)
   return result, code == "ETIMEDOUT" and ("it took over %d s"):format(SECONDS) or problem
 end
 
----Takes the first copy of the workspace ahead of time, so that a task need not wait for it.
-function Checkpoints:prepare()
+---Takes the first copy of the workspace ahead of time, so that a task need not wait for it. Only the first call does.
+function History:prepare()
+  if self.prepared then
+    return
+  end
+  self.prepared = true
   local _ <close> = self.mutex:lock()
   self:scanned(not next(self.spans), function() end)
 end
@@ -174,7 +181,7 @@ end
 ---The checkpoint before a task. Pass its result to `finish`.
 ---@return hh.Span?
 ---@return string? problem
-function Checkpoints:begin()
+function History:begin()
   local _ <close> = self.mutex:lock()
   local began, problem = self:scanned(not next(self.spans), function(files)
     return files.began
@@ -190,7 +197,7 @@ end
 
 ---Notes that someone else may be writing while the running tasks do.
 ---@private
-function Checkpoints:disturb()
+function History:disturb()
   for span in pairs(self.spans) do
     span.crowded = true
   end
@@ -198,7 +205,7 @@ end
 
 ---@private
 ---@param record hh.TaskRecord
-function Checkpoints:remember(record)
+function History:remember(record)
   tables.keep(self.records, record, MOST_RECORDS)
   local count = 0
   for index = #self.records, 1, -1 do
@@ -215,7 +222,7 @@ end
 ---@param about { task: integer, agent: string, is_own: fun(uid: integer): boolean }
 ---@return hh.TaskRecord?
 ---@return string? problem
-function Checkpoints:finish(span, about)
+function History:finish(span, about)
   local _ <close> = fiber.defer(function()
     self.spans[span] = nil
   end)
@@ -235,7 +242,7 @@ end
 
 ---@param id? integer a task's; by default the latest that changed files
 ---@return hh.TaskRecord?
-function Checkpoints:find(id)
+function History:find(id)
   for index = #self.records, 1, -1 do
     local record = self.records[index]
     if record.task == id or not id and record.files[1] then
@@ -249,7 +256,7 @@ local FORGOTTEN = "its checkpoints have made way for newer ones"
 ---@param record hh.TaskRecord
 ---@return string? patch
 ---@return string? problem
-function Checkpoints:diff(record)
+function History:diff(record)
   local _ <close> = self.mutex:lock()
   if not tables.find(self.records, record) then
     return nil, FORGOTTEN
@@ -263,7 +270,7 @@ end
 ---@param fn fun(plan: hh.UndoPlan, files: hh.Files): any, string?
 ---@return any
 ---@return string? problem
-function Checkpoints:planned(record, fn)
+function History:planned(record, fn)
   local _ <close> = self.mutex:lock()
   if not tables.find(self.records, record) then
     return nil, FORGOTTEN
@@ -285,7 +292,7 @@ end
 ---@param record hh.TaskRecord
 ---@return string? patch
 ---@return string? problem
-function Checkpoints:preview(record)
+function History:preview(record)
   return self:planned(record, function(plan)
     return (diff.of(plan.steps, self.store, self.sandbox.backend.accounts))
   end)
@@ -303,7 +310,7 @@ end
 ---@param files hh.Files
 ---@return hh.Undone?
 ---@return string? problem
-function Checkpoints:carry_out(record, plan, files)
+function History:carry_out(record, plan, files)
   local redone, earlier = record.undone ~= nil, record.begun
   ---@return table<string, hh.Change>
   local function so_far()
@@ -342,7 +349,7 @@ end
 ---@param record hh.TaskRecord
 ---@return hh.Undone?
 ---@return string? problem
-function Checkpoints:undo(record)
+function History:undo(record)
   local undone, problem = fiber.shield(self.planned, self, record, function(plan, files)
     return self:carry_out(record, plan, files)
   end)
@@ -352,4 +359,4 @@ function Checkpoints:undo(record)
   return undone, problem
 end
 
-return Checkpoints
+return History

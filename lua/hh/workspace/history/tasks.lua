@@ -1,6 +1,6 @@
 -- Takes a checkpoint before and after each task that acts, and tells the room what changed.
 local Accounts = require("hh.sandbox.accounts")
-local Checkpoints = require("hh.workspace.history")
+local Workspace = require("hh.workspace")
 local describe = require("hh.workspace.history.describe")
 local fiber = require("hh.async.fiber")
 
@@ -9,7 +9,7 @@ local HOLD_SECONDS, TYPED_SECONDS = 2, 600
 
 ---A task between its checkpoints.
 ---@class hh.Watched
----@field checkpoints hh.Checkpoints
+---@field checkpoints hh.History
 ---@field span hh.Span
 ---@field agent string
 ---@field sudo boolean
@@ -19,7 +19,6 @@ local HOLD_SECONDS, TYPED_SECONDS = 2, 600
 ---@field private room hh.Room
 ---@field private broker hh.Broker
 ---@field private terminals hh.Terminals
----@field private by_sandbox table<hh.Sandbox, hh.Checkpoints>
 ---@field private watched table<hh.Lease, hh.Watched>
 local Tasks = {}
 Tasks.__index = Tasks
@@ -29,8 +28,8 @@ Tasks.__index = Tasks
 ---@param terminals hh.Terminals
 ---@return hh.TaskCheckpoints
 function Tasks.new(room, broker, terminals)
-  local self =
-    setmetatable({ room = room, broker = broker, terminals = terminals, by_sandbox = {}, watched = {} }, Tasks)
+  local watched = setmetatable({}, { __mode = "k" })
+  local self = setmetatable({ room = room, broker = broker, terminals = terminals, watched = watched }, Tasks)
   terminals.events:on("typed", function(client)
     self:saw(client.member.name, true)
   end)
@@ -45,26 +44,10 @@ function Tasks.new(room, broker, terminals)
   return self
 end
 
----@private
----@param sandbox hh.Sandbox
----@return hh.Checkpoints
-function Tasks:of(sandbox)
-  if not self.by_sandbox[sandbox] then
-    self.by_sandbox[sandbox] = Checkpoints.new(sandbox)
-    sandbox:at_end(function()
-      local _ <close> = self.by_sandbox[sandbox]
-      self.by_sandbox[sandbox] = nil
-      for lease in pairs(self.watched) do
-        self.watched[lease] = lease.sandbox ~= sandbox and self.watched[lease] or nil
-      end
-    end)
-  end
-  return self.by_sandbox[sandbox]
-end
-
----@return hh.Checkpoints? those of the running sandbox, if it has any
+---@return hh.History? that of the running sandbox
 function Tasks:current()
-  return self.by_sandbox[self.broker:current()]
+  local sandbox = self.broker:current()
+  return sandbox and Workspace.of(sandbox).history
 end
 
 ---Copies the workspace once an agent could act in it, so that its first task does not wait for that.
@@ -72,8 +55,9 @@ end
 function Tasks:warm()
   local sandbox = self.broker:current()
   for _, member in pairs(self.room.members) do
-    if sandbox and not self.by_sandbox[sandbox] and member.kind == "agent" and member:has("drive") then
-      sandbox.scope:spawn(Checkpoints.prepare, self:of(sandbox))
+    if sandbox and member.kind == "agent" and member:has("drive") then
+      local history = Workspace.of(sandbox).history
+      sandbox.scope:spawn(history.prepare, history)
     end
   end
 end
@@ -95,7 +79,7 @@ end
 ---@private
 ---@param lease hh.Lease
 function Tasks:before(lease)
-  local checkpoints = self:of(lease.sandbox)
+  local checkpoints = Workspace.of(lease.sandbox).history
   local span, problem = checkpoints:begin()
   if not span then
     local warning = "No checkpoint could be taken, so %s's task %d cannot be undone: %s."
@@ -159,7 +143,7 @@ end
 ---@param lease hh.Lease
 function Tasks:after(lease)
   local watched = self.watched[lease]
-  if watched then
+  if watched and not watched.checkpoints.closed then
     local concluding = lease.sandbox.scope:spawn(self.conclude, self, lease, watched)
     fiber.timeout(watched.screen and HOLD_SECONDS, concluding.ended, concluding)
   end

@@ -336,17 +336,17 @@ end
 
 ---Brings the tree up to date. One that fails or is cancelled keeps what it has learnt, for the next.
 ---@param files hh.Files
----@param settle? boolean apply changed ignore rules to the names that were judged before
+---@param reapply_ignores? boolean apply changed ignore rules to the names that were judged before
 ---@return string? problem
-function Tree:scan(files, settle)
+function Tree:scan(files, reapply_ignores)
   local folders = self:all_folders() ---@type hh.Folder[]?
   while folders and folders[1] do
     local listings, problem = list(files, folders)
     problem = problem or self:read_rules(files, folders, listings)
     if problem then
       return problem
-    elseif settle and self.new_rules then
-      folders, settle, self.new_rules = self:all_folders(true), false, nil
+    elseif reapply_ignores and self.new_rules then
+      folders, reapply_ignores, self.new_rules = self:all_folders(true), false, nil
     else
       folders, problem = self:update(files, listings)
     end

@@ -1,0 +1,31 @@
+local Workspace = require("hh.workspace")
+local hh = require("hh")
+local sandboxes = require("spec.support.sandboxes")
+
+describe("a workspace", function()
+  local function open()
+    local room = hh.room({ name = sandboxes.unique(), sandbox = { backend = "local" } })
+    return room, Workspace.of(room.house.broker:current())
+  end
+
+  local function task(workspace, number, script)
+    local span = assert(workspace.history:begin())
+    assert.equal(0, workspace.sandbox:exec({ "sh", "-c", script }).code)
+    return assert(workspace.history:finish(span, { task = number, agent = "oracle", is_own = tostring }))
+  end
+
+  it("is its sandbox's alone, with a history that ends with that sandbox", function()
+    local first_room <close>, first = open()
+    local second_room <close>, second = open()
+    assert.equal(first, Workspace.of(first.sandbox))
+    local record = task(first, 1, "echo one >a")
+    task(second, 2, "echo two >a")
+    assert.is_nil(second.history:find(1))
+    assert.same({ "a" }, first.history:undo(record).files)
+    sandboxes.lacks(first_room, "a")
+    assert.equal("two\n", second_room.sandbox:read("a"))
+    first_room:close()
+    assert.is_nil(first.history:find(1))
+    assert.matches("\n%+two\n", second.history:diff(second.history:find(2)))
+  end)
+end)
