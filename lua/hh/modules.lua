@@ -70,8 +70,8 @@ local function files_in(kind, folder)
 end
 
 ---@param kind hh.ModuleKind
----@return table<string, string>
-local function own_files(kind)
+---@return table<string, string> files by name
+function modules.own_files(kind)
   return files_in(kind, paths.shipped("lua/" .. BUILT_IN[kind]:gsub("%.", "/")))
 end
 
@@ -85,13 +85,13 @@ end
 ---@param kind hh.ModuleKind
 ---@return table<string, string>
 function modules.files(kind)
-  return tables.merge(own_files(kind), modules.users_files(kind))
+  return tables.merge(modules.own_files(kind), modules.users_files(kind))
 end
 
 ---@param kind hh.ModuleKind
 ---@return string[]
 function modules.built_in_names(kind)
-  return tables.keys(own_files(kind))
+  return tables.keys(modules.own_files(kind))
 end
 
 ---Which kind a module that lies anywhere has the fields for.
@@ -170,7 +170,7 @@ function modules.overrides()
   for _, kind in ipairs(modules.KINDS) do
     local files = files_in(kind, paths.config(kind))
     for _, name in ipairs(tables.keys(files)) do
-      found[#found + 1] = { path = files[name], replaces = own_files(kind)[name] ~= nil }
+      found[#found + 1] = { path = files[name], replaces = modules.own_files(kind)[name] ~= nil }
     end
   end
   for _, file in ipairs(fs.list(paths.shipped("config"))) do

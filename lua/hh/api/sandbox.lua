@@ -49,8 +49,6 @@ local function call(room, verb, arguments, started)
   for frame, cause in next_frame do
     if not frame then
       return nil, ("the room's answer was not read: %s"):format(cause)
-    elseif not frame._call then
-      return nil, "an earlier hh holds this room, and does not share its sandbox. Open the room again"
     end
     local values = calls.unpack(frame.values)
     if frame._call == "callback" then

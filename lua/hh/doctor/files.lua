@@ -9,7 +9,6 @@ local modules = require("hh.modules")
 local paths = require("hh.util.paths")
 local profiles = require("hh.model.profiles")
 local provision = require("hh.sandbox.image.provision")
-local stale = require("hh.room.stale")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local usercode = require("hh.util.usercode")
@@ -59,11 +58,6 @@ end
 
 ---Installs it in a room that never opens, and starts none of its fibers.
 function kinds.plugin(path)
-  local original = stale.original(paths.resolve(path):match("/plugins/([^/]+)%.lua$") or "")
-  local outdated = original and stale.check(path)
-  if outdated then
-    return nil, ("%s. A room would use hh's own instead; copy %s afresh, or delete yours."):format(outdated, original)
-  end
   local install, problem = usercode.load(path, "function")
   if not install then
     return nil, problem

@@ -7,7 +7,6 @@ local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local modules = require("hh.modules")
 local paths = require("hh.util.paths")
-local stale = require("hh.room.stale")
 local tables = require("hh.util.tables")
 local usercode = require("hh.util.usercode")
 local uv = require("luv")
@@ -68,14 +67,11 @@ end
 ---@param file string
 ---@return string? problem
 function Loader:install_file(name, file)
-  local original, install = stale.original(name), nil
-  local problem = original and stale.check(file)
-  if not problem then
-    install, problem = usercode.load(file, "function")
-  end
+  local install, problem = usercode.load(file, "function")
   if not problem then
     problem = self:install(name, install, file)
   end
+  local original = modules.own_files("plugins")[name]
   if problem and original and not (self.plugins[name] or {}).file then
     return ("%s. The room uses hh's own instead; copy %s afresh, or delete yours."):format(problem, original)
   end

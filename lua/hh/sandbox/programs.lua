@@ -25,16 +25,11 @@ local INSTALL = [[
 
 local programs = {}
 
----What a harness needs. A user's copy that does not say needs what hh's own of that name does.
----@param name string
----@return hh.Program[]
+---@param name string of a harness
+---@return hh.Program[] those that it needs
 function programs.of(name)
   local harness = modules.find("harness", name) ---@type hh.Harness?
-  if harness and harness.needs then
-    return harness.needs
-  end
-  local has_own = tables.find(modules.built_in_names("harness"), name)
-  return has_own and modules.built_in("harness", name).needs or {}
+  return harness and harness.needs or {}
 end
 
 ---@return hh.Program[] those that go into every prepared image

@@ -81,12 +81,6 @@ function provision.stamp(recipe, packages)
   return ("%s %s"):format(recipe, table.concat(packages, " "))
 end
 
----Backends written for the first release call this. Others call `programs.cached`.
----@return string? path
-function provision.cached_goose()
-  return programs.cached("goose")
-end
-
 ---The apt sources of the sandbox's base image. They are read only from an image that nobody has
 ---had access to, and kept on the host for the snapshots that descend from it.
 ---@param sandbox hh.Sandbox

@@ -1,2 +1,0 @@
--- Another name for hh.async.fiber, which copies of released backends, harnesses and providers require.
-return require("hh.async.fiber")
