@@ -1,7 +1,9 @@
 -- Checks the layering in docs/architecture.md: a file requires only what is in its own layer or an
--- earlier one, no two files require each other, and a built-in plugin requires only what a user's may.
+-- earlier one, no two files require each other, and our own backends, harnesses, providers, plugins and
+-- examples require only what a user's may.
 --
 --   lua5.4 tools/layers.lua FILE…
+local public = dofile(arg[0]:gsub("[^/]*$", "") .. "../lua/hh/modules/public.lua")
 
 local LAYERS = {
   { "hh.core" },
@@ -20,6 +22,7 @@ local LAYERS = {
   { "hh.gates" },
   { "hh.record" },
   { "hh.config" },
+  { "hh.backend" },
   { "backends", "harness" },
   { "hh.handle" },
   { "hh.house" },
@@ -32,7 +35,7 @@ local LAYERS = {
   { "hh.cli" },
   { "hh.boot" },
 }
-local FOR_PLUGINS = { hh = true, ["hh.util.tables"] = true, ["hh.util.text"] = true }
+local KINDS = { ["hh.plugins"] = "plugins" }
 
 ---@param module string
 ---@return integer? rank
@@ -55,26 +58,23 @@ local faults, requires = {}, {}
 local function judge(where, module, wanted)
   local rank, layer = layer_of(module)
   local other_rank, other = layer_of(wanted)
-  if layer == "hh.plugins" and not FOR_PLUGINS[wanted] then
-    table.insert(faults, ("%s: a plugin may not require %s; publish a verb in lua/hh/handle/"):format(where, wanted))
+  if KINDS[layer] and not public.allows(KINDS[layer], wanted) then
+    table.insert(faults, ("%s: %s is not offered to %s; see docs/modules.md"):format(where, wanted, KINDS[layer]))
   elseif other_rank and other ~= layer and other_rank >= rank then
     table.insert(faults, ("%s: %s may not require %s, which is not in an earlier layer"):format(where, layer, wanted))
   end
 end
 
 for _, path in ipairs(arg) do
-  local module, number = path:gsub("^.-lua/", ""):gsub("%.lua$", ""):gsub("/init$", ""):gsub("/", "."), 0
+  local module = path:gsub("^.-lua/", ""):gsub("%.lua$", ""):gsub("/init$", ""):gsub("/", ".")
   requires[module] = {}
   if not layer_of(module) then
     table.insert(faults, ("%s is in no layer; add it to tools/layers.lua and docs/architecture.md"):format(path))
   end
-  for line in io.lines(path) do
-    number = number + 1
-    for wanted in line:gsub("^%s*%-%-.*", ""):gmatch([[require%s*%(?%s*["']([%w_.-]*[%w_])["']%s*%)?]]) do
-      table.insert(requires[module], wanted)
-      if layer_of(module) then
-        judge(("%s:%d"):format(path, number), module, wanted)
-      end
+  for _, required in ipairs(public.required_by(assert(io.open(path)):read("a"))) do
+    table.insert(requires[module], required.module)
+    if layer_of(module) then
+      judge(("%s:%d"):format(path, required.line), module, required.module)
     end
   end
 end

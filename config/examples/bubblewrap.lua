@@ -1,18 +1,22 @@
 -- A backend of your own: bubblewrap. Copy this to ~/.config/hh/backends/, then type /sbx bubblewrap.
 -- The sandbox sees the host's /usr, read-only, and nothing else of it. docs/backends.md has the contract.
+local backend = require("hh.backend")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local programs = require("hh.sandbox.programs")
 local tables = require("hh.util.tables")
 
 local function words(line)
-  return require("hh.room.commands").split(line)
+  local list = {}
+  for word in line:gmatch("%S+") do
+    table.insert(list, word)
+  end
+  return list
 end
 
-local BWRAP = words([[sh -c 'exec bwrap "$@" 3>&1' -
-  --unshare-all --unshare-user --uid 0 --gid 0 --cap-drop ALL --die-with-parent
+local BWRAP = { "sh", "-c", 'exec bwrap "$@" 3>&1', "-" }
+local ALONE = words([[--unshare-all --unshare-user --uid 0 --gid 0 --cap-drop ALL --die-with-parent
   --info-fd 3 --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/sbin /sbin --symlink usr/lib /lib
   --symlink usr/lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp --dir /workspace]])
 local SHARED = { "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc/passwd", "/etc/group" }
@@ -35,11 +39,11 @@ return {
     if spec.image then
       return nil, "the bubblewrap backend takes no image"
     end
-    local argv = tables.join(BARE, BWRAP, { "--ro-bind", paths.helper(), "/opt/hh/helper" })
+    local argv = tables.join(BARE, BWRAP, ALONE, { "--ro-bind", paths.helper(), "/opt/hh/helper" })
     for _, path in ipairs(SHARED) do
       argv = tables.join(argv, { "--ro-bind-try", path, path })
     end
-    local goose = programs.cached("goose")
+    local goose = backend.cached_program("goose")
     argv = tables.join(argv, goose and { "--ro-bind", goose, "/opt/hh/goose" } or {})
 
     local holder = assert(process.spawn(tables.join(argv, { "sh", "-c", "echo ready; exec /opt/hh/helper init" })))

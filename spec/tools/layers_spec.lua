@@ -15,7 +15,7 @@ describe("tools/layers.lua", function()
 
   for fault, files in pairs({
     ["hh.util may not require hh.room"] = { ["lua/hh/util/a.lua"] = 'require("hh.room")' },
-    ["a plugin may not require hh.room"] = { ["lua/hh/plugins/a.lua"] = 'require("hh.room")' },
+    ["hh.room is not offered to plugins"] = { ["lua/hh/plugins/a.lua"] = 'require("hh.room")' },
     ["is in no layer"] = { ["lua/hh/new/a.lua"] = "" },
     ["hh.room.a"] = { ["lua/hh/room/a.lua"] = 'require("hh.room.b")', ["lua/hh/room/b.lua"] = 'require("hh.room.a")' },
   }) do

@@ -1,5 +1,6 @@
 -- `hh check`: validates what users write, without opening a room.
 local check = require("hh.doctor.files")
+local tables = require("hh.util.tables")
 
 ---@type hh.Subcommand
 return {
@@ -10,14 +11,17 @@ return {
   end,
 
   run = function(options)
-    local failed = false
-    for _, path in ipairs(options.file[1] and options.file or check.users_files()) do
-      local found, problems = check.file(path)
-      if problems then
+    local failed, said = false, {}
+    for _, file in ipairs(options.file[1] and tables.map(options.file, check.file) or check.config_folder()) do
+      if file.problems then
         failed = true
-        io.stderr:write(problems, "\n")
-      else
-        print(("%s: ok, %s"):format(path, found))
+        io.stderr:write(file.problems, "\n")
+      elseif file.found then
+        print(("%s: ok, %s"):format(file.path, file.found))
+      end
+      for _, warning in ipairs(file.warnings) do
+        io.stderr:write(said[warning] and "" or ("warning: %s\n"):format(warning))
+        said[warning] = true
       end
     end
     return failed and 1 or 0

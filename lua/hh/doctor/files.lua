@@ -4,19 +4,21 @@ local Plugin = require("hh.room.plugin")
 local Policy = require("hh.room.policy")
 local Store = require("hh.room.store")
 local config = require("hh.config.room")
+local config_folder = require("hh.modules.folder")
 local fs = require("hh.util.fs")
 local modules = require("hh.modules")
 local paths = require("hh.util.paths")
 local profiles = require("hh.model.profiles")
 local provision = require("hh.sandbox.image.provision")
+local public = require("hh.modules.public")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local usercode = require("hh.util.usercode")
 
 local check = {}
 
----Each gives a few words on what it found, or nil and the problems.
----@type table<string, fun(path: string): string?, string?>
+---Each gives a few words on what it found, or nil and the problems. `also` validates a file that this one names.
+---@type table<string, fun(path: string, also: fun(kind: string, path: string): string?, string?): string?, string?>
 local kinds = {}
 
 ---@param label string
@@ -46,8 +48,8 @@ end
 
 for _, kind in ipairs(modules.KINDS) do
   kinds[kind] = function(path)
-    local module, problem = modules.load(kind, path)
-    return module and ("a module for %s/"):format(kind), problem
+    local problem = modules.load(kind, path)
+    return not problem and ("a module for %s/"):format(kind) or nil, problem
   end
 end
 
@@ -57,7 +59,7 @@ function kinds.script(path)
 end
 
 ---Installs it in a room that never opens, and starts none of its fibers.
-function kinds.plugin(path)
+function kinds.plugins(path)
   local install, problem = usercode.load(path, "function")
   if not install then
     return nil, problem
@@ -100,7 +102,7 @@ local function check_agents(room, path, problems)
   return agents
 end
 
-function kinds.room(path)
+function kinds.room(path, also)
   local room, problem = config.load(path)
   if not room then
     return nil, problem
@@ -109,7 +111,7 @@ function kinds.room(path)
   ---@param kind string
   ---@param file string
   local function include(kind, file)
-    local found, fault = kinds[kind](file)
+    local found, fault = also(kind, file)
     if not found then
       table.insert(problems, fault)
     end
@@ -118,7 +120,7 @@ function kinds.room(path)
     include("policy", room.policy --[[@as string]])
   end
   for _, plugin in ipairs(room.plugins) do
-    include("plugin", plugin)
+    include("plugins", plugin)
   end
   local agents = check_agents(room, path, problems)
   if problems[1] then
@@ -159,6 +161,11 @@ end
 ---@return string kind
 local function kind_of(path, source)
   local folder = paths.parent(paths.resolve(path)):match("[^/]*$")
+  local copied = tables.first(modules.KINDS, function(kind)
+    local name = paths.resolve(path):match(".*/" .. kind .. "/(.+)")
+    return name
+      and (fs.exists(modules.own_folder(kind) .. "/" .. name) or paths.resolve(path) == paths.config(kind, name))
+  end)
   if path:lower():find("%.toml$") then
     return "models"
   elseif path:lower():find("%.json$") then
@@ -166,13 +173,15 @@ local function kind_of(path, source)
   elseif is_script(source) then
     return "script" -- which must not be run
   elseif folder == "plugins" then
-    return "plugin"
+    return "plugins"
+  elseif copied then
+    return copied
   elseif path:find("policy%.lua$") then
     return "policy"
   end
   local value = usercode.load(path)
   if type(value) == "function" then
-    return "plugin"
+    return "plugins"
   elseif type(value) ~= "table" then
     return "room"
   elseif tables.find(modules.KINDS, folder) then
@@ -185,32 +194,59 @@ local function kind_of(path, source)
   return holds_only_functions(value) and "policy" or "room"
 end
 
+---@param kind string
 ---@param path string
----@return string? found a few words on what it holds
----@return string? problems one a line
-function check.file(path)
-  local source, problem = fs.read(path)
-  if not source then
-    return nil, problem
-  elseif source:find("^\xff\xfe") or source:find("^\xfe\xff") then
-    return nil, path .. " is in UTF-16. Save it as UTF-8."
-  end
-  return kinds[kind_of(path, text.without_bom(source))](path)
-end
-
----@return string[] all that a bare `hh` would read
-function check.users_files()
-  local files = { modules.config_file("room.lua") }
-  for _, name in ipairs({ "policy.lua", "models.toml", "sandbox-tools.json" }) do
-    files[#files + 1] = modules.users_file(name)
-  end
-  for _, kind in ipairs(modules.KINDS) do
-    local found = modules.users_files(kind)
-    for _, name in ipairs(tables.keys(found)) do
-      table.insert(files, found[name])
+---@param warnings string[] gets one for each private module that the file requires
+local function note_private_modules(kind, path, warnings)
+  local homes = { paths.config("?.lua"), paths.parent(path) .. "/?.lua" }
+  for _, required in ipairs(public.required_by(path:find("%.lua$") and fs.read(path) or "")) do
+    local module = required.module
+    local is_users = not module:find("^hh%.") and package.searchpath(module, table.concat(homes, ";"))
+    if not is_users and not public.allows(kind, module) then
+      local words = "%s:%d: %s is not among the modules that hh offers to this file, so it may change or go. See %s."
+      table.insert(warnings, words:format(path, required.line, module, "docs/modules.md"))
     end
   end
-  return files
+end
+
+---@class hh.CheckedFile
+---@field path string
+---@field found? string a few words on what it holds
+---@field problems? string one a line
+---@field warnings string[]
+
+---@param path string
+---@return hh.CheckedFile
+function check.file(path)
+  local source, problem = fs.read(path)
+  local checked = { path = path, problems = problem, warnings = {} }
+  local function validate(kind, file)
+    note_private_modules(kind, file, checked.warnings)
+    return kinds[kind](file, validate)
+  end
+  if source and (source:find("^\xff\xfe") or source:find("^\xfe\xff")) then
+    checked.problems = path .. " is in UTF-16. Save it as UTF-8."
+  elseif source then
+    checked.found, checked.problems = validate(kind_of(path, text.without_bom(source)), path)
+  end
+  return checked
+end
+
+---@return hh.CheckedFile[] for all that a bare `hh` would read, and all else in the config folder
+function check.config_folder()
+  local room = modules.config_file("room.lua")
+  local all, settings = { check.file(room) }, { "policy.lua", "models.toml", "sandbox-tools.json" }
+  for _, path in ipairs(tables.map(settings, modules.users_file)) do
+    table.insert(all, check.file(path))
+  end
+  for _, file in ipairs(config_folder.survey(room)) do
+    local checked = file.kind and check.file(file.path) or { path = file.path, warnings = { file.unused } }
+    if not (file.kind or file.automatic or file.unused) then
+      note_private_modules("library", file.path, checked.warnings)
+    end
+    table.insert(all, checked)
+  end
+  return all
 end
 
 return check

@@ -1,5 +1,6 @@
 -- Examines this machine for a room. It changes nothing, and starts no sandbox.
 local backends = require("hh.sandbox.backends")
+local config_folder = require("hh.modules.folder")
 local fiber = require("hh.async.fiber")
 local model = require("hh.model")
 local modules = require("hh.modules")
@@ -103,14 +104,17 @@ local function examine_model(options, models)
   return { { ok = false, minor = profile.key ~= nil, text = absent, cure = cure } }
 end
 
+---@param room_file string?
 ---@return hh.Finding[]
-local function examine_overrides()
-  local overrides = modules.users_allowed and modules.overrides() or {}
+local function examine_overrides(room_file)
+  local overrides = config_folder.survey(room_file)
   if #overrides == 0 then
     return { { ok = true, text = "none in use from " .. paths.config() } }
   end
   return tables.map(overrides, function(override)
-    if override.path:find("%.lua$") then
+    if override.unused then
+      return { ok = false, minor = true, text = override.unused }
+    elseif override.automatic and override.path:find("%.lua$") then
       local chunk, problem = loadfile(override.path, "t")
       if not chunk then
         return { ok = false, text = problem, cure = "mend it, or start hh with --builtin" }
@@ -152,7 +156,7 @@ function doctor.examine(room)
   if not next(agents) then
     add("default model", false, examine_model, {}, room and room.models)
   end
-  add("overrides", true, examine_overrides)
+  add("overrides", true, examine_overrides, room and room.file)
 
   return fiber.map(checks, function(check)
     check.findings = findings_of(table.unpack(check.call, 1, check.call.n))

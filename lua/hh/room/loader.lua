@@ -3,6 +3,7 @@
 local Plugin = require("hh.room.plugin")
 local Policy = require("hh.room.policy")
 local Store = require("hh.room.store")
+local config_folder = require("hh.modules.folder")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local modules = require("hh.modules")
@@ -11,7 +12,8 @@ local tables = require("hh.util.tables")
 local usercode = require("hh.util.usercode")
 local uv = require("luv")
 
-local SETTLE_SECONDS = 0.1 -- an editor's save is several events
+local SAVE_SECONDS = 0.1 -- an editor's save is several events
+local MOST_WARNINGS = 10 -- of unused files, at a time
 
 -- What is running goes on with the version that it began with.
 local APPLIES = {
@@ -30,7 +32,9 @@ local APPLIES = {
 ---@field private seen table<string, string|false> each user's file, as it was when last tried
 ---@field private policy? string its file
 ---@field private watching? hh.Fiber
----@field private settling? hh.Fiber
+---@field private pending? hh.Fiber the load that a save has called for
+---@field private opened? boolean the first load is over
+---@field private unused table<string, true> the files that the owner has been warned of
 local Loader = {}
 Loader.__index = Loader
 
@@ -38,7 +42,7 @@ Loader.__index = Loader
 ---@param handle hh.RoomHandle what plugins get
 ---@return hh.Loader
 function Loader.new(room, handle)
-  return setmetatable({ room = room, handle = handle, stores = {}, plugins = {}, seen = {} }, Loader)
+  return setmetatable({ room = room, handle = handle, stores = {}, plugins = {}, seen = {}, unused = {} }, Loader)
 end
 
 ---Installs a plugin under a name, in place of the one that had it.
@@ -95,6 +99,9 @@ function Loader:watch(files)
     for _, kind in ipairs(modules.KINDS) do
       folders[paths.config(kind)] = true
       names[kind] = true
+      for _, name in ipairs(modules.has_parts(kind) and fs.list(paths.config(kind), "^[^.]+$") or {}) do
+        folders[paths.config(kind, name)] = true
+      end
     end
   end
   self.watching = fiber.scope(self.room.scope)
@@ -105,7 +112,7 @@ function Loader:watch(files)
         watcher:close()
       end)
       local _, problem, code = watcher:start(folder, {}, function(_, name)
-        if not name or names[name] or name:find("%.lua$") then
+        if not name or names[name] or name:find("%.lua$") or modules.has_parts(folder:match("[^/]*$")) then
           self:load_soon()
         end
       end)
@@ -123,12 +130,12 @@ end
 ---Loads what has changed, once a save has had a moment to finish.
 ---@private
 function Loader:load_soon()
-  if self.settling then
+  if self.pending then
     return
   end
-  self.settling = self.room.scope:spawn(function()
-    fiber.sleep(SETTLE_SECONDS)
-    self.settling = nil
+  self.pending = self.room.scope:spawn(function()
+    fiber.sleep(SAVE_SECONDS)
+    self.pending = nil
     local news, problems = self:load()
     for _, problem in ipairs(problems) do
       self.room:tell_owner("error", problem .. "\nThe old version stays in force.")
@@ -180,7 +187,7 @@ function Loader:fill(wanted)
       table.insert(news, "Unloaded " .. plugin.file)
     end
   end
-  for _, name in ipairs(modules.built_in_names("plugins")) do
+  for _, name in ipairs(tables.keys(modules.own_files("plugins"))) do
     if not self.plugins[name] then
       local problem = self:install(name, modules.built_in("plugins", name))
       if problem then
@@ -216,6 +223,31 @@ function Loader:room_file_changed()
   return before ~= bytes
 end
 
+---@private
+---@param files hh.UsersFile[]
+function Loader:warn_of_unused(files)
+  local warnings = tables.map(files, function(file)
+    local is_new = file.unused and not self.unused[file.path]
+    self.unused[file.path] = file.unused and true
+    return is_new and file.unused or nil
+  end)
+  local room, more = self.room, #warnings > MOST_WARNINGS and "\n`hh check` lists the rest." or ""
+  local warning = table.concat(tables.head(warnings, MOST_WARNINGS), "\n") .. more
+  if warnings[1] and self.opened then
+    room:tell_owner("warn", warning)
+  elseif warnings[1] then -- nobody listens yet, and a notice in the chat would show the names to guests
+    io.stderr:write("hh: ", warning, "\n")
+    local listening
+    listening = room.events:on("connect", function(client)
+      if client.member.owner then
+        listening.close()
+        client:notice("warn", warning)
+      end
+    end)
+  end
+  self.opened = true
+end
+
 ---Loads each of the user's files that changed since it was last tried.
 ---@param again? boolean even those that did not change
 ---@return string[] news
@@ -227,7 +259,13 @@ function Loader:load(again)
   for _, plugin in ipairs(plugins) do
     wanted[plugin.file] = true
   end
-  self:watch(tables.join(tables.keys(wanted), { self.policy }, { config.file }))
+  local files = config_folder.survey(config.file)
+  local parts = tables.map(files, function(file)
+    return APPLIES[file.kind] and file.path
+  end)
+  self:watch(tables.join(tables.keys(wanted), parts, { self.policy }, { config.file }))
+  self:warn_of_unused(files)
+  modules.unload_deleted()
   local news, problems = self:fill(wanted)
 
   ---@param file string
@@ -262,12 +300,11 @@ function Loader:load(again)
       return self:install_file(plugin.name, plugin.file)
     end)
   end
-  for kind, applies in pairs(APPLIES) do
-    for _, file in pairs(modules.users_files(kind)) do
-      refresh(file, function()
-        local _, problem = modules.load(kind, file)
-        return problem
-      end, applies)
+  for _, file in ipairs(files) do
+    if APPLIES[file.kind] then
+      refresh(file.path, function()
+        return modules.load(file.kind, file.path, again)
+      end, APPLIES[file.kind])
     end
   end
   if self:room_file_changed() then

@@ -1,5 +1,6 @@
 -- Runs Lua that users wrote, so that a mistake in it becomes a message and never stops the room.
 local paths = require("hh.util.paths")
+local tables = require("hh.util.tables")
 local watchdog = require("hh.core.watchdog")
 
 local ANSWER_SECONDS = 0.5 -- of CPU time, for code that must answer at once
@@ -106,10 +107,12 @@ end
 ---@param path string
 ---@param expected? type
 ---@param strict? boolean reading an undefined name is an error, or `drive = yes` would pass for nil
+---@param names? table more globals for it
 ---@return any
 ---@return string? problem with the file and line
-function usercode.load(path, expected, strict)
-  local globals = setmetatable({ os = OS, coroutine = COROUTINE }, { __index = strict and declared_global or _G })
+function usercode.load(path, expected, strict, names)
+  local globals = tables.merge({ os = OS, coroutine = COROUTINE }, names)
+  setmetatable(globals, { __index = strict and declared_global or _G })
   local chunk, problem = loadfile(path, "t", globals)
   local ok, value = false, problem ---@type boolean, any
   if chunk then
