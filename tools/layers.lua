@@ -1,6 +1,7 @@
 -- Checks the layering in docs/architecture.md: a file requires only what is in its own layer or an
 -- earlier one, no two files require each other, and our own backends, harnesses, providers, plugins and
--- examples require only what a user's may.
+-- examples require only what a user's may. A C file and its header count as one, which depends on what it
+-- includes and on what it calls.
 --
 --   lua5.4 tools/layers.lua FILE…
 local public = dofile(arg[0]:gsub("[^/]*$", "") .. "../lua/hh/modules/public.lua")
@@ -65,17 +66,54 @@ local function judge(where, module, wanted)
   end
 end
 
-for _, path in ipairs(arg) do
+---@param path string
+---@param source string
+local function read_lua(path, source)
   local module = path:gsub("^.-lua/", ""):gsub("%.lua$", ""):gsub("/init$", ""):gsub("/", ".")
   requires[module] = {}
   if not layer_of(module) then
     table.insert(faults, ("%s is in no layer; add it to tools/layers.lua and docs/architecture.md"):format(path))
   end
-  for _, required in ipairs(public.required_by(assert(io.open(path)):read("a"))) do
+  for _, required in ipairs(public.required_by(source)) do
     table.insert(requires[module], required.module)
     if layer_of(module) then
       judge(("%s:%d"):format(path, required.line), module, required.module)
     end
+  end
+end
+
+local c_sources, definers = {}, {} -- by path without its suffix; by function
+
+---@param unit string
+---@param source string
+local function read_c(unit, source)
+  source = source:gsub("/%*.-%*/", "")
+  c_sources[unit] = (c_sources[unit] or "") .. source
+  for start, name in source:gmatch("\n(%a[%w_ *]-)([%w_]+)%b() {") do
+    definers[name] = not start:find("^static") and unit or definers[name]
+  end
+end
+
+for _, path in ipairs(arg) do
+  local source, unit = assert(io.open(path)):read("a"), path:match("(.*)%.[ch]$")
+  if unit then
+    read_c(unit, source)
+  else
+    read_lua(path, source)
+  end
+end
+
+for unit, source in pairs(c_sources) do
+  local used = {}
+  for header in source:gmatch('#include "(.-)%.h"') do
+    used[unit:gsub("[^/]*$", "") .. header] = true
+  end
+  for name in source:gmatch("([%w_]+)%(") do
+    used[definers[name] or unit] = true
+  end
+  used[unit], requires[unit] = nil, {}
+  for other in pairs(used) do
+    table.insert(requires[unit], other)
   end
 end
 

@@ -3,6 +3,7 @@
 #include "hh.h"
 #include "keys.h"
 #include "painter.h"
+#include "parser.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -59,7 +60,7 @@ static int feed(lua_State *L) {
   Screen *s = check_box(L, 1, SCREEN);
   size_t size;
   const char *bytes = luaL_checklstring(L, 2, &size);
-  screen_feed(s, bytes, size);
+  parser_feed(s, bytes, size);
   if (s->reply_size)
     lua_pushlstring(L, s->reply, s->reply_size);
   else

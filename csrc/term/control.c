@@ -1,8 +1,6 @@
 /* What each control character and sequence does: the part of xterm that programs use. */
-#include "screen.h"
+#include "control.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 /* A sequence as one number, for a switch. */
@@ -10,15 +8,6 @@
 #define IDENTITY "\033[?62;22c"
 
 enum { CELL_HEIGHT = 16, CELL_WIDTH = 8 }; /* in pixels, for programs that ask */
-
-void screen_reply(Screen *s, const char *format, ...) {
-  size_t room = MAX_REPLY - s->reply_size;
-  va_list values;
-  va_start(values, format);
-  size_t size = (size_t)vsnprintf(s->reply + s->reply_size, room, format, values);
-  va_end(values);
-  if (size < room) s->reply_size += size;
-}
 
 static int param(const Screen *s, int index, int fallback) {
   return index < s->parser.count && s->parser.params[index] ? s->parser.params[index] : fallback;

@@ -1,7 +1,6 @@
 /* A packed line has a byte for each ASCII cell in the style of the one before. Any other cell is
  * a tag, and then the word that a byte cannot give. */
 #include "history.h"
-#include "screen.h"
 
 #include <stdlib.h>
 #include <string.h>

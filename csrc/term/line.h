@@ -6,6 +6,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { MAX_COLS = 1000 };
+
+static inline int clamp(int value, int least, int most) {
+  return value < least ? least : value > most ? most : value;
+}
+
 /* A colour is 0 for the default, or one of these kinds with its value in the low 24 bits. */
 enum { COLOUR_INDEX = 1 << 24, COLOUR_RGB = 2 << 24, COLOUR_MASK = (1 << 26) - 1 };
 

@@ -1,5 +1,8 @@
 /* Splits a program's output into text and control sequences. */
-#include "screen.h"
+#include "parser.h"
+#include "control.h"
+#include "osc.h"
+#include "sgr.h"
 
 enum { GROUND, ESCAPE, CSI, BAD_CSI, OSC, DCS, STRING };
 enum { BEL = 0x07, CAN = 0x18, SUB = 0x1a, ESC = 0x1b, DEL = 0x7f, MAX_VALUE = 65535 };
@@ -71,8 +74,8 @@ static void escape(Screen *s, uint8_t byte) {
     p->state = STRING;
   } else {
     p->state = GROUND;
-    if (byte == '\\' && p->ended == OSC) string_osc(s, "\033\\");
-    if (byte == '\\' && p->ended == DCS) string_dcs(s);
+    if (byte == '\\' && p->ended == OSC) osc_finish(s, "\033\\");
+    if (byte == '\\' && p->ended == DCS) osc_finish_dcs(s);
     control_escape(s, byte);
   }
 }
@@ -106,7 +109,7 @@ static const uint8_t *csi(Screen *s, const uint8_t *at, const uint8_t *end) {
       if (p->count < MAX_PARAMS) p->count++;
       p->state = GROUND;
       if (byte == 'm' && !p->prefix && !p->intermediate)
-        control_sgr(s); /* by far the commonest */
+        sgr_apply(s); /* by far the commonest */
       else
         control_csi(s, byte);
       break;
@@ -139,7 +142,7 @@ static void other_byte(Screen *s, uint8_t byte) {
     p->state = ESCAPE;
     p->intermediate = 0;
   } else if (byte == CAN || byte == SUB || (byte == BEL && p->state == OSC)) {
-    if (byte == BEL) string_osc(s, "\a");
+    if (byte == BEL) osc_finish(s, "\a");
     p->state = GROUND;
   } else if (byte < ' ' && p->state < OSC) {
     control_c0(s, byte);
@@ -148,7 +151,7 @@ static void other_byte(Screen *s, uint8_t byte) {
   }
 }
 
-void screen_feed(Screen *s, const char *bytes, size_t size) {
+void parser_feed(Screen *s, const char *bytes, size_t size) {
   const uint8_t *at = (const uint8_t *)bytes, *end = at + size;
   Parser *p = &s->parser;
   s->reply_size = 0;
@@ -175,7 +178,7 @@ void screen_feed(Screen *s, const char *bytes, size_t size) {
     } else if (p->state == ESCAPE) {
       escape(s, *at++);
     } else if (p->state == OSC || p->state == DCS) {
-      string_add(s, *at++);
+      osc_add(s, *at++);
     } else if (*at++ >= '@' && p->state == BAD_CSI) {
       p->state = GROUND;
     }

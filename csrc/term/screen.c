@@ -2,6 +2,8 @@
 #include "screen.h"
 
 #include <endian.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,6 +42,11 @@ Screen *screen_new(int rows, int cols, int scrollback) {
   return s;
 }
 
+void string_clear(String *string) {
+  free(string->bytes);
+  *string = (String){0};
+}
+
 void screen_free(Screen *s) {
   if (!s) return;
   release(s);
@@ -69,6 +76,15 @@ void screen_reset(Screen *s) {
   screen_soft_reset(s);
   screen_switch(s, false);
   screen_erase(s, 0, s->rows);
+}
+
+void screen_reply(Screen *s, const char *format, ...) {
+  size_t room = MAX_REPLY - s->reply_size;
+  va_list values;
+  va_start(values, format);
+  size_t size = (size_t)vsnprintf(s->reply + s->reply_size, room, format, values);
+  va_end(values);
+  if (size < room) s->reply_size += size;
 }
 
 Line *screen_line(const Screen *s, int y) {

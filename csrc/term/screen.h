@@ -6,7 +6,6 @@
 
 enum {
   MAX_ROWS = 500,
-  MAX_COLS = 1000,
   MIN_COLS = 2, /* a wide character must fit */
   MAX_SCROLLBACK = 100000,
   MAX_PARAMS = 32,    /* of one sequence; the rest are ignored */
@@ -72,10 +71,6 @@ typedef struct {
 Screen *screen_new(int rows, int cols, int scrollback);
 void screen_free(Screen *s);
 
-/* Leaves the answers to the program's queries in `reply`, and its last OSC 52 in `copied`, until
- * the next feed. */
-void screen_feed(Screen *s, const char *bytes, size_t size);
-
 /* Rewraps the primary buffer and its scrollback, and crops the alternate one. */
 void screen_resize(Screen *s, int rows, int cols);
 
@@ -88,11 +83,7 @@ Line *screen_line(const Screen *s, int y);
 /* A new screen with the same rows and cursor, and the scrollback unless the alternate one shows. */
 Screen *screen_copy(const Screen *s);
 
-/* The rest is for the parser. */
-
-static inline int clamp(int value, int least, int most) {
-  return value < least ? least : value > most ? most : value;
-}
+/* The rest is for the files that carry out a program's output. */
 
 /* What erasing leaves: a space in the pen's background. */
 static inline Cell screen_blank(const Screen *s) {
@@ -115,14 +106,6 @@ void screen_soft_reset(Screen *s);
 /* Answers hold numbers and fixed words, so a program cannot make the terminal type its own. */
 __attribute__((format(printf, 2, 3))) void screen_reply(Screen *s, const char *format, ...);
 
-void string_add(Screen *s, uint8_t byte);
 void string_clear(String *string);
-void string_osc(Screen *s, const char *end);
-void string_dcs(Screen *s);
-
-void control_c0(Screen *s, uint8_t byte);
-void control_escape(Screen *s, uint8_t final);
-void control_csi(Screen *s, uint8_t final);
-void control_sgr(Screen *s);
 
 #endif

@@ -1,5 +1,5 @@
 /* Select Graphic Rendition: the sequence that sets colours and attributes. */
-#include "screen.h"
+#include "sgr.h"
 
 /* Reads the colour after a 38, 48 or 58, written as 5;N, 2;R;G;B, or the same with colons and an
  * optional colour space. Returns how many of the `count` values it took. */
@@ -31,7 +31,7 @@ static Style simple(Style pen, int code) {
   return pen;
 }
 
-void control_sgr(Screen *s) {
+void sgr_apply(Screen *s) {
   const Parser *p = &s->parser;
   Style pen = s->cursor.pen;
   for (int i = 0; i < p->count;) {

@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "term/canvas.h"
 #include "term/painter.h"
+#include "term/parser.h"
 
 #include <string.h>
 
@@ -47,7 +48,7 @@ static void check_paint(Painter *painter, const Screen *s, Screen *viewer, Style
   const char *bytes = painter_paint(painter, s, &size);
   assert(is_text(bytes, size, '\033'));
   screen_resize(viewer, s->rows, s->cols);
-  screen_feed(viewer, bytes, size);
+  parser_feed(viewer, bytes, size);
   assert(viewer->reply_size == 0);
   check_same(s, viewer, 0, compared, true);
   painter_paint(painter, s, &size);
@@ -58,7 +59,7 @@ static void check_paint(Painter *painter, const Screen *s, Screen *viewer, Style
 static void check_answers(const Screen *whole, Screen *split, Input text) {
   size_t answered = 0, copied = 0;
   for (size_t i = 0; i < text.size; i++) {
-    screen_feed(split, text.bytes + i, 1);
+    parser_feed(split, text.bytes + i, 1);
     assert(memcmp(whole->reply + answered, split->reply, split->reply_size) == 0);
     answered += split->reply_size;
     if (split->copied.size) copied = split->copied.size;
@@ -95,7 +96,7 @@ int LLVMFuzzerTestOneInput(const char *bytes, size_t size) {
       screen_resize(split, rows, cols);
     }
     Input text = take(&input, (size_t)choose(&input, 128));
-    screen_feed(whole, text.bytes, text.size);
+    parser_feed(whole, text.bytes, text.size);
     check_answers(whole, split, text);
     check_shape(whole);
     assert(whole->history.count == split->history.count);

@@ -18,6 +18,11 @@ describe("tools/layers.lua", function()
     ["hh.room is not offered to plugins"] = { ["lua/hh/plugins/a.lua"] = 'require("hh.room")' },
     ["is in no layer"] = { ["lua/hh/new/a.lua"] = "" },
     ["hh.room.a"] = { ["lua/hh/room/a.lua"] = 'require("hh.room.b")', ["lua/hh/room/b.lua"] = 'require("hh.room.a")' },
+    ["a cycle: csrc/term/"] = {
+      ["csrc/term/a.h"] = "void first(void);\nvoid second(void);",
+      ["csrc/term/a.c"] = '#include "a.h"\nvoid first(void) {\n  second();\n}',
+      ["csrc/term/b.c"] = '#include "a.h"\nvoid second(void) {\n}',
+    },
   }) do
     it("fails with: " .. fault, function()
       local code, said = check(files)

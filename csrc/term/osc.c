@@ -1,13 +1,13 @@
 /* OSC and DCS strings. Those that count are a shell's marks, a copy, and queries; titles, links
  * and images are dropped. */
-#include "screen.h"
+#include "osc.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { SHORT_STRING = 4096, FOREGROUND = 10, BACKGROUND, CURSOR };
 
-void string_add(Screen *s, uint8_t byte) {
+void osc_add(Screen *s, uint8_t byte) {
   String *string = &s->string;
   if (string->size + 1 >= string->capacity) {
     bool copy = string->size > 3 && memcmp(string->bytes, "52;", 3) == 0;
@@ -18,11 +18,6 @@ void string_add(Screen *s, uint8_t byte) {
   }
   string->bytes[string->size++] = (char)byte;
   string->bytes[string->size] = '\0';
-}
-
-void string_clear(String *string) {
-  free(string->bytes);
-  *string = (String){0};
 }
 
 /* Moves past `start`, if the text has it there. */
@@ -56,7 +51,7 @@ static void mark(Screen *s, bool busy) {
   s->busy = busy;
 }
 
-void string_osc(Screen *s, const char *end) {
+void osc_finish(Screen *s, const char *end) {
   if (!s->string.size) return;
   char *at;
   unsigned long code = strtoul(s->string.bytes, &at, 10);
@@ -72,7 +67,7 @@ void string_osc(Screen *s, const char *end) {
 }
 
 /* DECRQSS and XTGETTCAP get the answer for a setting that is not known. */
-void string_dcs(Screen *s) {
+void osc_finish_dcs(Screen *s) {
   char *at = s->string.bytes;
   if (at && (skip(&at, "$q") || skip(&at, "+q"))) screen_reply(s, "\033P0%cr\033\\", at[-2]);
 }
