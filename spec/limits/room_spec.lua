@@ -136,7 +136,7 @@ describe("a room's bounds", function()
     for index = 1, 1001 do
       typed:note({ kind = "agent", name = "agent" .. index })
     end
-    assert.same({ 1000, "agent2" }, { #typed.spells, typed.spells[1].agent })
+    assert.same({ 1000, "agent2" }, { #typed.turns, typed.turns[1].agent })
   end)
 
   it("complete 1 KiB of text, with 100 items", function()

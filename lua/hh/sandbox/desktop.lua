@@ -11,7 +11,7 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local INSTALL_SECONDS, START_SECONDS, CLIPBOARD_SECONDS = 1800, 30, 5
-local SETTLE_SECONDS = 0.5 -- for the cause of an end to show
+local CAUSE_SECONDS = 0.5 -- for the cause of an end to show
 local LOG_BYTES = 2048
 
 local HAS_PROGRAMS = "for name in Xtigervnc jwm xterm socat xclip; do command -v $name || exit; done"
@@ -62,6 +62,7 @@ local PASTE = "exec setsid -w xclip -selection clipboard -in >/dev/null 2>&1"
 ---@field private room hh.Room
 ---@field private broker hh.Broker
 ---@field package wanted? boolean it comes back with the link, and after a load
+---@field package sandbox? hh.Sandbox the one that it was started in, until that ends
 ---@field package life? hh.Fiber
 ---@field private changed hh.Condition
 local Desktop = {}
@@ -82,16 +83,19 @@ end
 function Desktop.new(room, broker)
   local status = { _sbx = "desktop", state = "stopped" }
   local self = setmetatable({ room = room, broker = broker, status = status, changed = Condition.new() }, Desktop)
-  local goes_on = false -- the sandbox has a past
+  local has_past = false -- the sandbox came from a snapshot, or was resumed
   broker.events:on("launched", function(sandbox, request)
-    goes_on = request.snapshot ~= nil or sandbox.instance.resumed == true
-    self.wanted = request.desktop or goes_on and self.wanted
+    sandbox:at_end(function()
+      self.sandbox = nil
+    end)
+    has_past = request.snapshot ~= nil or sandbox.instance.resumed == true
+    self.wanted = request.desktop or has_past and self.wanted
   end)
   broker.events:on("up", function(sandbox)
-    if self.wanted or goes_on then
-      sandbox.scope:spawn(self.bring_back, self, sandbox)
+    if self.wanted or has_past then
+      sandbox.scope:spawn(self.restore, self, sandbox)
     end
-    goes_on = false
+    has_past = false
   end)
   broker.events:on("down", function()
     if self.life then
@@ -119,9 +123,9 @@ end
 
 ---@package
 ---@param sandbox hh.Sandbox
-function Desktop:bring_back(sandbox)
+function Desktop:restore(sandbox)
   if self.wanted or process.succeeded(sandbox:administer({ "test", "-d", folder_in(sandbox) })) then
-    self:start()
+    self:start(sandbox)
   end
 end
 
@@ -217,24 +221,25 @@ function Desktop:run(sandbox)
     return ending:join()
   end, function()
     local how = await_end("window manager", session)
-    return fiber.timeout(SETTLE_SECONDS, ending.join, ending) or how -- it also ends when the server does
+    return fiber.timeout(CAUSE_SECONDS, ending.join, ending) or how -- it also ends when the server does
   end)
 end
 
 ---Starts the desktop, unless it runs, and waits until it is ready.
+---@param sandbox? hh.Sandbox the room's by default
 ---@return boolean? ok
 ---@return string? problem which the room has been told, if a start was tried
-function Desktop:start()
+function Desktop:start(sandbox)
   if self.life and self.life.cancelled then
     self.life:ended()
   end
-  local sandbox = self.broker:current()
+  sandbox = sandbox or self.broker:current()
   if not sandbox then
     return nil, "No sandbox is running. /sbx podman gui starts one with a desktop."
   elseif sandbox.paused then
     return nil, "The sandbox is paused. /sbx resume lets it run again."
   end
-  self.wanted = true
+  self.wanted, self.sandbox = true, sandbox
   if not self.life then
     self:announce("starting")
     self.life = sandbox.scope:spawn(self.keep, self, sandbox)
@@ -259,7 +264,7 @@ function Desktop:keep(sandbox)
   local link = sandbox.link
   local cause = self:run(sandbox)
   -- A broken link is the broker's news, and the desktop comes back with it.
-  if not fiber.timeout(SETTLE_SECONDS, link.ended, link) then
+  if not fiber.timeout(CAUSE_SECONDS, link.ended, link) then
     sandbox:administer({ "rm", "-f", folder_in(sandbox) .. "/display" })
     local words = self.status.state == "ready" and "The desktop has ended: %s. /sbx desktop starts it again."
       or "Cannot start the desktop: %s."
@@ -270,7 +275,7 @@ end
 
 ---@return boolean whether one was running, or starting
 function Desktop:stop()
-  local life, sandbox = self.life, self.broker:current()
+  local life, sandbox = self.life, self.sandbox
   self.wanted = false
   if life then
     life:close()
@@ -288,7 +293,7 @@ end
 ---@return hh.SandboxProcess?
 ---@return string? problem
 function Desktop:spawn(argv)
-  local sandbox = self.broker:current()
+  local sandbox = self.sandbox
   if not (sandbox and sandbox.display) then
     return nil, "no desktop is running"
   end

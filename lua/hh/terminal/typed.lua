@@ -6,12 +6,12 @@ local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 
 local TICK = 0.01 -- to which the kernel rounds a process's start down
-local MOST_SPELLS = 1000
+local MOST_TURNS = 1000
 local ROUNDS = 10
 local DEEPEST = 256 -- the listing is untrusted, and may hold a loop
 
 ---A time in which the shell ran what one agent typed.
----@class hh.Spell
+---@class hh.TypingTurn
 ---@field agent string
 ---@field from number
 ---@field to? number
@@ -23,10 +23,10 @@ local DEEPEST = 256 -- the listing is untrusted, and may hold a loop
 ---@field is_helper boolean
 
 ---@class hh.Typed
----@field private broker hh.Broker
+---@field package sandbox? hh.Sandbox whose shared shell this follows
 ---@field package main hh.Terminal
 ---@field private room hh.Room
----@field package spells hh.Spell[] oldest first
+---@field package turns hh.TypingTurn[] oldest first
 ---@field private ending hh.Mutex held while jobs are being ended
 local Typed = {}
 Typed.__index = Typed
@@ -36,7 +36,7 @@ Typed.__index = Typed
 ---@param broker hh.Broker
 ---@return hh.Typed
 function Typed.new(room, terminals, broker)
-  local self = setmetatable({ room = room, main = terminals.main, broker = broker, spells = {} }, Typed)
+  local self = setmetatable({ room = room, main = terminals.main, turns = {} }, Typed)
   self.ending = Mutex.new()
   terminals.events:on("typed", function(client, terminal)
     if terminal == self.main then
@@ -51,8 +51,11 @@ function Typed.new(room, terminals, broker)
   room.events:on("panic", function()
     self:stop()
   end)
-  broker.events:on("launched", function()
-    self.spells = {}
+  broker.events:on("launched", function(sandbox)
+    self.sandbox, self.turns = sandbox, {}
+    sandbox:at_end(function()
+      self.sandbox = nil
+    end)
   end)
   return self
 end
@@ -60,7 +63,7 @@ end
 ---@package
 ---@param member hh.Member who is about to type
 function Typed:note(member)
-  local last = self.spells[#self.spells]
+  local last = self.turns[#self.turns]
   if last and not last.to then
     if last.agent == member.name or member.kind ~= "agent" and self.main.screen:modes().busy then
       return
@@ -68,7 +71,7 @@ function Typed:note(member)
     last.to = fiber.now()
   end
   if member.kind == "agent" then
-    tables.keep(self.spells, { agent = member.name, from = fiber.now() }, MOST_SPELLS)
+    tables.keep(self.turns, { agent = member.name, from = fiber.now() }, MOST_TURNS)
   end
 end
 
@@ -88,11 +91,11 @@ local function family_in(sandbox)
   return family
 end
 
----The processes whose job began in one of these spells. A job is a child of the shell, or an orphan.
+---The processes whose job began in one of these turns. A job is a child of the shell, or an orphan.
 ---@param family table<integer, hh.Relative>
----@param spells hh.Spell[]
+---@param turns hh.TypingTurn[]
 ---@return string[] pids
-local function begun_in(family, spells)
+local function begun_in(family, turns)
   local pids, shells = tables.keys(family), {}
   for _, pid in ipairs(pids) do -- the running shell is the oldest child of the one helper that is listed
     local one = family[pid]
@@ -112,8 +115,8 @@ local function begun_in(family, spells)
       end
       job = family[job.parent]
     end
-    for _, spell in ipairs(spells) do
-      if is_job(job) and job.started >= spell.from - TICK and job.started < (spell.to or math.huge) then
+    for _, turn in ipairs(turns) do
+      if is_job(job) and job.started >= turn.from - TICK and job.started < (turn.to or math.huge) then
         return tostring(pid)
       end
     end
@@ -122,13 +125,13 @@ end
 
 ---Stops them before it kills them, so that none can leave a child that looks like a later job.
 ---@param sandbox hh.Sandbox
----@param spells hh.Spell[]
+---@param turns hh.TypingTurn[]
 ---@return boolean done
-local function kill_jobs(sandbox, spells)
+local function kill_jobs(sandbox, turns)
   local stopped
   for _ = 1, ROUNDS do
     local family = family_in(sandbox)
-    local pids = family and begun_in(family, spells)
+    local pids = family and begun_in(family, turns)
     if not (pids and pids[1]) then
       return pids ~= nil
     end
@@ -142,26 +145,26 @@ end
 ---@package
 ---@param agent? string all of them by default
 function Typed:stop(agent)
-  local sandbox = self.broker:current()
-  local spells = tables.filter(self.spells, function(spell)
-    return spell.agent == (agent or spell.agent)
+  local sandbox = self.sandbox
+  local turns = tables.filter(self.turns, function(turn)
+    return turn.agent == (agent or turn.agent)
   end)
-  if not (sandbox and spells[1]) or self.room.closing then
+  if not (sandbox and turns[1]) or self.room.closing then
     return
   end
-  local last = spells[#spells]
+  local last = turns[#turns]
   if not last.to then
     self.main:type("\3") -- which also drops the lines that the shell has yet to read
   end
   sandbox.scope:start(function()
     sandbox:await_running()
     local _ <close> = self.ending:lock()
-    if not kill_jobs(sandbox, spells) then
+    if not kill_jobs(sandbox, turns) then
       local warning = "What %s typed into the shared shell may still be running. Press Ctrl-C there, or /sbx stop."
       return self.room:notice("error", warning:format(last.agent))
     end
-    self.spells = tables.filter(self.spells, function(spell)
-      return not tables.find(spells, spell)
+    self.turns = tables.filter(self.turns, function(turn)
+      return not tables.find(turns, turn)
     end)
   end)
 end

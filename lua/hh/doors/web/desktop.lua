@@ -118,7 +118,7 @@ return function(visit)
   elseif (viewers[house] or 0) >= VIEWERS or (viewers[member] or 0) >= VIEWERS_EACH then
     status, words = 429, ("The desktop takes %d viewers, and %d for each member."):format(VIEWERS, VIEWERS_EACH)
   else
-    visit.settle()
+    visit.mark_member()
     tables.tally(viewers, { house, member }, 1)
     local _ <close> = fiber.defer(function()
       tables.tally(viewers, { house, member }, -1)

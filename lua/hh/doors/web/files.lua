@@ -137,7 +137,7 @@ return function(visit)
   elseif path == "" or #path > PATH_BYTES or path:find("%c") then
     status, words = 400, "Name a file, as in /files/notes.txt."
   else
-    visit.settle()
+    visit.mark_member()
     status, words = carry(visit, member, path)
   end
   if status == 200 then

@@ -56,7 +56,7 @@ return function(visit)
   if not (hello and who) then
     return frames.refuse(stream, refusal --[[@as string]])
   end
-  visit.settle()
+  visit.mark_member()
   who.browser = true
   local seated ---@type hh.Client?
   local _ <close> = fiber.defer(function()

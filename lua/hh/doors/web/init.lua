@@ -33,7 +33,7 @@ local LIMITS = {
 ---@field path string the target without its query, not decoded
 ---@field address string the client's, even behind a proxy
 ---@field respond fun(status: integer, body: string, headers?: table<string, string>) adds the door's own headers
----@field settle fun() says that this is no stranger, and may stay
+---@field mark_member fun() stops counting the connection against the limits for strangers
 ---@field member fun(): hh.Member? whose ticket it carries, as a bearer token or as a WebSocket's subprotocol
 
 ---It answers, and the connection then ends.
@@ -119,9 +119,9 @@ end
 ---@private
 ---@param socket hh.Stream
 ---@param peer string
----@param settle fun()
+---@param mark_member fun()
 ---@return boolean? again the connection can take another request
-function Door:answer(socket, peer, settle)
+function Door:answer(socket, peer, mark_member)
   local seconds = self.limits.request_seconds
   local request, problem, status = fiber.timeout(seconds, http.read_request, socket)
   local function respond(code, body, headers)
@@ -137,18 +137,18 @@ function Door:answer(socket, peer, settle)
   end
   local share = self.house.previews:named(request.headers.host)
   if share then
-    return preview.answer(self.house.previews, share, socket, request, settle)
+    return preview.answer(self.house.previews, share, socket, request, mark_member)
   end
   local refusal = site.refusal(request, self.name, self.url)
   if refusal then
     return respond(403, refusal .. "\n", { connection = "close" })
   end
   local visit = { door = self, house = self.house, socket = socket, request = request, respond = respond }
-  visit.path, visit.settle = request.target:match("^[^?]*"), settle
+  visit.path, visit.mark_member = request.target:match("^[^?]*"), mark_member
   visit.address = self.url and site.forwarded_for(request) or peer
   function visit.member()
-    local carrier = request.headers.authorization or request.headers["sec-websocket-protocol"] or ""
-    local seat = self.seats:get(carrier:sub(-64):match("%x+$"))
+    local ticket = request.headers.authorization or request.headers["sec-websocket-protocol"] or ""
+    local seat = self.seats:get(ticket:sub(-64):match("%x+$"))
     if seat then
       seat.sockets[socket] = true -- it ends with the seat, since the owner never leaves
       return seat.member
@@ -182,13 +182,13 @@ function Door:serve(handle)
     tables.tally(strangers, { address, "all" }, wanted - counted)
     counted = wanted
   end
-  local function settle()
+  local function mark_member()
     count(0)
   end
   count(1)
-  local _ <close> = fiber.defer(settle)
+  local _ <close> = fiber.defer(mark_member)
   local give_way = fiber.sharing()
-  while self:answer(socket, address, settle) and not socket.closed do
+  while self:answer(socket, address, mark_member) and not socket.closed do
     give_way()
   end
 end

@@ -42,7 +42,7 @@ local LIMITS = {
 ---@field limits hh.PreviewLimits
 ---@field shares table<integer, hh.Share>
 ---@field private room hh.Room
----@field private broker hh.Broker
+---@field package sandbox? hh.Sandbox whose ports are shared. A share outlasts it, and leads into the next
 ---@field private egress hh.Egress
 ---@field private doors { web?: hh.WebDoor }
 ---@field private template? string `web.previews`: their address behind a proxy
@@ -60,7 +60,6 @@ function Previews.new(room, broker, egress, doors)
   local template = (room.config.web or {}).previews
   local self = setmetatable({
     room = room,
-    broker = broker,
     egress = egress,
     doors = doors,
     template = template and template:lower():gsub("/$", ""):gsub(":443$", ""),
@@ -69,6 +68,12 @@ function Previews.new(room, broker, egress, doors)
     passes = {},
     counts = {},
   }, Previews)
+  broker.events:on("launched", function(sandbox)
+    self.sandbox = sandbox
+    sandbox:at_end(function()
+      self.sandbox = nil
+    end)
+  end)
   room.events:on("connect", function(client)
     if next(self.shares) then
       client:deliver(self:frame(client.member))
@@ -107,7 +112,7 @@ end
 ---@param port integer
 ---@return boolean
 function Previews:is_own(port)
-  local sandbox = self.broker:current()
+  local sandbox = self.sandbox
   local own = tables.merge(sandbox and sandbox.ports, { names = sandbox and sandbox.nameserver and NAME_SERVER_PORT })
   for name, target in pairs(self.egress.list:loopback()) do
     own[name] = target.port
@@ -283,7 +288,7 @@ end
 ---@return any result of `use`, or nil if it was cut short
 ---@return string? problem for which it was not called
 function Previews:visit(member, port, use)
-  local share, sandbox, counts, limits = self.shares[port], self.broker:current(), self.counts, self.limits
+  local share, sandbox, counts, limits = self.shares[port], self.sandbox, self.counts, self.limits
   if not share or self.room.members[member.name] ~= member or self:is_own(port) then
     return nil, ("Port %d is not shared with you."):format(port)
   elseif not sandbox or sandbox.paused then

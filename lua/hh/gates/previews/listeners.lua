@@ -18,7 +18,7 @@ local REACHED = { "^0+$", "^0100007F$", "^0+01000000$" }
 ---@field sandbox hh.Sandbox
 ---@field told table<integer, true> by port
 ---@field count integer of those
----@field stirred number when something last happened
+---@field active_at number when something last happened
 ---@field timer uv.uv_timer_t
 
 ---@param sandbox hh.Sandbox
@@ -77,7 +77,7 @@ return function(room, broker, terminals, previews)
   ---Runs for as long as the sandbox does. Its timer is stopped while nothing happens.
   ---@param sandbox hh.Sandbox
   local function follow(sandbox)
-    local watch = { sandbox = sandbox, told = {}, count = 0, stirred = 0, timer = assert(uv.new_timer()) }
+    local watch = { sandbox = sandbox, told = {}, count = 0, active_at = 0, timer = assert(uv.new_timer()) }
     current = watch
     local _ <close> = fiber.defer(function()
       current = current ~= watch and current or nil
@@ -86,15 +86,15 @@ return function(room, broker, terminals, previews)
     while true do
       due:wait()
       look(watch)
-      if fiber.now() > watch.stirred + AFTER_SECONDS then
+      if fiber.now() > watch.active_at + AFTER_SECONDS then
         watch.timer:stop()
       end
     end
   end
 
-  local function stir()
+  local function note_activity()
     if current and next(room.members[room.owner].clients) then
-      current.stirred = fiber.now()
+      current.active_at = fiber.now()
       if not current.timer:is_active() then
         current.timer:start(PAUSE_SECONDS * 1000, PAUSE_SECONDS * 1000, function()
           due:notify()
@@ -111,8 +111,8 @@ return function(room, broker, terminals, previews)
   end)
   terminals.events:on("output", function(_, output)
     if output:find("\n", 1, true) then
-      stir()
+      note_activity()
     end
   end)
-  room.events:on("step", stir)
+  room.events:on("step", note_activity)
 end

@@ -170,9 +170,9 @@ end
 ---@param share hh.Share
 ---@param socket hh.Stream
 ---@param request hh.HttpRequest
----@param settle? fun() called if it comes from a member
+---@param mark_member? fun() called if it comes from a member
 ---@return boolean? again the connection can take another
-function proxy.answer(previews, share, socket, request, settle)
+function proxy.answer(previews, share, socket, request, mark_member)
   local headers = request.headers
   local call = { previews = previews, share = share, socket = socket, request = request }
   call.origin = previews:public_origin(share) or ("http://%s"):format(headers.host or ""):lower()
@@ -188,8 +188,8 @@ function proxy.answer(previews, share, socket, request, settle)
   local member = disguise(call)
   if not member then
     return proxy.refuse(socket, 403, NO_PASS, request)
-  elseif settle then
-    settle()
+  elseif mark_member then
+    mark_member()
   end
   local again, problem = previews:visit(member, share.port, function(app)
     return carry(call, app)
