@@ -32,7 +32,7 @@ local hh = {
 ---@return string? problem with its line and column
 function hh.json.decode(json, settings)
   options.check(settings, { "keep_null" }, "hh.json.decode")
-  return frame.decode(text.without_bom(json), type(settings) == "table" and settings.keep_null)
+  return frame.decode(text.decode(json), type(settings) == "table" and settings.keep_null)
 end
 
 ---Runs a command on the host, to its end. An exit code other than 0 is a result, not a failure.

@@ -25,3 +25,19 @@ describe("listing a folder", function()
     assert.is_true(heap_after(2000) < before + 100)
   end)
 end)
+
+describe("reading a text file", function()
+  local function read(bytes)
+    local folder <close> = fs.scratch()
+    assert(fs.write(folder.path .. "/file", bytes))
+    return fs.read_text(folder.path .. "/file")
+  end
+
+  it("gives the same text with a byte-order mark and CRLF", function()
+    assert.equal("é\n\u{feff}b\rc\n", read("\u{feff}é\r\n\u{feff}b\rc\r\n"))
+  end)
+
+  it("refuses UTF-16, with the cure", function()
+    assert.matches("/file is not UTF%-8 text%. Save it as UTF%-8%.$", select(2, read("\xff\xfea\0")))
+  end)
+end)

@@ -1,5 +1,6 @@
 -- Small files and folders on the host. These calls block, so bulk data goes through streams.
 local paths = require("hh.util.paths")
+local text = require("hh.util.text")
 local uv = require("luv")
 
 local fs = {}
@@ -26,6 +27,18 @@ function fs.read(path)
     return nil, ("%s: %s"):format(path, cause)
   end
   return bytes
+end
+
+---Reads a file that a person may have edited. See `text.decode`.
+---@param path string
+---@return string? text
+---@return string? problem
+function fs.read_text(path)
+  local bytes, problem = fs.read(path)
+  if bytes and bytes:find("\0", 1, true) then
+    return nil, path .. " is not UTF-8 text. Save it as UTF-8."
+  end
+  return bytes and text.decode(bytes), problem
 end
 
 ---Makes a folder and its missing parents, private to the user.

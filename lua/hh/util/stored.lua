@@ -1,7 +1,6 @@
 -- Reads one of hh's own JSON files, of the form {"version": N, KEY: …}. A user may have edited it.
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
-local text = require("hh.util.text")
 
 local stored = {}
 
@@ -14,11 +13,11 @@ function stored.read(path, version, key)
   if not fs.exists(path) then
     return frame.object()
   end
-  local bytes, unread = fs.read(path)
+  local bytes, unread = fs.read_text(path)
   if not bytes then
     return nil, unread
   end
-  local kept, problem = frame.decode(text.without_bom(bytes))
+  local kept, problem = frame.decode(bytes)
   if type(kept) ~= "table" or kept.version ~= version or type(kept[key]) ~= "table" then
     return nil, problem or ("it is not of version %d"):format(version)
   end

@@ -65,6 +65,13 @@ function text.trim(value)
   return first and value:match(".*%S", first) or ""
 end
 
+---Text as any editor saves it, without a byte-order mark, and with "\n" for line ends.
+---@param bytes string
+---@return string
+function text.decode(bytes)
+  return (bytes:gsub("^\u{feff}", ""):gsub("\r\n", "\n"))
+end
+
 ---@param bytes string a file's
 ---@return string without the byte-order mark that some editors put first
 function text.without_bom(bytes)

@@ -30,11 +30,10 @@ function keys.host()
     uv.fs_link(draft, path)
     uv.fs_unlink(draft)
   end
-  local private, problem = fs.read(path)
+  local private, problem = fs.read_text(path)
   if not private then
     return nil, "cannot read the host key: " .. problem
   end
-  private = text.without_bom(private):gsub("\r", "")
   local public = core.public(private)
   if not public or assert(sys.unbase64(public)):sub(1, #keys.ED25519) ~= keys.ED25519 then
     return nil, path .. " is not an Ed25519 key without a passphrase. Remove it, and hh makes a new one."

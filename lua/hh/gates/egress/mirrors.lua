@@ -2,6 +2,7 @@
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local targets = require("hh.gates.egress.targets")
+local text = require("hh.util.text")
 
 local MIRROR_LIMIT, REDIRECT_LIMIT = 64, 32
 local APT_SECONDS = 10
@@ -55,7 +56,7 @@ end
 ---@param sources string the files, joined
 ---@return string[] urls sorted, each ending in a slash
 function Mirrors.parse(sources)
-  sources = ("\n" .. sources):gsub("\u{FEFF}", ""):gsub("\r", ""):gsub("\n#[^\n]*", "")
+  sources = ("\n" .. text.decode(sources)):gsub("\n#[^\n]*", "")
   local uris, found = stanza_uris(sources), {}
   for line in sources:gmatch("[^\n]+") do
     local rest = line:match("^%s*deb%s+(.*)") or line:match("^%s*deb%-src%s+(.*)") or ""

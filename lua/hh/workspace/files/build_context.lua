@@ -31,7 +31,7 @@ local function ignored_by_engine(build)
   then
     return arguments -- an engine may read that one in its place
   end
-  for line in (fs.read(folder .. "/.dockerignore") or ""):gmatch("[^\n]+") do
+  for line in (fs.read_text(folder .. "/.dockerignore") or ""):gmatch("[^\n]+") do
     local pattern = text.trim(line):gsub("^/", ""):gsub("/$", "")
     if pattern:find("^!") then -- an exception, which may be to any line above it
       arguments = {}

@@ -3,6 +3,7 @@
 local entry = require("hh.workspace.history.entry")
 local ignore = require("hh.workspace.history.ignore")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local turns = require("hh.async.turns")
 
 local MOST_ENTRIES, PATH_BYTES, RULES_BYTES = 500000, 3000, 1024 * 1024
@@ -172,7 +173,7 @@ function Tree:read_rules(files, folders, listings)
   return files:each(wanted, function(file)
     return { verb = "G", path = file.folder.prefix .. RULE_FILES[file.kind], mode = REGULAR, limit = RULES_BYTES }
   end, function(file, bytes)
-    local rules = bytes and bytes:sub(RECORD + 1):gsub("^\u{feff}", "") or ""
+    local rules = bytes and text.decode(bytes:sub(RECORD + 1)) or ""
     room = room - #rules
     if #rules > RULES_BYTES or room < 0 then
       return "the workspace's ignore files are too large"
