@@ -1,8 +1,9 @@
 // The chat's log: people's messages, the room's notices, and a card for each task.
 import { announce, avatar, button, h, icon } from "../dom.js";
 import { isStep } from "../room.js";
+import { markdown } from "./markdown.js";
 import { Task } from "./task.js";
-import { linked, markdown } from "./text.js";
+import { linked } from "./text.js";
 
 /** @import { Frames, Message } from "../frames.d.ts" */
 /** @import { Room } from "../room.js" */

@@ -1,7 +1,7 @@
 // An agent's task as a card: its words, its calls and their live output, and what it changed.
 import { button, fill, h, icon, refresh, spinner } from "../dom.js";
 import { diff } from "./diff.js";
-import { markdown } from "./text.js";
+import { markdown } from "./markdown.js";
 
 /** @import { Frames, Item, Message } from "../frames.d.ts" */
 /** @import { Room } from "../room.js" */

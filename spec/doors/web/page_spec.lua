@@ -121,6 +121,36 @@ describe("the page", function()
     assert.same({ "", "" }, bob:evaluate("[location.hash, document.cookie]"))
   end)
 
+  it("draws a model's Markdown, and keeps the stars, bars and underscores that are no markup", function()
+    model:script({
+      table.concat({
+        "## Plan",
+        "Look at *.py and *.js, __init__.py and C:\\Users, in *that* order.",
+        "| Command | Does |\n|---|---|\n| `a \\| b` | pipes \\| twice |",
+        "3. first\n   - inner\n4. second",
+        "> quoted <https://a.example/x>",
+        "[docs](https://a.example/docs) ~~old~~\nnext line",
+        "```sh\nls *.py\n",
+      }, "\n\n"),
+    })
+    bob:say("/ai oracle how?")
+    bob:see("ls *.py", ".task pre")
+    local function texts(selector)
+      local last = "[...document.querySelectorAll('.task .prose')].at(-1)"
+      return bob:evaluate(("[...%s.querySelectorAll(%q)].map((one) => one.textContent)"):format(last, selector))
+    end
+    assert.same({
+      "Plan",
+      "Look at *.py and *.js, __init__.py and C:\\Users, in that order.",
+      "docs (https://a.example/docs) old\nnext line",
+    }, texts(":scope > p"))
+    assert.same({ "that" }, texts("em, strong"))
+    assert.same({ "a | b", "pipes | twice" }, texts("td"))
+    assert.same({ "inner" }, texts("ol[start='3'] > li > ul > li"))
+    assert.same({ "https://a.example/x", "https://a.example/docs" }, texts("a"))
+    assert.same({ "quoted https://a.example/x" }, texts("blockquote"))
+  end)
+
   it("drops a watcher's keys, and gets the keyboard in one click, from the owner's phone", function()
     bob:see("/workspace", ROWS)
     into_shell(bob)
