@@ -1,4 +1,4 @@
--- Keeps one source's flood from holding the loop. A read from a stream with bytes in hand does not
+-- Keeps a flood from one source from blocking the event loop. A read from a stream with bytes in hand does not
 -- wait, so a loop over one would otherwise work through all of them at once.
 local fiber = require("hh.async.fiber")
 

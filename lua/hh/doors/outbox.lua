@@ -7,7 +7,7 @@ local frame = require("hh.core.frame")
 
 local CROWD = Room.CROWD
 local QUIET_SECONDS = 0.5 -- with no coming or going, after which a rush is over
-local PATIENCE_EACH = 0.02 -- seconds for each member, after which a roster goes out even during a rush
+local MOST_DELAY_EACH = 0.02 -- seconds for each member, after which a roster goes out even during a rush
 
 ---@class hh.Outbox
 ---@field private stream hh.Stream
@@ -82,7 +82,7 @@ function Outbox:hold()
     fiber.sleep(self.roster_at + QUIET_SECONDS - fiber.now())
     chores.await_turn()
     local now = fiber.now()
-  until now - self.roster_at >= QUIET_SECONDS or now - since > self.members * PATIENCE_EACH
+  until now - self.roster_at >= QUIET_SECONDS or now - since > self.members * MOST_DELAY_EACH
   self.holder = nil
   self:release()
 end
@@ -100,7 +100,7 @@ function Outbox:send(value)
     end
     return
   elseif value._chat == "message" or value._chat == "result" or value._room == "pong" then
-    self:release() -- nobody hears from a stranger, and an answer follows all that came before it
+    self:release() -- the roster must name a sender before their message, and a reply must not overtake it
   end
   self:write(value)
 end

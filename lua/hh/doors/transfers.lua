@@ -1,7 +1,8 @@
 -- What every door's file transfers share: they are for drivers, a few at a time, and end with the right.
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 
-local running = setmetatable({}, { __mode = "k" }) ---@type table<hh.Member, integer>
+local running = counts.new() -- by member
 
 ---@param broker hh.Broker
 ---@param member hh.Member
@@ -10,13 +11,10 @@ local running = setmetatable({}, { __mode = "k" }) ---@type table<hh.Member, int
 ---@return boolean? ok
 ---@return string? problem
 return function(broker, member, limit, carry)
-  if (running[member] or 0) >= limit then
+  if running[member] >= limit then
     return nil, ("You have %d transfers running. Wait for one to end."):format(limit)
   end
-  running[member] = (running[member] or 0) + 1
-  local _ <close> = fiber.defer(function()
-    running[member] = running[member] - 1
-  end)
+  local _ <close> = counts.hold(running, member)
   return fiber.race(function()
     member.room.events:wait("revoke", function()
       return not member:has("drive")

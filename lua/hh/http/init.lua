@@ -42,7 +42,7 @@ function http.status_line(status, reason)
   return ("HTTP/1.1 %d %s"):format(status, reason or REASONS[status] or "")
 end
 
----Reads a whole body. A client that waits for leave to send it gets that first.
+---Reads a whole body. A client that waits for "100 Continue" gets that first.
 ---@param stream hh.Stream
 ---@param head hh.HttpHead
 ---@param limit integer bytes
@@ -65,6 +65,16 @@ function http.read_body(stream, head, limit)
   return nil, ("the body is larger than %s"):format(text.size(limit)), 413
 end
 
+---@param status_line string
+---@param headers? table<string, string> by lower-case name; it is plain text by default
+---@param body string
+---@param head_only? boolean for a HEAD request
+---@return string bytes
+function http.response(status_line, headers, body, head_only)
+  local all = tables.merge({ ["content-type"] = "text/plain; charset=utf-8" }, headers, { ["content-length"] = #body })
+  return http.head(status_line, all) .. (head_only and "" or body)
+end
+
 ---Writes a whole response, and waits until it is sent, so that the caller may close the stream.
 ---@param stream hh.Stream
 ---@param status integer
@@ -73,10 +83,17 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function http.respond(stream, status, body, headers)
-  local all = tables.merge({ ["content-type"] = "text/plain; charset=utf-8" }, headers)
-  all["content-length"] = #body
-  stream:send(http.head(http.status_line(status), all) .. body)
+  stream:send(http.response(http.status_line(status), headers, body))
   return stream:drain()
+end
+
+---Undoes percent-encoding.
+---@param encoded string
+---@return string
+function http.unescape(encoded)
+  return (encoded:gsub("%%(%x%x)", function(hex)
+    return string.char(tonumber(hex, 16))
+  end))
 end
 
 return http

@@ -47,9 +47,6 @@ end
 function Secrets:add(secret)
   if secret and #secret >= SHORTEST and not tables.find(self.lasting, secret) then
     table.insert(self.lasting, secret)
-    table.sort(self.lasting, function(a, b)
-      return #a > #b -- one may hold another
-    end)
   end
 end
 

@@ -1,6 +1,7 @@
 -- Who may come in, by whichever door: the password, listed keys, links, tokens for files, bars, and the
 -- limits on guessing and on logins under way. Whether a name may then join is the room's business.
 local Links = require("hh.room.links")
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local log = require("hh.util.log")
 local new_password = require("hh.room.password")
@@ -56,7 +57,7 @@ function Admission.new(room)
     failures = {},
     period_end = 0,
     tokens = setmetatable({}, { __mode = "k" }),
-    waiting = {},
+    waiting = counts.new(),
   }, Admission)
   self:set_password(os.getenv("HH_PASSWORD"))
   return self
@@ -139,8 +140,8 @@ function Admission:failures_of(address)
   return self.failures[address] or {}
 end
 
----A class's slips must not add up to a lock. So a guess that is repeated counts once, since it teaches nothing,
----and each login takes one off the count, since only someone with no need to guess can earn that.
+---The typing mistakes of a class behind one address must not lock it out. So a repeated guess counts once, since it
+---tells an attacker nothing new, and each login takes one off the count, since only someone with the password logs in.
 ---@private
 ---@param address string
 ---@param password string
@@ -206,7 +207,7 @@ end
 ---@param address string
 ---@return string? refusal if too many are logging in for one more to start
 function Admission:crowded(address)
-  if (self.waiting.all or 0) >= self.limits.waiting or (self.waiting[address] or 0) >= self.limits.waiting_each then
+  if self.waiting.all >= self.limits.waiting or self.waiting[address] >= self.limits.waiting_each then
     return "Too many others are logging in to this room. Try again in a moment."
   end
 end
@@ -215,10 +216,7 @@ end
 ---@param address string
 ---@return table
 function Admission:count(address)
-  tables.tally(self.waiting, { address, "all" }, 1)
-  return fiber.defer(function()
-    tables.tally(self.waiting, { address, "all" }, -1)
-  end)
+  return counts.hold(self.waiting, address, "all")
 end
 
 return Admission

@@ -1,5 +1,6 @@
 -- Questions to the owner. They are never logged, and go only to the owner and to the moderators: those
 -- whom the policy's `answer` hook lets answer in the owner's place.
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
@@ -154,10 +155,8 @@ function Questions:ask(words, options)
   if self.waiting >= MOST_OPEN then
     return false, ("the owner has %d questions open; try again later"):format(MOST_OPEN)
   end
-  self.count, self.waiting = self.count + 1, self.waiting + 1
-  local _ <close> = fiber.defer(function()
-    self.waiting = self.waiting - 1
-  end)
+  self.count = self.count + 1
+  local _ <close> = counts.hold(self, "waiting")
   local frame = {
     _room = "ask",
     id = self.count,

@@ -190,7 +190,7 @@ function Terminal:play(open)
   end, function()
     code = program:wait()
     -- A background job may hold the terminal open, so the end of output may never come. A command's
-    -- last lines are its verdict, and are worth a longer wait than a shell's.
+    -- last lines tell its result, so they get a longer wait than a shell's.
     local quiet, seen = self.command and 2 or 0.1, nil
     fiber.timeout(5 * quiet, function()
       while seen ~= self.outputs do
@@ -204,7 +204,7 @@ end
 
 ---@private
 ---@param words string
-function Terminal:remark(words)
+function Terminal:print_note(words)
   self:show(("%s\r\n\27[2m[%s]\27[m\r\n"):format(MODES_OFF, words))
 end
 
@@ -218,7 +218,9 @@ function Terminal:rerun(open)
       return problem
     end
     self.exit_code = code
-    self:remark(("It ended with code %d. Enter runs it again, and /term close %s closes this."):format(code, self.name))
+    self:print_note(
+      ("It ended with code %d. Enter runs it again, and /term close %s closes this."):format(code, self.name)
+    )
     self.events:emit("layout", self)
     self.entered:wait()
     self.exit_code = nil
@@ -238,7 +240,7 @@ function Terminal:keep(open)
   while true do
     local started = fiber.now()
     local _, problem = self:play(open)
-    self:remark(problem or "The shell exited; this is a new one.")
+    self:print_note(problem or "The shell exited; this is a new one.")
     pause = fiber.now() - started > 1 and 0 or math.min(pause * 2 + 0.02, 5)
     fiber.sleep(pause)
   end

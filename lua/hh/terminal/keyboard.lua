@@ -27,7 +27,7 @@ end
 
 ---@param client hh.Client
 ---@return hh.Client? holder someone else, who is in the middle of a line
-function Keyboard:rival_of(client)
+function Keyboard:other_holder(client)
   local holder = self.holder
   if holder and holder.member ~= client.member and not holder.closed and fiber.now() < self.held_until then
     return holder
@@ -39,7 +39,7 @@ end
 ---@param bytes string
 ---@return string? name of the one whose turn it is
 function Keyboard:blocks(client, bytes)
-  local rival, last = self:rival_of(client), self.dropped[client]
+  local rival, last = self:other_holder(client), self.dropped[client]
   local holder = rival and rival.member.name or last and fiber.now() - last.at < BURST_SECONDS and last.holder
   if not holder or bytes == "\3" then
     self.dropped[client] = nil
@@ -54,7 +54,7 @@ function Keyboard:take(client)
   self.holder, self.held_until, self.dropped[client] = client, fiber.now() + HOLD_SECONDS, nil
 end
 
----The short way for most keys: one plain byte, from whoever has begun the line.
+---The fast path for most keys: one plain byte, from whoever has begun the line.
 ---@param client hh.Client
 ---@param bytes string
 ---@return boolean taken

@@ -1,5 +1,4 @@
--- Decides when each viewer of one terminal is painted.
--- An echo goes out at once, the typist's first. A flood is
+-- Decides when each viewer of one terminal is painted. An echo goes out at once, the typist's first. A flood is
 -- painted a few times a second, and once more when it ends. A viewer that is behind is passed over
 -- until it has caught up, and then gets one paint of the screen as it is by then. Past a number,
 -- viewers are painted as chores, so that no keystroke waits for a crowd.

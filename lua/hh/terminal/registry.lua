@@ -1,4 +1,4 @@
--- A room's terminals, by name, and the way of a keystroke into one. `main` is always there.
+-- A room's terminals, by name, and how a keystroke reaches one. `main` is always there.
 local Access = require("hh.terminal.access")
 local Copies = require("hh.terminal.copies")
 local Events = require("hh.async.events")
@@ -60,7 +60,7 @@ end
 
 ---@private
 ---@param terminal hh.Terminal
-function Terminals:rearranged(terminal)
+function Terminals:layout_changed(terminal)
   self.events:emit("layout", terminal)
   terminal:changed()
 end
@@ -72,7 +72,7 @@ function Terminals:bring_forward(terminal)
   local before = self.front
   terminal:resize(before.rows, before.cols)
   self.front, terminal.typist = terminal, before.typist
-  self:rearranged(terminal)
+  self:layout_changed(terminal)
 end
 
 ---Adds a terminal, with no program yet.
@@ -113,7 +113,7 @@ function Terminals:resize(terminal, client)
     terminal.screen:colours(client.colours.fg, client.colours.bg)
   end
   if size and not is_guest and terminal:resize(size.rows, size.cols) then
-    self:rearranged(terminal)
+    self:layout_changed(terminal)
   end
 end
 
@@ -135,10 +135,10 @@ end
 ---@private
 ---@param client hh.Client
 ---@param terminal hh.Terminal
-function Terminals:seat(client, terminal)
+function Terminals:set_typist(client, terminal)
   if terminal.typist ~= client then
     terminal.typist = client
-    self:rearranged(terminal)
+    self:layout_changed(terminal)
     self.events:emit("typist", terminal)
   end
   self:resize(terminal, client)
@@ -149,17 +149,17 @@ end
 ---@param terminal hh.Terminal
 ---@return string? refusal
 function Terminals:take(client, terminal)
-  local refusal, rival = self.access:refusal(client.member, "type", terminal), terminal.keyboard:rival_of(client)
+  local refusal, rival = self.access:refusal(client.member, "type", terminal), terminal.keyboard:other_holder(client)
   if refusal then
     return refusal
   elseif rival then
     rival:notice("warn", ("%s took the keyboard in %s."):format(client.member.name, terminal.name))
   end
   terminal.keyboard:take(client)
-  self:seat(client, terminal)
+  self:set_typist(client, terminal)
 end
 
----Settles whose turn it is, for a client that does not have the keyboard.
+---Decides whose turn it is, for a client that does not have the keyboard.
 ---@private
 ---@param client hh.Client
 ---@param bytes string
@@ -168,7 +168,7 @@ end
 ---@return boolean admitted
 function Terminals:admit(client, bytes, terminal, waits)
   local keyboard = terminal.keyboard
-  local rival = keyboard:rival_of(client)
+  local rival = keyboard:other_holder(client)
   if rival and self.access:refusal(rival.member, "type", terminal) then
     keyboard:release()
     rival = nil
@@ -180,7 +180,7 @@ function Terminals:admit(client, bytes, terminal, waits)
     client:complain(words:format(holder), "held")
     return false
   elseif not rival then
-    self:seat(client, terminal)
+    self:set_typist(client, terminal)
   end
   keyboard:typed(rival or client, plain)
   return true
@@ -192,8 +192,8 @@ end
 ---@param named? hh.Terminal without one the keys go to the front, and wait for nobody's turn
 function Terminals:input(client, bytes, named)
   local terminal = named or self.front
-  local refusal, is_seated = self.access:refusal(client.member, "type", terminal), terminal.typist == client
-  if not is_seated and Keyboard.is_passive(bytes) then
+  local refusal, is_typist = self.access:refusal(client.member, "type", terminal), terminal.typist == client
+  if not is_typist and Keyboard.is_passive(bytes) then
     return
   elseif refusal then
     return client:complain(("Your typing was dropped: %s."):format(refusal), "refused")
@@ -204,7 +204,7 @@ function Terminals:input(client, bytes, named)
   elseif terminal:is_full() then
     return client:complain("Your typing was dropped: the program in the shell is not reading its input.")
   end
-  if is_seated and terminal.keyboard:goes_on(client, bytes) or self:admit(client, bytes, terminal, named ~= nil) then
+  if is_typist and terminal.keyboard:goes_on(client, bytes) or self:admit(client, bytes, terminal, named ~= nil) then
     terminal.pacer:typed(client)
     self.events:emit("typed", client, terminal)
     terminal:type(bytes)

@@ -26,12 +26,12 @@ end
 return function(routes, terminals, views)
   ---@param frame table
   ---@return hh.Terminal?
-  local function meant(frame)
+  local function terminal_of(frame)
     return frame.term == nil and terminals.front or terminals:get(frame.term)
   end
 
   function routes.input(client, frame)
-    local bytes, terminal = type(frame.b64) == "string" and sys.unbase64(frame.b64) or nil, meant(frame)
+    local bytes, terminal = type(frame.b64) == "string" and sys.unbase64(frame.b64) or nil, terminal_of(frame)
     if not bytes then
       return 'An "input" frame needs its bytes in "b64", as base64.'
     elseif not terminal then
@@ -41,7 +41,7 @@ return function(routes, terminals, views)
   end
 
   function routes.resize(client, frame)
-    local rows, cols, terminal = math.tointeger(frame.rows), math.tointeger(frame.cols), meant(frame)
+    local rows, cols, terminal = math.tointeger(frame.rows), math.tointeger(frame.cols), terminal_of(frame)
     if not (rows and cols and rows >= 1 and cols >= 2 and rows <= MOST_ROWS and cols <= MOST_COLS) then
       return ('A "resize" frame needs "rows" from 1 to %d and "cols" from 2 to %d.'):format(MOST_ROWS, MOST_COLS)
     end
@@ -68,7 +68,7 @@ return function(routes, terminals, views)
   end
 
   function routes.peek(client, frame)
-    local terminal = meant(frame)
+    local terminal = terminal_of(frame)
     local refusal = terminal and terminals.access:refusal(client.member, "view", terminal)
     if not terminal or refusal then
       local problem = refusal and ("You cannot view that terminal: %s."):format(refusal) or no_such(frame.term)

@@ -9,7 +9,7 @@ local json = require("hh.core.frame")
 local tables = require("hh.util.tables")
 
 local GATHER_SECONDS, GATHER_PER_VIEW = 0.02, 0.005 -- a crowd is told less often
-local CROWD = 16 -- views; among more, who is where waits for the gathering
+local CROWD = 16 -- views; with more, the list of who views what is sent only in batches
 
 ---@class hh.View
 ---@field client hh.Client
@@ -78,7 +78,7 @@ function Views:frame()
   return self.list
 end
 
----Sends a client what it has not been told. A room with only `main` tells none that has not asked.
+---Sends a client what has changed for it. While the room has only `main`, that is only a client that sent `watch`.
 ---@private
 ---@param view hh.View
 function Views:tell(view)
@@ -98,7 +98,7 @@ function Views:tell(view)
   end
 end
 
----Tells everyone, once further changes have had a moment to gather.
+---Tells everyone after a short delay, so that several changes go out as one.
 ---@private
 function Views:tell_soon()
   self.gathering = self.gathering

@@ -141,7 +141,7 @@ local function offer_to_stop(session)
   }, true)
 end
 
--- Users' copies of the key bindings give Esc to this action, so it is also the one that stops a task.
+-- Esc: returns from scrolling. With nothing to return from, it offers to stop the viewer's own task.
 function actions.latest(session)
   local moved = session.pane.anchor or session.pane.panned
   if session.chat.offset == 0 and not moved and session.editor:empty() and not session.prompt.open[1] then

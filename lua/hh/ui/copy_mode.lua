@@ -63,14 +63,14 @@ end
 
 ---@private
 ---@param rows integer down, or up if negative
-function CopyMode:climb(rows)
+function CopyMode:move_rows(rows)
   self.at = self.still:place(self.still:locate(self.at) + rows, self.col)
 end
 
 ---@param rows integer forward, or back if negative
 function CopyMode:scroll(rows)
   self.top = self.top + rows
-  self:climb(rows)
+  self:move_rows(rows)
 end
 
 ---@private
@@ -167,7 +167,7 @@ function CopyMode:press(key)
   if rows then
     self:scroll(rows)
   elseif key == "up" or key == "down" then
-    self:climb(key == "up" and -1 or 1)
+    self:move_rows(key == "up" and -1 or 1)
   elseif key == "/" then
     self:search()
   elseif key == "n" or key == "N" then
@@ -200,7 +200,7 @@ function CopyMode:drag(starts, row, col)
   self.mark = self.pressed ~= self.at and self.pressed or nil
 end
 
----@return false no key closes it in passing
+---@return false no key both closes it and goes on to the chat
 function CopyMode.yields()
   return false
 end

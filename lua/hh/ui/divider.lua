@@ -26,7 +26,7 @@ end
 
 ---@private
 ---@param size integer the chat's columns if it stands beside the shell, else its rows
-function Divider:put(size)
+function Divider:set_size(size)
   self[self.session.layout.wide and "cols" or "rows"], self.loan = size, nil
   self.session:arrange()
 end
@@ -35,7 +35,7 @@ end
 function Divider:move(step)
   local now = self:layout()
   if not self.session.zoom then
-    self:put(now.wide and now.chat.cols + step * STEP_COLS or now.chat.rows + step * STEP_ROWS)
+    self:set_size(now.wide and now.chat.cols + step * STEP_COLS or now.chat.rows + step * STEP_ROWS)
   end
 end
 
@@ -51,7 +51,7 @@ function Divider:mouse(released, button, row, col)
   if self.held and released then
     self.held = false
     if distance ~= 0 then
-      self:put(distance + (now.wide and now.chat.cols or now.chat.rows))
+      self:set_size(distance + (now.wide and now.chat.cols or now.chat.rows))
     end
     return true
   elseif button == 0 and not released then

@@ -10,7 +10,7 @@ local text = require("hh.util.text")
 
 local ESCAPE_SECONDS = 0.02 -- how long an ESC waits for the rest of a sequence
 local PASTE_SECONDS = 5 -- of silence, after which a paste with no end counts as ended
-local BURST_BYTES = 64 -- more at once is no typing, so its paint can wait for the rest
+local BURST_BYTES = 64 -- more than this at once is a paste, whose redraw can wait for the rest
 local WHEEL_ROWS = 3
 local SIDEWAYS = { [66] = -8, [67] = 8, [68] = -8, [69] = 8 } -- columns, for a wheel that tilts or has Shift
 local DRAG = 32
@@ -175,7 +175,7 @@ end
 ---Tells the room the terminal's colours, once it has answered about both.
 ---@param session hh.ui.Session
 ---@param raw string
-local function hear_colour(session, raw)
+local function record_colour(session, raw)
   local which, red, green, blue = raw:match("^\27%]1([01]);rgba?:(%x%x)%x*/(%x%x)%x*/(%x%x)")
   local colours = session.colours
   if which then
@@ -220,7 +220,7 @@ end
 ---@param ... integer a mouse report's button, row and column
 local function dispatch(session, name, raw, ...)
   if name == "colour" and not session.paste then
-    return hear_colour(session, raw)
+    return record_colour(session, raw)
   elseif name == "focus" or name == "blur" then
     if session.driving then
       session:type(raw)
@@ -276,11 +276,11 @@ end
 function input.run(session)
   local stream, rest = session.terminal.stream, ""
   while true do
-    local patience
+    local timeout
     if session.paste or rest ~= "" then
-      patience = session.paste and PASTE_SECONDS or ESCAPE_SECONDS
+      timeout = session.paste and PASTE_SECONDS or ESCAPE_SECONDS
     end
-    local chunk, _, code = fiber.timeout(patience, stream.read, stream)
+    local chunk, _, code = fiber.timeout(timeout, stream.read, stream)
     if not chunk and code ~= "ETIMEDOUT" then
       return
     end
@@ -292,7 +292,7 @@ function input.run(session)
       session:watch(session.pane.shell.name)
     end
     session.prompt:await_quiet()
-    -- A line that was sent is drawn in its turn, as everyone else's is.
+    -- After Enter or a burst, the redraw is queued with the other viewers'. A typed key is drawn at once.
     if session.dirty and chunk and (#chunk > BURST_BYTES or chunk:byte(-1) == 13) then
       session.viewer:soon()
     elseif session.dirty then

@@ -45,7 +45,7 @@ end
 ---@param above integer
 ---@param below integer
 ---@return hh.ui.Spans
-local function sign(session, above, below)
+local function scroll_hint(session, above, below)
   local parts = tables.join({ below > 0 and ("↓ %d more"):format(below) or nil }, {
     above > 0 and ("↑ %d more"):format(above) or nil,
   })
@@ -72,7 +72,7 @@ return function(session, width)
   if view.height then
     view.top = math.max(math.min(view.top, #view.rows - view.height), 0)
     table.move(view.rows, view.top + 1, view.top + view.height, 1, rows)
-    table.insert(rows, sign(session, view.top, #view.rows - view.top - view.height))
+    table.insert(rows, scroll_hint(session, view.top, #view.rows - view.top - view.height))
   end
   if not keys[2] and words.width(rows[#rows]) + words.width(keys[1]) <= width then
     rows[#rows] = tables.join(rows[#rows], table.remove(keys))

@@ -4,7 +4,7 @@ local Picker = require("hh.ui.picker")
 local tables = require("hh.util.tables")
 
 local YES_OR_NO = { { "y", "yes" }, { "n", "no" } }
-local NEWS = { message = true, notice = true, roster = true, terminals = true }
+local CHAT_ONLY = { message = true, notice = true, roster = true, terminals = true }
 
 ---@type table<string, fun(session: hh.ui.Session, frame: table)> by the frame's kind
 local on = {}
@@ -92,7 +92,7 @@ end
 
 function on.event(session, frame)
   session.roster.working[frame.name] = true
-  session.work:hear(frame)
+  session.work:on_event(frame)
   if frame.kind == "start" then
     session.divider:lend()
   end
@@ -158,7 +158,7 @@ end
 return function(session, frame)
   local kind = frame._chat or frame._room or frame._sbx or frame._perm or frame._ai
   local handler = on[kind]
-  if NEWS[kind] then
+  if CHAT_ONLY[kind] then
     handler(session, frame)
     session:heard()
   elseif handler then

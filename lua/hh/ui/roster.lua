@@ -125,7 +125,7 @@ function Roster:drivers(members, theme, width)
   return tables.join(spans, { { rest, theme.muted } })
 end
 
----As many members as fit in one row. Nobody with drive hides among the rest.
+---As many members as fit in one row. Drivers are always named, or counted apart from the rest.
 ---@private
 ---@param theme hh.ui.Theme
 ---@param width integer
@@ -145,7 +145,7 @@ function Roster:fit(theme, width)
   return spans
 end
 
----The same, kept while it holds, since it costs as much as the rest of a screen.
+---`fit`, cached, since it costs as much as the rest of a screen.
 ---@param theme hh.ui.Theme the same at every call
 ---@param width integer
 ---@return hh.ui.Spans

@@ -78,7 +78,7 @@ function Work:take_tail(task, call)
 end
 
 ---@param event table an `_ai` event
-function Work:hear(event)
+function Work:on_event(event)
   local task = self:get(event.task)
   if not task then
     task = { id = event.task, agent = event.name, tails = {} }

@@ -1,4 +1,5 @@
 -- The debug log that --verbose turns on: one line for each event, with its time and its module.
+local masking = require("hh.util.masking")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
 local uv = require("luv")
@@ -49,29 +50,10 @@ function log.start()
   end
 end
 
----Marks every place first, so that a secret which overlaps another leaves no piece behind.
 ---@param line string
 ---@return string
 local function without_secrets(line)
-  local spans = {}
-  for _, secret in ipairs(secrets) do
-    local first, last = line:find(secret, 1, true)
-    while first do
-      table.insert(spans, { first, last })
-      first, last = line:find(secret, first + 1, true)
-    end
-  end
-  table.sort(spans, function(a, b)
-    return a[1] < b[1]
-  end)
-  local parts, from = {}, 1
-  for _, span in ipairs(spans) do
-    if span[1] >= from then
-      table.insert(parts, line:sub(from, span[1] - 1) .. HIDDEN)
-    end
-    from = math.max(from, span[2] + 1)
-  end
-  return ((table.concat(parts) .. line:sub(from)):gsub("://[^/@%s]+@", "://" .. HIDDEN .. "@"))
+  return (masking.whole(line, secrets, HIDDEN):gsub("://[^/@%s]+@", "://" .. HIDDEN .. "@"))
 end
 
 ---@param bytes string

@@ -3,17 +3,31 @@ local MASK = "[secret]"
 
 local masking = {}
 
+---Finds every place first, so that a secret which overlaps another leaves no piece behind.
 ---@param bytes string
----@param secrets string[] where one holds another, the longer first
+---@param secrets string[]
 ---@param mask? string what stands in their place
 ---@return string
 function masking.whole(bytes, secrets, mask)
+  local spans = {}
   for _, secret in ipairs(secrets) do
-    if bytes:find(secret, 1, true) then
-      bytes = bytes:gsub(secret:gsub("%p", "%%%0"), mask or MASK)
+    local first, last = bytes:find(secret, 1, true)
+    while first and secret ~= "" do
+      table.insert(spans, { first, last })
+      first, last = bytes:find(secret, first + 1, true)
     end
   end
-  return bytes
+  table.sort(spans, function(a, b)
+    return a[1] < b[1]
+  end)
+  local parts, from = {}, 1
+  for _, span in ipairs(spans) do
+    if span[1] >= from then
+      table.insert(parts, bytes:sub(from, span[1] - 1) .. (mask or MASK))
+    end
+    from = math.max(from, span[2] + 1)
+  end
+  return parts[1] and table.concat(parts) .. bytes:sub(from) or bytes
 end
 
 ---For text that comes in pieces.

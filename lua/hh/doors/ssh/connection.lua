@@ -28,7 +28,7 @@ local FINISH_SECONDS, PARTING_SECONDS = 10, 1
 ---@field package authenticate hh.Authenticate
 ---@field package poll uv.uv_poll_t
 ---@field package pump hh.Fiber
----@field package ready hh.Condition the socket is
+---@field package ready hh.Condition the socket can be read or written
 ---@field package changed hh.Condition
 ---@field package request? hh.core.SshRequest what the client asked to run
 ---@field package variables integer
@@ -51,10 +51,10 @@ Connection.__index = Connection
 
 Connection.PULSE_SECONDS = 9
 
----Closes a socket once the peer has, since closing on unread input can destroy our last words.
+---Closes a socket once the peer has, since closing on unread input can discard what we sent last.
 ---@param socket uv.uv_tcp_t
 ---@param last? string
-local function part(socket, last)
+local function close_gently(socket, last)
   local stream <close> = Stream.wrap(socket)
   stream:send(last or "")
   stream:shutdown()
@@ -68,7 +68,7 @@ function Connection.refuse(socket, reason)
   local DISCONNECT, BY_APPLICATION = 1, 11 -- RFC 4253, sections 6 and 11.1
   local payload = (">BI4s4s4"):pack(DISCONNECT, BY_APPLICATION, reason, "")
   local padding = 4 + -(#payload + 9) % 8
-  part(socket, "SSH-2.0-hh\r\n" .. (">s4"):pack(string.char(padding) .. payload .. ("\0"):rep(padding)))
+  close_gently(socket, "SSH-2.0-hh\r\n" .. (">s4"):pack(string.char(padding) .. payload .. ("\0"):rep(padding)))
 end
 
 ---@package
@@ -111,16 +111,16 @@ end
 ---@return hh.SshConnection?
 ---@return string? problem
 function Connection.new(socket, host_key, authenticate)
-  local connection, bell = core.accept(socket:fileno() --[[@as integer]], host_key)
+  local connection, poll_fd = core.accept(socket:fileno() --[[@as integer]], host_key)
   if not connection then
     socket:close()
-    return nil, bell
+    return nil, poll_fd
   end
   local self = setmetatable({ socket = socket, core = connection, authenticate = authenticate }, Connection)
   self.rows, self.cols, self.env, self.variables, self.events = 24, 80, {}, 0, Events.new()
   self.queue, self.skip = {}, 0
   self.queued, self.written, self.pinged, self.acknowledged, self.awaited = 0, 0, 0, 0, 0
-  self.poll, self.ready, self.changed = assert(uv.new_poll(bell)), Condition.new(), Condition.new()
+  self.poll, self.ready, self.changed = assert(uv.new_poll(poll_fd)), Condition.new(), Condition.new()
   self.stream = self:open_stream()
   self.poll:start("r", function()
     self.ready:notify()
@@ -275,7 +275,7 @@ function Connection:pulse()
   end
 end
 
----Writes what the client has room for, and sets the bell for what must happen next.
+---Writes what the client has room for, and arms the poll for what must happen next.
 ---@package
 function Connection:flush()
   if self.gone then
@@ -380,7 +380,7 @@ function Connection:close(reason)
     self.pump:close()
     self.poll:close()
     self.core:close(self.reason or reason)
-    part(self.socket)
+    close_gently(self.socket)
   end)
 end
 

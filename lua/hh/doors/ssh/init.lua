@@ -1,6 +1,7 @@
 -- The ssh door: listens, lets guests log in, and gives each the screen, frames or files.
 local Connection = require("hh.doors.ssh.connection")
 local Forwards = require("hh.doors.ssh.forwards")
+local Listening = require("hh.doors.listening")
 local fiber = require("hh.async.fiber")
 local files = require("hh.doors.ssh.files")
 local frames = require("hh.doors.frames")
@@ -11,7 +12,7 @@ local login = require("hh.doors.ssh.login")
 local net = require("hh.async.net")
 local tables = require("hh.util.tables")
 
-local LOOPBACK, DEFAULT_PORT, PORTS_TRIED = "127.0.0.1", 4173, 100
+local DEFAULT_PORT = 4173
 local CLOSING_SECONDS = 1
 
 ---@class hh.SshLimits
@@ -21,10 +22,8 @@ local LIMITS = {
   transfers_each = 8, -- at once, for one member
 }
 
----@class hh.SshDoor
----@field address string what it listens on
+---@class hh.SshDoor: hh.ListeningDoor
 ---@field host string what invites name
----@field port integer
 ---@field fingerprint string
 ---@field invite string for `hh join`
 ---@field command string for plain ssh
@@ -33,10 +32,8 @@ local LIMITS = {
 ---@field private room hh.Room
 ---@field private admission hh.Admission
 ---@field private key hh.HostKey
----@field private scope hh.Fiber holds the connections, which outlive a change of listener
----@field private listener hh.Listener
 ---@field private refusing integer
-local Door = {}
+local Door = setmetatable({}, Listening)
 Door.__index = Door
 
 Door.is_host = invites.is_host
@@ -88,7 +85,7 @@ function Door:await(connection, address, forwards)
   return request
 end
 
----@private
+---@protected
 ---@param socket uv.uv_tcp_t
 function Door:serve(socket)
   local peer, admission = socket:getpeername(), self.admission
@@ -148,69 +145,10 @@ function Door:directions(host, port)
     invites.format({ host = host, port = port, key = self.key.public_key })
 end
 
----@return boolean
-function Door:is_local()
-  return net.is_loopback(self.address)
-end
-
----@private
----@param address string numeric
----@param port integer
----@return boolean? ok
----@return string? problem
----@return string? code
-function Door:listen(address, port)
-  local listener, problem, code = net.listen_raw(address, port, function(socket)
-    self.scope:spawn(self.serve, self, socket)
-  end, self.scope)
-  if not listener then
-    return nil, problem, code
-  end
-  self.listener, self.address, self.port = listener, address, assert(listener.port)
-  self.host = net.reachable(address)
+---@protected
+function Door:on_listen()
+  self.host = net.reachable(self.address)
   self.command, self.invite = self:directions(self.host, self.port)
-  return true
-end
-
----Listens on every interface from now on. Nobody is disconnected.
----@return boolean? ok
----@return string? problem
-function Door:widen()
-  self.listener:close()
-  local ok, problem = self:listen("0.0.0.0", self.port)
-  if not ok then
-    assert(self:listen(self.address, self.port))
-  end
-  return ok, problem
-end
-
----@private
----@param listen string?
----@return boolean? ok
----@return string? problem
-function Door:start(listen)
-  if not listen then
-    for port = DEFAULT_PORT, DEFAULT_PORT + PORTS_TRIED - 1 do
-      local ok, problem, code = self:listen(LOOPBACK, port)
-      if ok and port ~= DEFAULT_PORT then
-        self.room:notice("info", ("Port %d is taken, so this room is on port %d."):format(DEFAULT_PORT, port))
-      end
-      if code ~= "EADDRINUSE" then
-        return ok, problem
-      end
-    end
-    return nil, ("port %d and the next %d are taken; name one with --listen"):format(DEFAULT_PORT, PORTS_TRIED - 1)
-  end
-  local host, port = net.split(listen)
-  if not (host and port) then
-    return nil, ("cannot listen on %q: give ADDR:PORT, such as 0.0.0.0:%d"):format(listen, DEFAULT_PORT)
-  end
-  local addresses, problem = net.resolve((host == "" or host == "localhost") and LOOPBACK or host)
-  if not addresses then
-    return nil, problem
-  end
-  local ok, cause = self:listen(addresses[1], port)
-  return ok, cause and cause .. "; name another address or port with --listen"
 end
 
 ---Opens the door until the room closes.
@@ -234,10 +172,12 @@ function Door.open(house, listen, limits)
     scope = fiber.scope(house.room.scope),
     refusing = 0,
   }, Door)
-  local ok, cause = self:start(listen)
+  local ok, cause = self:start(listen, DEFAULT_PORT, "--listen")
   if not ok then
     self.scope:close()
     return nil, cause
+  elseif not listen and self.port ~= DEFAULT_PORT then
+    self.room:notice("info", ("Port %d is taken, so this room is on port %d."):format(DEFAULT_PORT, self.port))
   end
   house:add_door("ssh", self)
   return self

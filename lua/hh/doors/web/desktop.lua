@@ -1,9 +1,9 @@
 -- /desktop: the sandbox's desktop, as RFB over a WebSocket. /desktop/clipboard: its clipboard, which
 -- crosses only when a driver asks, with GET or PUT.
 local Filter = require("hh.doors.web.rfb")
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local http = require("hh.http")
-local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local websocket = require("hh.http.websocket")
 
@@ -13,7 +13,7 @@ local CLIPBOARD_BYTES = 1024 * 1024
 -- To the policy's `terminal` hook, the desktop is a shared terminal of this name.
 local AS_TERMINAL = { id = "desktop", name = "desktop" } ---@type table
 
-local viewers = setmetatable({}, { __mode = "k" }) ---@type table<hh.Member|hh.House, integer>
+local viewers = counts.new() -- by member, and by house
 
 ---@param house hh.House
 ---@param member hh.Member
@@ -115,14 +115,11 @@ return function(visit)
     status, words = 404, "There is no such page. The room is at /."
   elseif not member then
     status, words = 401, "Join the room first."
-  elseif (viewers[house] or 0) >= VIEWERS or (viewers[member] or 0) >= VIEWERS_EACH then
+  elseif viewers[house] >= VIEWERS or viewers[member] >= VIEWERS_EACH then
     status, words = 429, ("The desktop takes %d viewers, and %d for each member."):format(VIEWERS, VIEWERS_EACH)
   else
     visit.mark_member()
-    tables.tally(viewers, { house, member }, 1)
-    local _ <close> = fiber.defer(function()
-      tables.tally(viewers, { house, member }, -1)
-    end)
+    local _ <close> = counts.hold(viewers, house, member)
     status, words = part(visit, member)
   end
   if status then

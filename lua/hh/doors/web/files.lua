@@ -126,9 +126,7 @@ end
 ---@type hh.WebRoute
 return function(visit)
   local member, method = visit.member(), visit.request.method
-  local path = visit.path:sub(#"/files/" + 1):gsub("%%(%x%x)", function(digits)
-    return string.char(tonumber(digits, 16))
-  end)
+  local path = http.unescape(visit.path:sub(#"/files/" + 1))
   local status, words
   if not member then
     status, words = 401, "Join the room first."

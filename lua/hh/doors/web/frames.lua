@@ -61,7 +61,7 @@ return function(visit)
   local seated ---@type hh.Client?
   local _ <close> = fiber.defer(function()
     if seat and seated then
-      seats:stand(seat, seated)
+      seats:detach(seat, seated)
     end
   end)
   frames.serve(stream, visit.house, who, function(client)
@@ -72,7 +72,7 @@ return function(visit)
     seat = seat or (client.screen or who.owner) and seats:add(client.member) or nil
     if seat then
       seated = client
-      seats:sit(seat, client)
+      seats:attach(seat, client)
       client:deliver({ _room = "ticket", ticket = seat.ticket, watch_only = client.member.watch_only })
     end
   end)

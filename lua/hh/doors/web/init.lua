@@ -1,8 +1,10 @@
 -- The browser door: listens, checks each request, and hands it to a route or answers with one of the page's files.
 local Assets = require("hh.doors.web.assets")
+local Listening = require("hh.doors.listening")
 local Mutex = require("hh.async.mutex")
 local Seats = require("hh.doors.web.seats")
 local Stream = require("hh.async.stream")
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local http = require("hh.http")
 local net = require("hh.async.net")
@@ -10,7 +12,7 @@ local preview = require("hh.gates.previews.proxy")
 local site = require("hh.doors.web.site")
 local tables = require("hh.util.tables")
 
-local LOOPBACK, DEFAULT_PORT, PORTS_TRIED = "127.0.0.1", 4174, 100
+local DEFAULT_PORT = 4174
 
 ---@class hh.WebLimits
 local LIMITS = {
@@ -46,23 +48,16 @@ local ROUTES = {
   files = require("hh.doors.web.files"),
 }
 
----@class hh.WebDoor
----@field address? string what it listens on, once it is open
----@field port? integer
+---@class hh.WebDoor: hh.ListeningDoor
 ---@field url? string its address behind a proxy
----@field withheld? string an address on the network that it was told to listen on, until `widen`
 ---@field limits hh.WebLimits
 ---@field seats hh.WebSeats
 ---@field private house hh.House
 ---@field private wanted? string "ADDR:PORT"
----@field private attended? boolean
----@field private name string the ADDR of that
 ---@field private assets hh.Assets
----@field private scope hh.Fiber holds the connections, which outlive a change of listener
----@field private listener hh.Listener
 ---@field private opening hh.Mutex
 ---@field private strangers table<string, integer> by address, with the sum under "all"
-local Door = {}
+local Door = setmetatable({}, Listening)
 Door.__index = Door
 
 ---@class hh.WebOptions
@@ -85,7 +80,7 @@ function Door.add(house, options)
     url = config.url and config.url:gsub("/*$", "/", 1),
     limits = tables.merge(LIMITS, options.limits),
     opening = Mutex.new(),
-    strangers = {},
+    strangers = counts.new(),
   }, Door)
   house:add_door("web", self)
   if options.listen or house.room.config.web then
@@ -125,9 +120,8 @@ function Door:answer(socket, peer, mark_member)
   local seconds = self.limits.request_seconds
   local request, problem, status = fiber.timeout(seconds, http.read_request, socket)
   local function respond(code, body, headers)
-    local all = tables.merge(site.HEADERS, { ["content-type"] = "text/plain; charset=utf-8" }, headers)
-    all["content-length"] = #body
-    socket:send(http.head(http.status_line(code), all) .. (request and request.method == "HEAD" and "" or body))
+    local head, bare = tables.merge(site.HEADERS, headers), request and request.method == "HEAD"
+    socket:send(http.response(http.status_line(code), head, body, bare))
     if not fiber.timeout(seconds, socket.drain, socket) then
       socket:close()
     end
@@ -165,7 +159,7 @@ function Door:answer(socket, peer, mark_member)
   end
 end
 
----@private
+---@protected
 ---@param handle uv.uv_tcp_t
 function Door:serve(handle)
   local peer, strangers, limits = handle:getpeername(), self.strangers, self.limits
@@ -173,62 +167,22 @@ function Door:serve(handle)
   local address = peer and peer.ip:gsub("^::ffff:", "")
   if not address then
     return
-  elseif (strangers.all or 0) >= limits.strangers or (strangers[address] or 0) >= limits.strangers_each then
+  elseif strangers.all >= limits.strangers or strangers[address] >= limits.strangers_each then
     http.respond(socket, 503, "Too many others are connecting to this room. Try again in a moment.\n")
     return
   end
-  local counted = 0
-  local function count(wanted)
-    tables.tally(strangers, { address, "all" }, wanted - counted)
-    counted = wanted
-  end
-  local function mark_member()
-    count(0)
-  end
-  count(1)
-  local _ <close> = fiber.defer(mark_member)
+  local stranger <close> = counts.hold(strangers, address, "all")
   local give_way = fiber.sharing()
-  while self:answer(socket, address, mark_member) and not socket.closed do
+  while self:answer(socket, address, stranger.close) and not socket.closed do
     give_way()
   end
 end
 
----@private
----@param address string numeric
----@param port integer
----@return boolean? ok
----@return string? problem
----@return string? code
-function Door:listen(address, port)
-  local listener, problem, code = net.listen_raw(address, port, function(handle)
-    self.scope:spawn(self.serve, self, handle)
-  end, self.scope)
-  if not listener then
-    return nil, problem, code
+---@protected
+function Door:on_listen()
+  if next(self.house.previews.shares) then
+    self.house.previews:announce() -- they listen where this door does
   end
-  self.listener, self.address, self.port = listener, address, listener.port
-  return true
-end
-
----@private
----@return boolean? ok
----@return string? problem
-function Door:start()
-  local host, port = net.split(self.wanted or tostring(DEFAULT_PORT))
-  self.name = (host == "" or host == "localhost") and LOOPBACK or host --[[@as string]]
-  local addresses, problem = net.resolve(self.name)
-  if not addresses then
-    return nil, problem
-  end
-  self.withheld = self.attended and not net.is_loopback(addresses[1]) and addresses[1] or nil
-  local ok, code
-  for offset = 0, self.wanted and 0 or PORTS_TRIED - 1 do
-    ok, problem, code = self:listen(self.withheld and LOOPBACK or addresses[1], port + offset)
-    if code ~= "EADDRINUSE" then
-      break
-    end
-  end
-  return ok, problem and problem .. "; name another address or port with --web"
 end
 
 ---Opens the door, if it is shut, until the room closes.
@@ -253,33 +207,13 @@ function Door:open()
     end
     client:close("You have left the room.")
   end
-  return self:start()
-end
-
----@return boolean
-function Door:is_local()
-  return net.is_loopback(self.address --[[@as string]])
-end
-
----Listens on the withheld address from now on, or else on every interface. Nobody is disconnected.
----@return boolean? ok
----@return string? problem
-function Door:widen()
-  local address, port = assert(self.address), assert(self.port)
-  self.listener:close()
-  local ok, problem = self:listen(self.withheld or "0.0.0.0", port)
-  if not ok then
-    assert(self:listen(address, port))
-  elseif next(self.house.previews.shares) then
-    self.house.previews:announce()
-  end
-  return ok, problem
+  return self:start(self.wanted, DEFAULT_PORT, "--web")
 end
 
 ---@param kind hh.LinkKind
 ---@return string
 function Door:link(kind)
-  local base = self.url or ("http://%s/"):format(net.join(net.reachable(assert(self.address)), assert(self.port)))
+  local base = self.url or ("http://%s/"):format(net.join(net.reachable(self.address), self.port))
   return base .. "#" .. self.house.admission:link_token(kind)
 end
 

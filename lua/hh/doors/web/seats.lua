@@ -88,7 +88,7 @@ end
 
 ---@param seat hh.WebSeat
 ---@param client hh.Client
-function Seats:sit(seat, client)
+function Seats:attach(seat, client)
   if seat.timer then
     seat.timer:cancel()
   end
@@ -97,7 +97,7 @@ end
 
 ---@param seat hh.WebSeat
 ---@param client hh.Client whose connection has ended
-function Seats:stand(seat, client)
+function Seats:detach(seat, client)
   seat.clients[client] = nil
   if self:get(seat.ticket) and not next(seat.clients) and not self.room.closing then
     seat.timer = self.room.scope:spawn(function()

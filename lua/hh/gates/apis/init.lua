@@ -1,5 +1,6 @@
 -- The API gate: `/NAME/…` on the sandbox's loopback leads to one of the room file's APIs. The
 -- headers are added here, on the host, so the sandbox can use a secret and cannot read it.
+local counts = require("hh.async.counts")
 local curl = require("hh.http.curl")
 local fiber = require("hh.async.fiber")
 local heads = require("hh.http.heads")
@@ -219,10 +220,7 @@ function Apis:serve(client)
   elseif self.requests >= REQUESTS_AT_ONCE then
     return proxy.refuse(client, 503, ("The sandbox has %d API requests open already."):format(REQUESTS_AT_ONCE))
   end
-  self.requests = self.requests + 1
-  local _ <close> = fiber.defer(function()
-    self.requests = self.requests - 1
-  end)
+  local _ <close> = counts.hold(self, "requests")
   local work <close> = fiber.spawn(self.answer, self, request, client) -- a fiber that a denial may cancel
   work:ended()
 end

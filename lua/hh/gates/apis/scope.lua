@@ -1,4 +1,5 @@
 -- Keeps a request under an API's address, however its server reads a path.
+local http = require("hh.http")
 local targets = require("hh.gates.egress.targets")
 
 local DECODINGS = 4 -- a proxy and the server behind it may each undo one
@@ -25,7 +26,7 @@ function scope.path(rest)
     return nil
   end
   for _ = 0, DECODINGS do
-    local decoded = targets.decode(path)
+    local decoded = http.unescape(path)
     if climbs(path) or path:find("%c") or path:lower():find("%%u002[ef]") or not utf8.len(path) then
       return nil
     elseif decoded == path then

@@ -58,7 +58,7 @@ local function variable(name)
 end
 
 ---@param api hh.ApiOptions
----@return string[] the values of the variables that its headers name, longest first
+---@return string[] the values of the variables that its headers name
 function settings.secrets(api)
   local found = {}
   for _, value in pairs(api.headers or {}) do
@@ -66,9 +66,6 @@ function settings.secrets(api)
       found[#found + 1] = variable(name)
     end
   end
-  table.sort(found, function(a, b)
-    return #a > #b
-  end)
   return found
 end
 

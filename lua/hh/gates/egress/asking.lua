@@ -11,7 +11,7 @@ local NO_SECONDS = 60 -- how long a no stands, so that a client's retries do not
 ---@class hh.EgressAnswer
 ---@field yes boolean
 ---@field reason? string for a no
----@field answered? hh.Answered absent if nobody did, or if a change to the list settled it
+---@field answered? hh.Answered absent if nobody did, or if a change to the list answered it
 
 ---@class hh.EgressQuestions
 ---@field private room hh.Room
@@ -28,7 +28,7 @@ function Asking.new(room, egress)
   return setmetatable({ room = room, egress = egress, questions = {}, answers = {} }, Asking)
 end
 
----The owner or a moderator answers the question, or /egress allow or /egress deny settles it.
+---The owner or a moderator answers the question, or /egress allow or /egress deny answers it for them.
 ---@private
 ---@param target hh.Target
 ---@return hh.EgressAnswer

@@ -8,6 +8,7 @@ local Mirrors = require("hh.gates.egress.mirrors")
 local Offers = require("hh.gates.egress.offers")
 local Resolver = require("hh.gates.egress.resolver")
 local address = require("hh.gates.egress.address")
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local proxy = require("hh.gates.egress.proxy")
 local tables = require("hh.util.tables")
@@ -198,7 +199,7 @@ end
 ---@return hh.Refusal?
 function Egress:judge_address(target, numeric)
   local class = address.class(numeric)
-  local mirror = class ~= "public" and self.mirrors:is_hosts_too(target)
+  local mirror = class ~= "public" and self.mirrors:is_used_by_host(target)
   local listed = self.list:exactly(numeric, target.port)
   local subject = target.numeric and "it is" or "it resolves to " .. numeric .. ","
   if listed == false then
@@ -293,10 +294,7 @@ function Egress:serve(stream, target)
     end
     return proxy.refuse(stream, 503, full)
   end
-  self.connections = self.connections + 1
-  local _ <close> = fiber.defer(function()
-    self.connections = self.connections - 1
-  end)
+  local _ <close> = counts.hold(self, "connections")
   local connection <close> = fiber.spawn(proxy.serve, self, stream, target) -- a fiber that `review` may cancel
   connection:ended()
 end

@@ -1,4 +1,5 @@
 -- One sandbox's package mirrors, which it may reach without their being listed, and where they redirect to.
+local http = require("hh.http")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local targets = require("hh.gates.egress.targets")
@@ -95,12 +96,12 @@ end
 ---@param to hh.Url
 ---@return boolean
 local function is_same_file(mirror, from, to)
-  local path = targets.decode(from.path)
+  local path = http.unescape(from.path)
   return from.text == mirror.text
     and from.path:sub(1, #mirror.path) == mirror.path
     and not (path:find("[?;\\%%]") or path:find("//", 1, true) or path:find("/..", 1, true))
     and not path:lower():find(to.host, 1, true)
-    and path:reverse():match("^[^/]+") == targets.decode(to.path:match("^[^?]*")):reverse():match("^[^/]*")
+    and path:reverse():match("^[^/]+") == http.unescape(to.path:match("^[^?]*")):reverse():match("^[^/]*")
 end
 
 ---@return hh.Url[] the mirrors, and where they have redirected to
@@ -119,7 +120,7 @@ end
 ---Whether it is a mirror that the host's own apt uses too. Only such a one may have a private address.
 ---@param target hh.Target
 ---@return boolean
-function Mirrors:is_hosts_too(target)
+function Mirrors:is_used_by_host(target)
   if not self:has(target) then
     return false
   end

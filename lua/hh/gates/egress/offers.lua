@@ -50,7 +50,7 @@ end
 ---@param target hh.Target which was refused, and is not listed
 function Offers:make(target)
   local room, entry = self.room, Allowlist.entry_for(target.host, target.port)
-  -- A slip of the hand must not open this machine or its network: that takes the whole command.
+  -- One wrong key must not open this machine or its network, so a private address needs the /egress command.
   local is_inward = target.numeric and address.class(target.host) ~= "public"
   local is_new = not (self.open[entry.text] or tables.find(self.declined, entry.text))
   if is_inward or not is_new or tables.size(self.open) >= OPEN_LIMIT or not room:has_screen() then

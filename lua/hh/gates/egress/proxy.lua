@@ -22,8 +22,7 @@ local proxy = {}
 function proxy.refuse(client, status, message)
   local body = "hh: " .. message .. "\n"
   local reason = body:sub(1, -2):sub(1, REASON_LIMIT):gsub("[^ -~]", " ")
-  local headers = { connection = "close", ["content-length"] = #body, ["content-type"] = "text/plain; charset=utf-8" }
-  client:send(http.head(http.status_line(status, reason), headers) .. body)
+  client:send(http.response(http.status_line(status, reason), { connection = "close" }, body))
   fiber.timeout(HEAD_SECONDS, client.drain, client)
 end
 

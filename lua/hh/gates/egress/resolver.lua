@@ -3,6 +3,7 @@
 local Sandbox = require("hh.sandbox")
 local StandIn = require("hh.gates.egress.standin")
 local address = require("hh.gates.egress.address")
+local counts = require("hh.async.counts")
 local dns = require("hh.gates.egress.dns")
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
@@ -159,16 +160,14 @@ end
 ---@param packet string
 ---@param port integer
 ---@param reply fun(packet: string)
-function Resolver:hear(packet, port, reply)
+function Resolver:on_packet(packet, port, reply)
   local query = dns.parse(packet)
   if query and self.lookups >= LOOKUP_LIMIT then
     reply(dns.answer(query, dns.FAILURE))
   elseif query then
-    self.lookups = self.lookups + 1
+    local held = counts.hold(self, "lookups")
     self.scope:spawn(function()
-      local _ <close> = fiber.defer(function()
-        self.lookups = self.lookups - 1
-      end)
+      local _ <close> = held
       reply(self:resolve(query, port))
     end)
   end
@@ -193,7 +192,7 @@ function Resolver.start(egress, sandbox, scope)
     followed = {},
   }, Resolver)
   local bound, problem = sandbox.link:bind(PORT, function(...)
-    self:hear(...)
+    self:on_packet(...)
   end, address.bytes(ADDRESS))
   return bound and ADDRESS, problem
 end

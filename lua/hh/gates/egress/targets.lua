@@ -85,13 +85,4 @@ function targets.url(written)
   return url
 end
 
----Undoes percent-encoding.
----@param encoded string
----@return string
-function targets.decode(encoded)
-  return (encoded:gsub("%%(%x%x)", function(hex)
-    return string.char(tonumber(hex, 16))
-  end))
-end
-
 return targets

@@ -1,4 +1,5 @@
 -- The proxy that the host itself must use, from the usual variables.
+local http = require("hh.http")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local targets = require("hh.gates.egress.targets")
@@ -43,7 +44,7 @@ function upstream.choose(target, scheme)
   if not url or url.scheme ~= "http" then
     return nil, ("the host's %s is not an http:// address, the only kind that hh can use"):format(name)
   end
-  local authorization = url.userinfo and "Basic " .. sys.base64(targets.decode(url.userinfo))
+  local authorization = url.userinfo and "Basic " .. sys.base64(http.unescape(url.userinfo))
   return tables.merge(url, { authorization = authorization })
 end
 

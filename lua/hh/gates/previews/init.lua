@@ -1,5 +1,6 @@
 -- Previews: ports in the sandbox that the owner has shared. Each has an origin of its own on the host,
 -- and each member has a pass of their own to it, which ends when they leave.
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local log = require("hh.util.log")
 local net = require("hh.async.net")
@@ -66,7 +67,7 @@ function Previews.new(room, broker, egress, doors)
     limits = tables.merge(LIMITS),
     shares = {},
     passes = {},
-    counts = {},
+    counts = counts.new(),
   }, Previews)
   broker.events:on("launched", function(sandbox)
     self.sandbox = sandbox
@@ -136,7 +137,7 @@ function Previews:listen(share)
     return true
   end
   local listener, problem = net.listen(address, 0, function(socket)
-    self:greet(share, socket)
+    self:serve(share, socket)
   end, share.scope)
   if listener then
     share.listener, share.address = listener, address
@@ -147,14 +148,11 @@ end
 ---@private
 ---@param share hh.Share
 ---@param socket hh.Stream
-function Previews:greet(share, socket)
-  if (self.counts.visitors or 0) >= self.limits.visitors then
+function Previews:serve(share, socket)
+  if self.counts.visitors >= self.limits.visitors then
     return proxy.refuse(socket, 503, "Too many others are connected to this room's previews. Try again in a moment.")
   end
-  tables.tally(self.counts, { "visitors" }, 1)
-  local _ <close> = fiber.defer(function()
-    tables.tally(self.counts, { "visitors" }, -1)
-  end)
+  local _ <close> = counts.hold(self.counts, "visitors")
   proxy.serve(self, share, socket)
 end
 
@@ -288,19 +286,16 @@ end
 ---@return any result of `use`, or nil if it was cut short
 ---@return string? problem for which it was not called
 function Previews:visit(member, port, use)
-  local share, sandbox, counts, limits = self.shares[port], self.sandbox, self.counts, self.limits
+  local share, sandbox, limits = self.shares[port], self.sandbox, self.limits
   if not share or self.room.members[member.name] ~= member or self:is_own(port) then
     return nil, ("Port %d is not shared with you."):format(port)
   elseif not sandbox or sandbox.paused then
     return nil, sandbox and "The sandbox is paused." or "No sandbox is running."
-  elseif (counts.streams or 0) >= limits.streams or (counts[member] or 0) >= limits.streams_each then
+  elseif self.counts.streams >= limits.streams or self.counts[member] >= limits.streams_each then
     local words = "Too many connections to previews are open: the limit is %d for each member, and %d in all."
     return nil, words:format(limits.streams_each, limits.streams)
   end
-  tables.tally(counts, { member, "streams" }, 1)
-  local _ <close> = fiber.defer(function()
-    tables.tally(counts, { member, "streams" }, -1)
-  end)
+  local _ <close> = counts.hold(self.counts, member, "streams")
   local visit <close> = self:pass_for(share, member).scope:spawn(function()
     local app <close> = sandbox.link:connect(port)
     if not app then

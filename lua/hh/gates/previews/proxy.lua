@@ -89,7 +89,7 @@ end
 ---Takes hh's cookies out of the request, and puts the app's own origin in place of the preview's.
 ---@param call hh.PreviewCall
 ---@return hh.Member? whose pass it had
-local function disguise(call)
+local function rewrite_request(call)
   local member, wanted = nil, cookie_name(call) .. "="
   call.request.fields = tables.map(call.request.fields, function(field)
     local name, value = field[1]:lower(), field[2]
@@ -114,7 +114,7 @@ end
 ---Keeps the app from setting hh's cookies, and its redirects from leading to the visitor's own machine.
 ---@param call hh.PreviewCall
 ---@param response hh.HttpResponse
-local function adapt(call, response)
+local function rewrite_response(call, response)
   response.fields = tables.map(response.fields, function(field)
     local name, value = field[1]:lower(), field[2]
     if name == "location" then
@@ -136,7 +136,7 @@ local function carry_websocket(call, app)
   if not response or response.status ~= 101 then
     return response and ("it refused the WebSocket with status %d"):format(response.status) or problem
   end
-  adapt(call, response)
+  rewrite_response(call, response)
   fields = tables.join(relay.passed_on(response, false), upgrade)
   call.socket:send(http.head(http.status_line(101, "Switching Protocols"), fields))
   Stream.splice(call.socket, app)
@@ -154,7 +154,7 @@ local function carry(call, app)
     local url = { authority = call.authority, path = request.target } ---@type table
     local exchange = { client = call.socket, server = app, request = request, url = url }
     answered, outcome = relay.exchange(exchange, function(response)
-      adapt(call, response)
+      rewrite_response(call, response)
     end)
   end
   if outcome and not answered then
@@ -185,7 +185,7 @@ function proxy.answer(previews, share, socket, request, mark_member)
   elseif request.target == proxy.ENTRANCE then
     return enter(call)
   end
-  local member = disguise(call)
+  local member = rewrite_request(call)
   if not member then
     return proxy.refuse(socket, 403, NO_PASS, request)
   elseif mark_member then

@@ -3,13 +3,14 @@
 local Channel = require("hh.sandbox.link.channel")
 local Condition = require("hh.async.condition")
 local Heartbeat = require("hh.sandbox.link.heartbeat")
-local Remote = require("hh.sandbox.link.process")
 local Liveness = require("hh.sandbox.link.liveness")
-local transport = require("hh.sandbox.link.transport")
+local Remote = require("hh.sandbox.link.process")
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
+local transport = require("hh.sandbox.link.transport")
 local turns = require("hh.async.turns")
 local wire = require("hh.sandbox.link.wire")
 
@@ -132,11 +133,9 @@ function Link:accept(id, listener_id)
     return self:post(wire.CLOSE, id)
   end
   local channel = self:add(id)
-  self.served = self.served + 1
+  local held = counts.hold(self, "served")
   self.scope:spawn(function()
-    local _ <close> = fiber.defer(function()
-      self.served = self.served - 1
-    end)
+    local _ <close> = held
     local stream <close> = channel.stream
     listener.serve(stream)
     stream:drain()
