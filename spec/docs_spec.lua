@@ -5,13 +5,17 @@ local fs = require("hh.util.fs")
 local manual = require("spec.support.manual")
 local paths = require("hh.util.paths")
 
-for page, script in pairs({ ["docs/commands.md"] = "reference", ["docs/plugin-api.md"] = "plugin-reference" }) do
+for page, script in pairs({
+  ["docs/commands.md"] = { "tools/reference.lua" },
+  ["docs/plugin-api.md"] = { "tools/plugin-reference.lua" },
+  ["lua/hh/api/types.lua"] = { "tools/plugin-reference.lua", "types" },
+}) do
   describe(page, function()
     it("is what its script prints", function()
       local project <close> = Project.new()
-      local result = project:hh({ "run", "--builtin", paths.shipped(("tools/%s.lua"):format(script)) })
+      local result = project:hh({ "run", "--builtin", paths.shipped(script[1]), script[2] })
       assert.equal("", result.stderr)
-      local cure = ("it has drifted; run: build/hh run --builtin tools/%s.lua >%s"):format(script, page)
+      local cure = ("it has drifted; run: build/hh run --builtin %s >%s"):format(table.concat(script, " "), page)
       assert(result.stdout == fs.read(paths.shipped(page)), cure)
     end)
   end)

@@ -25,7 +25,7 @@ local LAYERS = {
   { "hh.config" },
   { "hh.backend" },
   { "backends", "harness" },
-  { "hh.handle" },
+  { "hh.handle", "hh.api.verbs" },
   { "hh.house" },
   { "hh.ui" },
   { "hh.doors" },

@@ -1,102 +1,179 @@
--- Prints docs/plugin-api.md, from the annotations in lua/hh/handle/.
+-- Prints the reference of a room's verbs from their declarations: as a page, or as types for an editor.
 --
 --   build/hh run --builtin tools/plugin-reference.lua >docs/plugin-api.md
+--   build/hh run --builtin tools/plugin-reference.lua types >lua/hh/api/types.lua
+local Seat = require("hh.api.seat")
+local arguments = require("hh.api.verbs.arguments")
 local fs = require("hh.util.fs")
+local hh = require("hh")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 
----@param annotation string "TYPE rest", where the type may have spaces inside brackets
----@return string type
----@return string rest
-local function split(annotation)
-  local depth = 0
-  for index, character in annotation:gmatch("()(.)") do
-    depth = depth + (character:find("[{(<]") and 1 or character:find("[})>]") and -1 or 0)
-    if character == " " and depth == 0 and annotation:sub(index - 1, index - 1) ~= ":" then
-      return annotation:sub(1, index - 1), annotation:sub(index + 1)
-    end
-  end
-  return annotation, ""
+local LUA_TYPES = { text = "string", port = "integer", task = "integer|hh.TaskResult" }
+
+local room <close> = hh.room()
+local groups = {} ---@type table<string, hh.DeclaredVerb[]> the room's own are under ""
+for _, listed in ipairs(room.room.verbs:list(next(room.room.members[room.name].clients))) do
+  local group = listed.name:match("^(.*)%.") or ""
+  groups[group] = tables.join(groups[group] or {}, { room.room.verbs:get(listed.name) })
 end
 
----@param name string
----@param kind string
----@param words string
+---@param verb hh.DeclaredVerb
+---@return hh.Argument[]
+local function results_of(verb)
+  local declared = type(verb.returns) == "table" and verb.returns or { verb.returns }
+  local can_fail = #declared == 1 and arguments.declare(declared[1]).optional
+  return tables.map(tables.join(declared, { can_fail and "problem?: string" or nil }), arguments.declare)
+end
+
+---@param argument hh.Argument
 ---@return string
-local function typed(name, kind, words)
-  local shown = name ~= "" and ("`%s: %s`"):format(name, kind) or ("`%s`"):format(kind)
-  return words ~= "" and ("%s, %s"):format(shown, words) or shown
+local function typed(argument)
+  return ("%s%s: %s"):format(argument.name, argument.optional and "?" or "", LUA_TYPES[argument.type] or argument.type)
 end
 
----@param comments string[] the lines above a function or a class, without their dashes
----@return { prose: string[], param: string[], field: string[], returns: string[], class?: string }
-local function read(comments)
-  local found = { prose = {}, param = {}, field = {}, returns = {} }
-  for _, line in ipairs(comments) do
-    local tag, rest = line:match("^@(%a+) ?(.*)")
-    if tag == "return" then
-      local kind, words = split(rest)
-      local name, more = words:match("^(%S*) ?(.*)")
-      local is_named = #found.returns > 0 or more == "" or not tables.find({ "the", "those", "in", "as", "by" }, name)
-      table.insert(found.returns, typed(is_named and name or "", kind, is_named and more or words))
-    elseif (tag == "param" or tag == "field") and not rest:find("^private ") then
-      local name, annotation = rest:match("^(%S+) (.*)")
-      table.insert(found[tag], typed(name, split(annotation)))
-    elseif tag then
-      found[tag] = rest
+---@param group string
+---@return string
+local function class_of(group)
+  return ("hh.%sHandle"):format(group:gsub("^%l", string.upper))
+end
+
+---@param verb hh.DeclaredVerb
+local function print_field(verb)
+  local results = tables.map(results_of(verb), function(result)
+    return (LUA_TYPES[result.type] or result.type) .. (result.optional and "?" or "")
+  end)
+  local takes = table.concat(tables.join({ "self" }, tables.map(verb.arguments, typed)), ", ")
+  local signature = ("(fun(%s)%s)"):format(takes, results[1] and ": " .. table.concat(results, ", ") or "")
+  print(table.concat({ "---@field", verb.name:match("[^.]*$"), signature, verb.summary }, " "))
+end
+
+local function print_types()
+  print("---@meta\n-- Generated: build/hh run --builtin tools/plugin-reference.lua types >lua/hh/api/types.lua")
+  print("\n---@class hh.SeatVerbs")
+  for _, group in ipairs(tables.without(tables.keys(groups), "")) do
+    print(("---@field %s %s"):format(group, class_of(group)))
+  end
+  local plugins_only = {}
+  for _, verb in ipairs(groups[""]) do
+    if Seat[verb.name] or verb.name == "decide" then
+      table.insert(plugins_only, verb)
     else
-      table.insert(found.prose, line)
+      print_field(verb)
     end
   end
-  return found
+  print("\n---@class hh.RoomHandle: hh.SeatVerbs, hh.RoomFacts")
+  tables.map(plugins_only, print_field)
+  for _, group in ipairs(tables.without(tables.keys(groups), "")) do
+    print("\n---@class " .. class_of(group))
+    tables.map(groups[group], print_field)
+  end
 end
 
 ---@param ... string[] each cell's lines
----@return string
-local function row(...)
+local function print_row(...)
   local cells = tables.map({ ... }, function(lines)
     return (table.concat(lines, "<br>"):gsub("|", "\\|"))
   end)
-  return "| " .. table.concat(cells, " | ") .. " |"
+  print("| " .. table.concat(cells, " | ") .. " |")
 end
 
----@param file string
-local function describe(file)
-  local source = assert(fs.read(paths.shipped("lua/hh/handle/" .. file)))
-  local name, about = source:match("^%-%- `([%w.]+)`:? (.-)\n[^-]")
-  local comments, calls, classes, prefix = {}, {}, {}, ""
-  for line in source:gmatch("(.-)\n") do
-    local comment = line:match("^%s*%-%-%-(.*)")
-    if comment then
-      table.insert(comments, comment)
-    else
-      local notes, method, arguments = read(comments), line:match("^%s*function %w+:([%w_]+)(%b())")
-      if notes.class and notes.field[1] then
-        table.insert(classes, row({ "`" .. notes.class .. "`" }, notes.field))
-      elseif notes.class then
-        prefix = notes.class == "hh.CommandsHandle" and ".commands" or ""
-      elseif method and not notes.private then
-        local prose = notes.prose[1] and { table.concat(notes.prose, " ") } or {}
-        table.insert(calls, row({ ("`%s:%s%s`"):format(prefix, method, arguments) }, prose, notes.param, notes.returns))
-      end
-      comments = {}
+---@param argument hh.Argument
+---@return string
+local function explained(argument)
+  return ("`%s`%s"):format(typed(argument), argument.about and ", " .. argument.about or "")
+end
+
+---@param verb hh.DeclaredVerb
+---@return string[]
+local function judged_as(verb)
+  local line = verb.command and "/" .. verb.command or verb.line
+  if type(line) == "function" then
+    line = line(table.unpack(tables.map(tables.pluck(verb.arguments, "name"), string.upper)))
+  end
+  if not line then
+    return { verb.anyone and "anyone" or "the owner's" }
+  end
+  return {
+    ("`%s`%s%s"):format(line, verb.hook and (", hook `%s`"):format(verb.hook) or "", verb.direct and "; direct" or ""),
+  }
+end
+
+---@param folder string
+---@return string every file below it that declares verbs, joined
+local function sources_in(folder)
+  return table.concat(tables.map(fs.list(folder), function(name)
+    local path = folder .. "/" .. name
+    if not name:find("%.lua$") then
+      return sources_in(path)
     end
-  end
-  print(("\n## `%s`\n\n%s\n"):format(name, about:gsub("\n%-%- ", "\n"):gsub("^%l", string.upper)))
-  print("| Call | Does | Takes | Returns |\n|---|---|---|---|\n" .. table.concat(calls, "\n"))
-  if classes[1] then
-    print("\n| Type | Fields |\n|---|---|\n" .. table.concat(classes, "\n"))
-  end
+    return path:sub(#paths.root):find("verbs") and not path:find("/hh/api/") and "\n" .. assert(fs.read(path)) or nil
+  end))
 end
 
-print([[
-# The plugin API
+---@param line string of a class, after "@field"
+---@return string
+local function explained_field(line)
+  local name, rest = line:match("^(%S+) (.*)")
+  local kind = rest:match("^%b{}%S*") or rest:match("^%S+")
+  return explained(arguments.declare((("%s: %s -- %s"):format(name, kind, rest:sub(#kind + 2)):gsub(" %-%- $", ""))))
+end
+
+local function print_page()
+  print([[
+# The Lua API of a room
 
 <!-- Generated: build/hh run --builtin tools/plugin-reference.lua >docs/plugin-api.md -->
 
-Every call that a [plugin](plugins.md) can make on its room. A `?` marks what may be `nil`. A call that fails returns
-`nil` and a problem.]])
-describe("init.lua")
-for _, file in ipairs(tables.without(fs.list(paths.shipped("lua/hh/handle"), "^.*%.lua$"), "init.lua")) do
-  describe(file)
+Every [verb](plugins.md#verbs) that a [plugin](plugins.md) can call on `plugin.room`, and a [script](scripting.md) on its seat. A `?` marks
+what may be `nil`. A call that fails returns `nil` and a problem.
+
+| Who may call it | Means |
+|---|---|
+| the owner's | Plugins, and the owner's scripts. The policy is not asked. |
+| anyone | Any member. Frames give them as much. |
+| A command | Any member whom the policy lets type that command, and whom the hook allows, if one is named. |
+| direct | For plugins and the owner's scripts it is as "the owner's", and the command's notice is left out. |]])
+  local sources = sources_in(paths.shipped("lua/hh"))
+  for _, group in ipairs(tables.keys(groups)) do
+    local title = group == "" and "room" or "room." .. group
+    local about = sources:match(("\n%%-%%- `%s`: (.-)\n[^-]"):format(title)) or ""
+    print(("\n## `%s`\n"):format(title))
+    print(
+      about:gsub("\n%-%- ", "\n"):gsub("^%l", string.upper):gsub(".$", "%0\n\n")
+        .. "| Call | Does | Takes | Returns | Who may call it |"
+    )
+    print("|---|---|---|---|---|")
+    local mentioned = ""
+    for _, verb in ipairs(groups[group]) do
+      local names = table.concat(tables.pluck(verb.arguments, "name"), ", ")
+      local takes, returns = tables.map(verb.arguments, explained), tables.map(results_of(verb), explained)
+      print_row(
+        { ("`:%s(%s)`"):format(verb.name:match("[^.]*$"), names) },
+        { verb.summary },
+        takes,
+        returns,
+        judged_as(verb)
+      )
+      mentioned = mentioned .. table.concat(tables.join(takes, returns))
+    end
+    local head = "\n| Type | Fields |\n|---|---|\n"
+    for class, fields in sources:gmatch("\n%-%-%-@class (%S+)(.-\n)\n") do
+      if mentioned:find(class .. "%f[^%w]") then
+        io.write(head)
+        head, mentioned = "", mentioned .. fields
+        local lines = {}
+        for line in fields:gmatch("@field ([^\n]*)") do
+          table.insert(lines, explained_field(line))
+        end
+        print_row({ "`" .. class .. "`" }, lines)
+      end
+    end
+  end
+end
+
+if ... == "types" then
+  print_types()
+else
+  print_page()
 end

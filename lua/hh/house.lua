@@ -7,7 +7,6 @@ local Conversations = require("hh.agent.conversations")
 local Desktop = require("hh.sandbox.desktop")
 local Egress = require("hh.gates.egress")
 local Gate = require("hh.gates")
-local Handle = require("hh.handle")
 local Jobs = require("hh.agent.jobs")
 local Leases = require("hh.agent.leases")
 local Loader = require("hh.room.loader")
@@ -16,11 +15,13 @@ local Persistence = require("hh.sandbox.persistence")
 local Previews = require("hh.gates.previews")
 local Repo = require("hh.workspace.git")
 local Room = require("hh.room")
+local SandboxHandle = require("hh.handle.sandbox")
 local Scripts = require("hh.gates.tools.scripts")
 local Shells = require("hh.sandbox.shells")
 local TaskCheckpoints = require("hh.workspace.history.tasks")
 local Terminals = require("hh.terminal.registry")
 local Typed = require("hh.terminal.typed")
+local Verbs = require("hh.api.verbs")
 local Views = require("hh.terminal.views")
 local conversation_routes = require("hh.agent.conversation_routes")
 local fiber = require("hh.async.fiber")
@@ -32,6 +33,21 @@ local paths = require("hh.util.paths")
 local server_tool = require("hh.gates.tools.server")
 local tables = require("hh.util.tables")
 local terminal_routes = require("hh.terminal.routes")
+local verb_routes = require("hh.api.verbs.routes")
+
+-- Each declares the verbs of its feature.
+local VERBS = {
+  "hh.room.verbs",
+  "hh.room.verbs.rights",
+  "hh.room.verbs.guests",
+  "hh.terminal.verbs",
+  "hh.sandbox.verbs.desktop",
+  "hh.workspace.history.verbs",
+  "hh.gates.egress.verbs",
+  "hh.gates.previews.verbs",
+  "hh.gates.tools.verbs",
+  "hh.record.verbs",
+}
 
 local DEFAULT_NAME, DEFAULT_NAMES = "sandbox", 100
 
@@ -155,7 +171,14 @@ function House.assemble(config)
     jobs = jobs,
     doors = doors,
   }, House)
-  self.handle = Handle.new(self)
+  room.verbs = Verbs.new(room)
+  verb_routes(room, room.verbs)
+  for _, module in ipairs(VERBS) do
+    require(module)(self)
+  end
+  self.handle = room.verbs.handle
+  self.handle.sandbox = SandboxHandle.new(self)
+  self.handle.agents = require("hh.handle.agents")(room, jobs)
   self.loader = Loader.new(room, self.handle)
   return self
 end
@@ -203,6 +226,16 @@ end
 ---@param door table
 function House:add_door(kind, door)
   self.doors[kind] = door
+end
+
+---Waits until the sandbox agrees with the room's rights.
+---@return boolean? ok
+---@return string? problem
+function House:await_rights()
+  self.leases:settle()
+  self.shells:settle()
+  self.typed:settle()
+  return self.broker:sync_accounts()
 end
 
 ---Starts the room file's agents, then its sandbox, and waits for both.

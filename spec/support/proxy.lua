@@ -14,9 +14,7 @@ function Proxy.open(allow)
     { name = "proxy", owner = "alice", capacity = 8, members = {}, agents = {}, sandbox = { allow = allow } }
   local house = House.assemble(config)
   local self = setmetatable({ room = house.room, egress = house.egress, frames = {} }, Proxy)
-  for _, name in ipairs({ "egress", "help" }) do
-    assert(not house.loader:install(name, require("hh.plugins." .. name)))
-  end
+  assert(not house.loader:install("help", require("hh.plugins.help")))
   local function keep(frame)
     table.insert(self.frames, frame)
   end

@@ -1,4 +1,4 @@
--- A seat's questions and tasks for agents, and their undoing.
+-- A seat's questions and tasks for agents.
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 
@@ -65,24 +65,6 @@ function jobs.run(seat, agent, words, seconds)
     files = done.files,
     diff = shown.diff,
   })
-end
-
----@param seat hh.Seat
----@param which? hh.TaskResult|integer
----@return hh.UndoResult?
----@return string? problem
-function jobs.undo(seat, which)
-  local id = type(which) == "table" and which.task or which
-  if type(which) == "table" and not which.task then
-    return nil, "That task never ran."
-  elseif id ~= nil and math.type(id) ~= "integer" then
-    error("undo takes what room:task returned, or a task's id", 3)
-  end
-  local result, problem = seat:call("/undo " .. (id or ""))
-  if not result then
-    return nil, problem
-  end
-  return { task = result.task, files = result.files, left = result.left, redone = result.redone, text = result.text }
 end
 
 return jobs

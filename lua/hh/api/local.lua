@@ -39,6 +39,7 @@ local function sit(seat, house, who)
     function seat.send(frame)
       client:send(frame)
     end
+    seat:take_verbs(house.room.verbs:caller({ client = client, by = client.member.name }))
   end
   return client, reason
 end

@@ -1,11 +1,14 @@
 -- A script's seat in a room that another process hosts, over the control socket or ssh.
+local Peer = require("hh.api.verbs.peer")
 local Seat = require("hh.api.seat")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
 local frames = require("hh.doors.frames")
 local invites = require("hh.doors.ssh.invite")
+local options = require("hh.util.options")
 local remote_sandbox = require("hh.api.sandbox")
 local ssh = require("hh.doors.ssh.client")
+local uv = require("luv")
 
 local STDERR_BYTES = 1024 * 1024
 local JOIN_SECONDS = 90 -- the policy may ask the owner first
@@ -21,12 +24,12 @@ local remote = {}
 ---@field close fun() delivers what was sent first
 
 ---@param invite string
----@param options { name?: string, password?: string, identity?: string }
+---@param login { name?: string, password?: string, identity?: string }
 ---@return hh.RemoteLine?
 ---@return string? problem
-local function over_ssh(invite, options)
-  local password = options.password or os.getenv("HH_PASSWORD")
-  local login = { name = options.name or "script", password = password, identity = options.identity }
+local function over_ssh(invite, login)
+  local password = login.password or os.getenv("HH_PASSWORD")
+  login = { name = login.name or "script", password = password, identity = login.identity }
   local running, problem = ssh.frames(invite, login)
   if not running then
     return nil, problem
@@ -46,11 +49,11 @@ local function over_ssh(invite, options)
 end
 
 ---@param room string?
----@param options { name?: string }
+---@param login { name?: string }
 ---@return hh.RemoteLine?
 ---@return string? problem
-local function over_socket(room, options)
-  local stream, reached = control.connect(room, { name = options.name })
+local function over_socket(room, login)
+  local stream, reached = control.connect(room, { name = login.name })
   if not stream then
     return nil, reached
   end
@@ -65,13 +68,51 @@ local function over_socket(room, options)
   }
 end
 
+---Stands for something that the room holds for this script, such as a forward.
+---@param shown table its fields and methods
+---@return table
+local function held(shown)
+  local object = {}
+  for name, value in pairs(shown) do
+    object[name] = type(value) ~= "function" and value or function(_, ...)
+      return value(...)
+    end
+  end
+  function object.close()
+    fiber.shield(fiber.timeout, PARTING_SECONDS, shown.close)
+  end
+  return setmetatable(object, { __close = object.close })
+end
+
+---@param seat hh.Seat
+---@return hh.Invoke
+local function caller(seat)
+  local peer = Peer.new({ scope = seat.scope, send = seat.send })
+  for _, kind in ipairs({ "call", "return", "cancel" }) do
+    seat.events:on(kind, function(frame)
+      peer:receive(frame)
+    end)
+  end
+  seat.events:on("bye", function()
+    peer:close(seat.farewell)
+  end)
+  return function(...)
+    local results = table.pack(fiber.try(peer.call, peer, ...))
+    if not results[1] then
+      error(options.caller() .. results[2], 0)
+    end
+    results[2] = type(results[2]) == "table" and results[2].__held and held(results[2]) or results[2]
+    return table.unpack(results, 2, results.n)
+  end
+end
+
 ---@param where string?
----@param options { name?: string, password?: string, identity?: string }
+---@param login { name?: string, password?: string, identity?: string }
 ---@return hh.Seat?
 ---@return string? problem
-function remote.connect(where, options)
+function remote.connect(where, login)
   local dial = where and invites.split(where) and over_ssh or over_socket
-  local line, problem = dial(where, options)
+  local line, problem = dial(where, login)
   if not line then
     return nil, problem
   end
@@ -93,6 +134,8 @@ function remote.connect(where, options)
     seat:close()
     return nil, "cannot join the room: " .. tostring(cause):gsub("^You cannot join: ", "")
   end
+  local is_local_owner = line.room and seat.name == seat.acl.owner
+  seat:take_verbs(caller(seat), is_local_owner and uv.cwd() or nil)
   if line.room and seat.name == seat.acl.owner then
     seat.sandbox = remote_sandbox(seat, line.room)
   end

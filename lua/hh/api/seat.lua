@@ -1,5 +1,5 @@
--- A script's place in a room. It speaks only frames, so it is the same for a room in this process,
--- on this machine, or over ssh.
+-- A script's place in a room. It has only frames and verbs, so it is the same for a room in this
+-- process, on this machine, or over ssh.
 local Condition = require("hh.async.condition")
 local Events = require("hh.async.events")
 local Terminal = require("hh.api.terminal")
@@ -10,6 +10,7 @@ local mirror = require("hh.api.mirror")
 local options = require("hh.util.options")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
+local view = require("hh.api.verbs.view")
 
 local TASKS_REMEMBERED = 100
 
@@ -21,7 +22,7 @@ local EVENTS = tables.join(events.SHARED, { "ask", "screen" })
 ---@field diff? string
 ---@field choices? hh.Choice[] more ways to say yes; a handler returns the key of one
 
----@class hh.Seat
+---@class hh.Seat: hh.SeatVerbs
 ---@field name string who the script is in the room
 ---@field acl { owner: string, drivers: string[], sudoers: string[] }
 ---@field members { name: string, kind: string }[]
@@ -29,6 +30,7 @@ local EVENTS = tables.join(events.SHARED, { "ask", "screen" })
 ---@field chat table[] recent messages and notices
 ---@field send fun(frame: table) sends any frame
 ---@field sandbox? hh.ScriptSandbox for the owner, on the room's machine
+---@field invoke hh.Invoke calls a verb by its name
 ---@field farewell? string why the seat is closed
 ---@field scope hh.Fiber
 ---@field view? table the latest `view` frame
@@ -167,25 +169,6 @@ function Seat:say(message)
   return result and true, problem
 end
 
----Gives drive.
----@param name string
----@param term? string such as "10m", "once", "ask" or "own"
----@return boolean? ok
----@return string? problem
-function Seat:grant(name, term)
-  local result, problem = self:call(("/grant %s %s"):format(name, term or ""))
-  return result and true, problem
-end
-
----Takes drive away.
----@param name string
----@return boolean? ok
----@return string? problem
-function Seat:revoke(name)
-  local result, problem = self:call("/revoke " .. name)
-  return result and true, problem
-end
-
 ---Gives an agent a task and waits for its end.
 ---@param agent string
 ---@param words string
@@ -194,15 +177,6 @@ end
 function Seat:task(agent, words, given)
   options.check(given, { "timeout" }, "task")
   return jobs.run(self, agent, "!" .. words, given and given.timeout)
-end
-
----Puts back the files that a task changed. A second time, it brings the task's changes back.
----@param which? hh.TaskResult|integer by default the latest task that changed files
----@return hh.UndoResult?
----@return string? problem
-function Seat:undo(which)
-  local undone, problem = jobs.undo(self, which) -- no tail call, so that its error names the script's line
-  return undone, problem
 end
 
 ---Asks an agent a question, which never touches the sandbox.
@@ -299,6 +273,23 @@ function Seat:close()
   self.scope:close()
 end
 Seat.__close = Seat.close
+
+---Asks the room for its verbs, and waits until the seat has a method for each.
+---@param invoke hh.Invoke
+---@param folder? string where this script's relative paths start
+function Seat:take_verbs(invoke, folder)
+  function self.invoke(...)
+    if self.farewell then
+      return nil, self.farewell
+    end
+    return invoke(...)
+  end
+  self.events:on("verbs", function(frame)
+    view.attach(self, frame.list, self.invoke)
+  end)
+  self.send({ _room = "verbs", folder = folder })
+  self:exchange({ _room = "ping" }, "pong")
+end
 
 ---Calls `hang_up` when the seat is closed, or when the fiber that made it ends.
 ---@param hang_up fun()

@@ -75,7 +75,7 @@ function kinds.plugins(path)
     return nil, cause
   end
   local names = tables.map(room.commands:list(), function(command)
-    return "/" .. command.name
+    return command.file and "/" .. command.name
   end)
   return "a plugin" .. listed("commands", names)
 end

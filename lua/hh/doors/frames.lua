@@ -71,7 +71,11 @@ function frames.serve(stream, house, who, joined)
   if not client then
     frames.refuse(stream, ("You cannot join: %s."):format(reason))
     return nil, reason
-  elseif joined then
+  end
+  function client.drain()
+    stream:drain()
+  end
+  if joined then
     joined(client)
   end
   local _ <close> = fiber.defer(function()

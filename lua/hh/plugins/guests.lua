@@ -1,9 +1,6 @@
--- Letting people in and keeping them out: /invite, /password, /kick and /unkick.
+-- Letting people in and keeping them out: /invite and /kick.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-
-local NO_DOOR = "This room has no ssh door. Give it an address to listen on."
-local PASSWORD_BYTES = 256
 
 ---@param call hh.Call
 ---@return string?
@@ -11,7 +8,9 @@ local PASSWORD_BYTES = 256
 local function invite(call)
   local guests, word = call.room.guests, call.args[1]
   local relay = word ~= "lan" and word or nil
-  if word == "lan" and guests:directions().is_local then
+  if not guests:directions() then
+    return nil, "This room has no ssh door. Give it an address to listen on."
+  elseif word == "lan" and guests:directions().is_local then
     local ok, problem = guests:open_to_network()
     if not ok then
       return nil, ("The room stays on this machine: %s."):format(problem)
@@ -35,30 +34,14 @@ local function invite(call)
   return table.concat(lines, "\n")
 end
 
----@param call hh.Call
+---@param call hh.VerbCall
+---@param named string
 ---@return string?
 ---@return string? problem
-local function password(call)
-  local guests = call.room.guests
-  local chosen = text.trim(call.text)
-  if #chosen > PASSWORD_BYTES or chosen:find("%c") then
-    return nil, ("A password is one line of at most %d bytes."):format(PASSWORD_BYTES)
-  end
-  guests:set_password(chosen)
-  return ("The password is %s. Those who are here stay."):format(
-    chosen ~= "" and "changed" or "now " .. guests:password()
-  )
-end
-
----@param call hh.Call
----@return string?
----@return string? problem
-local function kick(call)
-  local room, name = call.room, (call.args[1] or ""):gsub("^@", "")
+local function kick(call, named)
+  local room, name = call.room, named:gsub("^@", "")
   local member = room.members[name]
-  if #call.args ~= 1 then
-    return nil, call.usage
-  elseif not member then
+  if not member then
     return nil,
       ("Nobody here is called %s.%s"):format(text.brief(name, 40), text.suggest(name, tables.keys(room.members)))
   elseif member.owner then
@@ -84,18 +67,6 @@ local function kick(call)
     return words:format(member.address, name, "/invite web revoke ends the links")
   end
   return ("%s. /unkick %s lifts that, and /password makes a new password."):format(barred, name)
-end
-
----@param call hh.Call
----@return string?
----@return string? problem
-local function unkick(call)
-  if #call.args ~= 1 then
-    return nil, call.usage
-  elseif not call.room.guests:unbar(call.args[1]) then
-    return nil, ("Nobody called %s is barred."):format(text.brief(call.args[1], 40))
-  end
-  return call.args[1] .. " may come back."
 end
 
 local LINKS = {
@@ -152,17 +123,6 @@ local function invite_web(call)
   return link.url .. "\n" .. kind[2] .. (reach or "")
 end
 
----@param run fun(call: hh.Call): string?, string?
----@return fun(call: hh.Call): string?, string?
-local function at_door(run)
-  return function(call)
-    if not call.room.guests:directions() then
-      return nil, NO_DOOR
-    end
-    return run(call)
-  end
-end
-
 ---@param plugin hh.Plugin
 return function(plugin)
   plugin:command({
@@ -175,7 +135,7 @@ return function(plugin)
     complete = function()
       return { "lan" }
     end,
-    run = at_door(invite),
+    run = invite,
   })
   plugin:command({
     name = "invite web",
@@ -187,28 +147,13 @@ return function(plugin)
     end,
     run = invite_web,
   })
-  plugin:command({
-    name = "password",
-    usage = "[NEW]",
-    summary = "Change the room's password, to a generated one or to yours.",
-    privileged = true,
-    secret = true,
-    run = at_door(password),
-  })
-  plugin:command({
-    name = "kick",
-    usage = "NAME",
+  plugin:verb("guests.kick", {
+    command = "kick",
     summary = "Remove someone, and bar their keys or their address.",
     browser = true,
     privileged = true,
+    args = { "name: string" },
+    returns = "outcome?: string -- what now keeps them out",
     run = kick,
-  })
-  plugin:command({
-    name = "unkick",
-    usage = "NAME",
-    summary = "Lift the bar on someone who was kicked.",
-    browser = true,
-    privileged = true,
-    run = unkick,
   })
 end

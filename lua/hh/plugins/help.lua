@@ -1,4 +1,4 @@
--- /help, /who, /why and /reload: the room about itself.
+-- /help, /who and /why: the room about itself.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -96,19 +96,6 @@ return function(plugin)
         end
       end
       return lines[1] and table.concat(lines, "\n") or "The policy has decided nothing yet."
-    end,
-  })
-
-  plugin:command({
-    name = "reload",
-    summary = "Load your policy, plugins and modules again. Saving one does that too.",
-    privileged = true,
-    run = function()
-      local news, problems = room:reload()
-      if problems[1] then
-        return nil, table.concat(problems, "\n") .. "\nThe old version stays in force."
-      end
-      return news[1] and table.concat(news, "\n") or "There is no policy, plugin or module of yours to reload."
     end,
   })
 end

@@ -1,4 +1,4 @@
--- /sbx share and /sbx unshare: a web app in the sandbox, for every member.
+-- /sbx share: a web app in the sandbox, for every member.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -66,21 +66,6 @@ return function(plugin)
       local link = assert(link_to(caller, port))
       call.result.url = link.url
       return describe(caller, link)
-    end,
-  })
-
-  plugin:command({
-    name = "sbx unshare",
-    usage = "PORT",
-    summary = "End a preview, with its links and connections.",
-    privileged = true,
-    browser = true,
-    run = function(call)
-      local port = not call.args[2] and text.port(call.args[1])
-      if not (port and room.previews:unshare(port)) then
-        return nil, call.usage .. ", for a port that /sbx share lists."
-      end
-      room:notice("info", ("%s stopped sharing port %d."):format(call.member.name, port))
     end,
   })
 

@@ -170,4 +170,16 @@ function Acl:take_everyone(by)
   end
 end
 
+---Takes every right from everyone but the owner. Each part that holds something by a right ends it on "panic".
+---@param by string
+function Acl:take_all(by)
+  self.room.events:emit("panic", { by = by })
+  self:take_everyone(by)
+  for _, right in ipairs({ "drive", "sudo" }) do
+    for _, name in ipairs(self:holders(right)) do
+      self:take(name, right, by)
+    end
+  end
+end
+
 return Acl

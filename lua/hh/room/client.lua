@@ -6,8 +6,7 @@ local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")
 
 local MESSAGE_BYTES = 32 * 1024
-local COMMAND_BYTES = 512 * 1024
-local COMMANDS_AT_ONCE = 32
+local COMMAND_BYTES, COMMANDS_AT_ONCE = 512 * 1024, 32
 local FAMILIES = { "_sbx", "_chat", "_room", "_ai", "_lease", "_perm" }
 
 ---@class hh.Client
@@ -18,9 +17,10 @@ local FAMILIES = { "_sbx", "_chat", "_room", "_ai", "_lease", "_perm" }
 ---@field colours? { fg: integer, bg: integer } of its terminal, as 0xrrggbb
 ---@field browser? boolean it gets no secret, and can do nothing to the host
 ---@field size? { rows: integer, cols: integer } the terminal size that it would like
+---@field drain? fun() waits until the frames for it have left, if they go over a stream
 ---@field private receiver fun(frame: table)
 ---@field private complained table<string, number>
-local Client = {}
+local Client = { COMMAND_BYTES = COMMAND_BYTES, COMMANDS_AT_ONCE = COMMANDS_AT_ONCE }
 Client.__index = Client
 
 ---@param member hh.Member

@@ -1,8 +1,10 @@
 -- The slash commands: their registry, their grammar, and running one past the policy.
 local fiber = require("hh.async.fiber")
 local lpeg = require("lpeg")
+local schema = require("hh.util.schema")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
+local throttle = require("hh.core.throttle")
 local usercode = require("hh.util.usercode")
 
 ---@class hh.Call
@@ -14,21 +16,36 @@ local usercode = require("hh.util.usercode")
 ---@field usage string "Usage: …"
 ---@field result table extra fields for the result frame
 
----@class hh.Command
----@field name? string "grant", or with a subcommand "sbx stop"
+---What a command and a verb both say of themselves.
+---@class hh.CommandTraits
 ---@field usage? string its arguments, such as "NAME [TIME]"
 ---@field summary? string
 ---@field privileged? boolean|fun(args: string[]): boolean by default such a command is the owner's alone
 ---@field secret? boolean the policy, its record and the owner's prompt do not get the arguments
 ---@field browser? boolean whether it works in a browser; by default, unless it is privileged or secret
----@field room? hh.RoomHandle what `run` gets as `call.room`; set by the plugin that adds it
 ---@field complete? fun(): string[] words for Tab, beside subcommands and members' names
+
+---@class hh.Command: hh.CommandTraits
+---@field name? string "grant", or with a subcommand "sbx stop"
+---@field room? hh.RoomHandle what `run` gets as `call.room`; set by the plugin that adds it
+---@field file? string the user's file that it came from; set likewise
+---@field verb? hh.Verb of which it is the typed form
 ---@field run fun(call: hh.Call): string|number|boolean|nil, string? a reply for the caller, or nil and a problem
 
 ---@class hh.Commands
 ---@field private stacks table<string, hh.Command[]> the last of each name is in force
 local Commands = {}
 Commands.__index = Commands
+
+-- A misspelt `privileged` would open a command to everyone.
+Commands.TRAITS = {
+  usage = schema.string,
+  summary = schema.string,
+  privileged = schema.type("true, false or a function", "boolean", "function"),
+  secret = schema.boolean,
+  browser = schema.boolean,
+  complete = schema.callable,
+}
 
 local space = lpeg.S(" \t\r\n")
 ---@param mark string
@@ -49,6 +66,25 @@ local ESSENTIAL = { "invite", "grant", "revoke", "ai", "diff", "undo", "term", "
 ---@return string[]
 function Commands.split(line)
   return lpeg.match(lpeg.Ct(WORD ^ -MOST_WORDS), line)
+end
+
+---@param line string
+---@return string all that follows its first word
+function Commands.after_word(line)
+  return line:sub(lpeg.match(WORD / 0, line) or #line + 1)
+end
+
+---@param words string[]
+---@return string? line that `split` reads as just these, if there is one
+function Commands.join(words)
+  local line = table.concat(
+    tables.map(words, function(word)
+      return word:find("^[^%s\"']%S*$") and word or '"' .. word .. '"'
+    end),
+    " "
+  )
+  local again = Commands.split(throttle.clean(line))
+  return #again == #words and table.concat(again, "\0") == table.concat(words, "\0") and line or nil
 end
 
 ---@return hh.Commands
@@ -88,6 +124,13 @@ end
 function Commands:get(name)
   local stack = self.stacks[name]
   return stack and stack[#stack]
+end
+
+---@param command hh.Command
+---@param file? string a user's; none for hh's own
+---@return boolean whether it came from there, and hides no other
+function Commands:is_from(command, file)
+  return command.file == file and #self.stacks[command.name] == 1
 end
 
 ---@return hh.Command[] by name
@@ -195,9 +238,10 @@ end
 ---@param client hh.Client
 ---@param line string starts with the slash
 ---@param result table
+---@param instead? fun(call: hh.Call, command: hh.Command): any, string? runs in the command's place, once that is allowed
 ---@return boolean ok
 ---@return string text
-function Commands:run(client, line, result)
+function Commands:run(client, line, result, instead)
   local typed, unknown = self:parse(line)
   if not typed then
     return false, unknown --[[@as string]]
@@ -208,7 +252,7 @@ function Commands:run(client, line, result)
     return false, ("/%s was refused: %s."):format(command.name, reason)
   end
 
-  local ok, reply, problem = fiber.try(command.run, {
+  local call = {
     room = command.room,
     member = client.member,
     client = client,
@@ -216,7 +260,8 @@ function Commands:run(client, line, result)
     text = typed.text,
     usage = "Usage: " .. Commands.synopsis(command),
     result = result,
-  })
+  }
+  local ok, reply, problem = fiber.try(instead or command.run, call, instead and command)
   if not ok then
     return false, report_crash(client, command, problem)
   elseif reply == false or (reply == nil and problem) then

@@ -35,6 +35,7 @@ local STYLE_BYTES = 8
 ---@field acl hh.Acl
 ---@field policy hh.Policy
 ---@field commands hh.Commands
+---@field verbs hh.Verbs the house sets it
 ---@field routes table<string, table<string, hh.Route>> by frame family and kind
 ---@field status table the latest status frame
 ---@field closing? boolean

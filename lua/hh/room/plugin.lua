@@ -24,17 +24,7 @@ local depth = 0
 ---@field private handlers integer running now
 local Plugin = {}
 
--- A misspelt `privileged` would open a command to everyone.
-Plugin.COMMAND = schema.record({
-  name = schema.string,
-  usage = schema.string,
-  summary = schema.string,
-  privileged = schema.type("true, false or a function", "boolean", "function"),
-  secret = schema.boolean,
-  browser = schema.boolean,
-  complete = schema.callable,
-  run = schema.callable,
-})
+Plugin.COMMAND = schema.record(tables.merge(Commands.TRAITS, { name = schema.string, run = schema.callable }))
 
 ---@class hh.PluginOrigin
 ---@field name string
@@ -105,7 +95,16 @@ function Plugin:command(command)
   if problem then
     error(problem, 2)
   end
-  self:on_unload(self.inner.commands:add(tables.merge(command, { room = self.room, run = self:saving(command.run) })))
+  local own = { room = self.room, file = self.file, run = self:saving(command.run) }
+  self:on_unload(self.inner.commands:add(tables.merge(command, own)))
+end
+
+---Adds a verb, which hides any other of that name.
+---@param name string such as "roll" or "dice.roll"
+---@param verb hh.Verb
+function Plugin:verb(name, verb)
+  local run = tables.typed(verb, "function", "run")
+  self:on_unload(self.inner.verbs:add(name, tables.merge(verb, { run = run and self:saving(run) }), self.file))
 end
 
 ---Calls `handler` for each event of that name, in a fiber of its own, so it may wait.

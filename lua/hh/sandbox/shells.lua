@@ -41,6 +41,7 @@ done]]
 ---@field private lives table<hh.Terminal, { fiber: hh.Fiber, plan: hh.ShellPlan }>
 ---@field private used table<string, { account: string, trusted?: boolean }> by member, until their processes are ended
 ---@field private endings integer under way
+---@field private ending_root? hh.Fiber ends the root shell's jobs, after a panic
 ---@field private ended hh.Condition
 local Shells = {}
 Shells.__index = Shells
@@ -72,6 +73,17 @@ function Shells.new(room, broker, terminals, views)
     if not (room.acl:has(member.name, "drive") or room.acl:has(member.name, "own")) then
       self:evict(member.name)
     end
+  end)
+  room.events:on("panic", function()
+    local sandbox = broker:current()
+    self.ending_root = sandbox
+        and sandbox.backend.accounts
+        and sandbox.scope:spawn(function()
+          if not shell.end_all(sandbox, "root") then
+            room:notice("error", "The root shell's jobs may still be running. /sbx stop removes the sandbox.")
+          end
+        end)
+      or nil
   end)
   broker.events:on("down", function()
     for terminal in pairs(tables.merge(self.lives)) do
@@ -136,6 +148,10 @@ end
 function Shells:settle()
   while self.endings > 0 do
     self.ended:wait()
+  end
+  local sandbox = self.broker:current()
+  if self.ending_root and sandbox and not sandbox.paused then
+    self.ending_root:ended()
   end
 end
 

@@ -16,8 +16,8 @@ local options = {
 local given_before, count = {}, 0
 
 ---@return string place "file:line: " of the nearest caller that is not part of hh, if there is one
-local function caller()
-  for level = 3, math.huge do
+function options.caller()
+  for level = 2, math.huge do
     local info = debug.getinfo(level, "Sl")
     if not info then
       break
@@ -47,7 +47,7 @@ function options.check(given, known, name)
       local word = text.brief(tostring(key), 64)
       local hint = text.suggest(word, known)
       hint = hint ~= "" and hint or (" It takes %s."):format(table.concat(known, ", "))
-      options.warn(("%s%s has no option %q.%s"):format(caller(), name, word, hint))
+      options.warn(("%s%s has no option %q.%s"):format(options.caller(), name, word, hint))
     end
   end
 end

@@ -109,6 +109,16 @@ function tables.map(list, change)
   return changed
 end
 
+---One field of each item.
+---@param list table[]
+---@param key string
+---@return any[]
+function tables.pluck(list, key)
+  return tables.map(list, function(item)
+    return item[key]
+  end)
+end
+
 ---@generic T
 ---@param list T[]
 ---@param wanted T

@@ -237,7 +237,7 @@ function Scripts:approve(script, by)
     return nil, ("%d scripts are approved already; withdraw one first"):format(SCRIPT_LIMIT)
   end
   self.approved[script.name] = script
-  if self.proposed[script.name] == script then
+  if tables.at(self.proposed, script.name, "digest") == script.digest then -- a remote script passes a copy
     self.proposed[script.name] = nil
   end
   return self:changed("approved", script, by)
