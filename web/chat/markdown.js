@@ -9,8 +9,8 @@ import { linked } from "./text.js";
 // A definition such as `[1]: https://…` would vanish from the text.
 const parser = new MarkdownIt().disable("reference");
 // An address is shown as it was written.
-parser.normalizeLink = (target) => target;
-parser.normalizeLinkText = (target) => target;
+parser.normalizeLink = (/** @type {string} */ target) => target;
+parser.normalizeLinkText = (/** @type {string} */ target) => target;
 
 /** @type {(keyof HTMLElementTagNameMap)[]} */
 const TAGS = ["p", "ul", "ol", "li", "blockquote", "table", "thead", "tbody", "tr", "th", "td", "strong", "em", "s"];
