@@ -4,6 +4,7 @@ local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local options = require("hh.util.options")
 local paths = require("hh.util.paths")
+local private = require("hh.workspace.files.private")
 local process = require("hh.async.process")
 local request = require("hh.http.request")
 local sys = require("hh.core.sys")
@@ -24,6 +25,7 @@ local hh = {
   race = fiber.race,
   now = fiber.now,
   http = request.send,
+  has_private_name = private.has_private_name,
 }
 
 ---@param json string

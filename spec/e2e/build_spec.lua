@@ -169,7 +169,8 @@ describe("sandbox.build", function()
       }),
       ["registry/tool/install.sh"] = 'echo "$FLAVOUR" >/tool',
       [".devcontainer/own/devcontainer-feature.json"] = '{"id": "own", "version": "1.0.0"}',
-      [".devcontainer/own/install.sh"] = "echo own >/own",
+      [".devcontainer/own/install.sh"] = "echo own $(cat .env) >/own",
+      [".devcontainer/own/.env"] = "SECRET",
       [".devcontainer/Dockerfile"] = "FROM localhost/hh-base\nARG WORD\nENV WORD=$WORD\n",
     })
     assert(process.output({ "sh", "-ec", PUBLISH }, { cwd = folder.path .. "/registry/tool" }))
@@ -206,6 +207,7 @@ describe("sandbox.build", function()
       end)
       has(told(room), "initializeCommand, mounts, runArgs, ${localEnv:SPEC_SECRET}, privileged of localhost:")
       has(told(room), "postCreateCommand (echo broken >&2; exit 1) failed, and those after it did not run: broken")
+      has(told(room), "Left out of the build, as private: own/.env.")
       sandboxes.lacks(room, "/host")
       assert.is_false(fs.exists(folder.path .. "/ran"))
       assert.is_false(fs.exists(folder.path .. "/.devcontainer/devcontainer-lock.json"))

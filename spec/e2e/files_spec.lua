@@ -199,6 +199,13 @@ describe("with a Podman sandbox", function()
       assert.equal("", inside("ls -A"))
     end)
 
+    it("give a private file to the members' group, or in a home to its owner alone", function()
+      assert(fs.write(here .. "/secret.env", "KEY=1"))
+      hosted:run(('/sbx push "%s/secret.env"'):format(here))
+      hosted:run(('/sbx push "%s/secret.env" ~/'):format(here))
+      assert.equal("KEY=1660\n600\n", inside("cat secret.env", "kim") .. inside("stat -c %a secret.env ~/secret.env"))
+    end)
+
     it("refuse a user who is no member, rather than make up an account", function()
       assert.matches("neither a member nor", select(2, sandbox:exec({ "id" }, { user = "www-data" })))
       assert.matches("neither a member nor", select(2, transfer.push(sandbox, here .. "/tree", nil, { user = "kmi" })))

@@ -166,6 +166,21 @@ describe("a workshop", function()
     assert.matches("there is no nothing", hosted:refusal("/handout ~/nothing"))
   end)
 
+  it("leaves a handout's private files behind and names them, unless told otherwise", function()
+    exec("mkdir -p api/.ssh; cd api; touch app .env .env.example .ssh/known '[a] b'; chmod 660 '[a] b'", "alice")
+    local home = "/home/" .. learners[1].name
+    local function given()
+      return exec(("cd %s/api; find . -type f | LC_ALL=C sort | xargs"):format(home))
+    end
+    local named = " Left out, as private: api/.env, api/.ssh, api/[a] b. --private hands those out too."
+    assert.equal(named, hosted:run("/handout api"):match("latecomers will%.(.*)"))
+    assert.equal("./.env.example ./app\n", given())
+    hosted:run("/handout api/.env")
+    exec(("test -e %s/.env"):format(home))
+    assert.equal("", hosted:run("/handout api --private"):match("latecomers will%.(.*)"))
+    assert.equal("./.env ./.env.example ./.ssh/known ./[a] b ./app\n", given())
+  end)
+
   it("ends a learner's terminal with a revoke or a kick, and all their processes", function()
     local one = learners[2]
     run(one, "env -i setsid nohup sleep 600 >/dev/null 2>&1 & true")

@@ -6,12 +6,20 @@ local text = require("hh.util.text")
 
 local FOLDER_BYTES = 64 * 1024 * 1024
 local MOST_HANDOUTS = 32 -- that latecomers get
+local NAMED = 5 -- private files, in a reply
 local SECONDS, AT_ONCE = 60, 4
 
-local PACK = [[
+-- These start beside the folder $1, whose name is $2.
+local ENTER = [[
 case $1 in "~/"*) set -- "$HOME/${1#"~/"}" "$2" ;; esac
 cd -- "$(dirname -- "$1")" && [ -e "./$2" ] || { echo "there is no $2" >&2; exit 1; }
-exec tar -cf - "./$2"]]
+]]
+local PACK = ENTER .. 'exec tar -X - -cf - "./$2"' -- stdin has patterns for what stays behind
+-- Every path below it; then, after an empty one, those that are closed to others in a folder that is not.
+local LIST = ENTER
+  .. [[
+find "./$2" -mindepth 1 -print0 && printf '\0' || exit
+[ -z "$(find "./$2" -prune -perm -004)" ] || find "./$2" -mindepth 1 ! -perm -004 -prune -print0]]
 -- What a learner has already stays as it is.
 local UNPACK = [[
 cd && new=$(mktemp -d) || exit
@@ -53,13 +61,61 @@ local function run(room, script, args, options)
   return result.stdout
 end
 
+---@class hh.Handout
+---@field path string
+---@field name string its last part
+---@field by string the mentor
+---@field with_private boolean
+
+---@param room hh.RoomHandle
+---@param handout hh.Handout
+---@return string[]? paths of its private files and folders, as find prints them
+---@return string? problem
+local function private_files(room, handout)
+  local listing, problem = run(room, LIST, { handout.path, handout.name }, { member = handout.by })
+  local found, by_mode = {}, false
+  for path in (listing or ""):gmatch("([^\0]*)\0") do
+    by_mode = by_mode or path == ""
+    found[path] = path ~= "" and (by_mode or hh.has_private_name(path)) or nil
+  end
+  return listing and tables.keys(found), problem
+end
+
+---@param room hh.RoomHandle
+---@param handout hh.Handout
+---@return string? archive
+---@return any left_out the private paths, or the problem
+local function pack(room, handout)
+  local left_out, problem = {}, nil ---@type string[]?, string?
+  if not handout.with_private then
+    left_out, problem = private_files(room, handout)
+  end
+  if not left_out then
+    return nil, problem
+  end
+  local patterns = table.concat(tables.map(left_out, function(path)
+    return path:gsub("[\\*?[]", "\\%0"):gsub("%s", "[[:space:]]") .. "\n"
+  end))
+  local archive, cause = run(room, PACK, { handout.path, handout.name }, { member = handout.by, stdin = patterns })
+  return archive, cause or left_out
+end
+
+---@param paths string[]
+---@return string a sentence that names them, if there are any
+local function name_private(paths)
+  local shown = text.brief(table.concat(tables.head(paths, NAMED), ", "):gsub("%f[^ \0]%./", ""), 400)
+  local more = #paths > NAMED and (" and %d more"):format(#paths - NAMED) or ""
+  return paths[1] and (" Left out, as private: %s%s. --private hands those out too."):format(shown, more) or ""
+end
+
 ---@param call hh.Call
+---@param args string[]
 ---@return string? path
 ---@return string name its last part, or the problem
-local function folder_of(call)
-  local path = (call.args[1] or ""):gsub("/+$", "")
+local function folder_of(call, args)
+  local path = (args[1] or ""):gsub("/+$", "")
   local name = path:match("[^/]+$")
-  if #call.args ~= 1 or not name or name == "." or name == ".." or name == "~" then
+  if #args ~= 1 or not name or name == "." or name == ".." or name == "~" then
     return nil, call.usage .. ", such as exercises/one."
   elseif not (call.room.sandbox:facts() or {}).accounts then
     return nil, "That needs a running sandbox with accounts, such as podman's."
@@ -86,16 +142,12 @@ return function(plugin)
   local room = plugin.room
   local learners, handouts = {}, {} -- all who have had a shell in this sandbox; what latecomers get
 
-  local function pack(handout)
-    return run(room, PACK, { handout.path, handout.name }, { member = handout.by })
-  end
-
   local function give(name, archive)
     return run(room, UNPACK, {}, { member = name, confined = true, stdin = archive })
   end
 
   local function copy(handout, name)
-    local archive, problem = pack(handout)
+    local archive, problem = pack(room, handout)
     if not archive then
       return nil, problem
     end
@@ -139,18 +191,19 @@ return function(plugin)
 
   plugin:command({
     name = "handout",
-    usage = "FOLDER",
-    summary = "Copy a folder in the sandbox to each learner's home, latecomers' too. It replaces no file.",
+    usage = "FOLDER [--private]",
+    summary = "Copy a folder in the sandbox to each learner's home, latecomers' too. --private adds its private files.",
     privileged = true,
     run = function(call)
-      local path, name = folder_of(call)
+      local args = tables.without(call.args, "--private")
+      local path, name = folder_of(call, args)
       if not path then
         return nil, name
       end
-      local handout = { path = path, name = name, by = call.member.name }
-      local archive, problem = pack(handout)
+      local handout = { path = path, name = name, by = call.member.name, with_private = #args < #call.args }
+      local archive, left_out = pack(room, handout)
       if not archive then
-        return nil, ("Cannot hand out %s: %s."):format(path, problem)
+        return nil, ("Cannot hand out %s: %s."):format(path, left_out)
       end
       handouts = tables.filter(handouts, function(earlier)
         return earlier.path ~= path
@@ -160,7 +213,11 @@ return function(plugin)
         return give(learner, archive)
       end)
       room:notice("info", ("%s handed out ~/%s."):format(call.member.name, name))
-      return ("%s got it, and latecomers will.%s"):format(text.count(done, "learner"), failures)
+      return ("%s got it, and latecomers will.%s%s"):format(
+        text.count(done, "learner"),
+        name_private(left_out),
+        failures
+      )
     end,
   })
 
@@ -192,7 +249,7 @@ return function(plugin)
     summary = "Copy that folder from each learner's home to a new folder in yours.",
     privileged = true,
     run = function(call)
-      local path, name = folder_of(call)
+      local path, name = folder_of(call, call.args)
       if not path then
         return nil, name
       elseif not next(learners) then

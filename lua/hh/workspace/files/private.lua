@@ -45,8 +45,8 @@ local private = {}
 ---@field whole? "ignored"|"private" what the surveyed file or folder itself is
 
 ---@param path string
----@return boolean
-local function has_private_name(path)
+---@return boolean whether its last part is a name that private files have, such as .env or id_rsa
+function private.has_private_name(path)
   local name = path:match("[^/]*$")
   for _, pattern in ipairs(PRIVATE_NAMES) do
     if name:find(pattern) then
@@ -84,7 +84,7 @@ end
 ---@param by_mode boolean whether modes count. They do not in a closed folder, as under a umask of 077
 ---@return boolean
 local function is_private(path, mode, by_mode)
-  return by_mode and mode & OTHERS_READ == 0 or has_private_name(path) and not is_certificate(path)
+  return by_mode and mode & OTHERS_READ == 0 or private.has_private_name(path) and not is_certificate(path)
 end
 
 ---Picks the private files from a list: those with a private name or mode, or in a folder that has one.
@@ -150,7 +150,7 @@ local function walk(folder)
   if not result or result.truncated then
     return nil, problem or "it has too many files to look through"
   end
-  local secret, repositories, by_mode = {}, { "" }, is_open(folder) or has_private_name(folder)
+  local secret, repositories, by_mode = {}, { "" }, is_open(folder) or private.has_private_name(folder)
   for kind, mode, name in result.stdout:gmatch("(%a) (%d+) ([^\0]+)") do
     local path = folder .. "/" .. name
     if name == ".git" or name:sub(-5) == "/.git" then
