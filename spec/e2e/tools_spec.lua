@@ -8,6 +8,7 @@ local hh = require("hh")
 local process = require("hh.async.process")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
+local trim = require("hh.util.text").trim
 
 local CONFINED = { "hh__fetch", "hh__find-text", "hh__list-files", "hh__read-file", "hh__search" }
 local ALL = tables.join({ "edit" }, CONFINED, { "hh__run_server", "read_image", "shell", "tree", "write" })
@@ -135,7 +136,7 @@ describe("Goose in a Podman sandbox", function()
       fetch(base .. "/missing"),
       fetch("file:///etc/hostname")
     )
-    assert.equal(("# Title\n\nSee this (%s/docs/more)."):format(base), page)
+    assert.equal(("Title\n\nSee [1]this.\n\nReferences:\n\n[1] %s/docs/more\n"):format(base), page)
     assert.matches("^a+\n\n%[7 bytes more: fetch again with start = 16000%]$", long)
     assert.same({ "the end", "b\n\n[only the first 2 MiB were read]" }, { rest, huge })
     assert.matches("may not reach unlisted.example:80: .* /egress allow unlisted.example", away)
@@ -144,6 +145,43 @@ describe("Goose in a Podman sandbox", function()
     assert.matches("is not text", image)
     assert.matches("the site answered 404", missing)
     assert.matches("must be a well%-formed http", file)
+  end)
+
+  it("reads a page in the character set that it declares, with its title and links, even a long one", function()
+    local function page(body, kind)
+      return { 200, body, { ["content-type"] = kind or "text/html" } }
+    end
+    site.pages["/header"] = page("<title>Caf\xe9 &amp; co</title><p>\xdf", "text/html; charset=ISO-8859-1")
+    site.pages["/meta"] = page('<head><meta charset="windows-1252">\n</head><p>\x93x\x94')
+    site.pages["/plain"] = page("\xc4\xe0 <b>\n", 'text/plain; charset="windows-1251"')
+    site.pages["/marked"] = page("\u{feff}<p>é</p>\r\n<pre>if x:\r\n    y &lt; 1</pre>")
+    site.pages["/based"] = page('<base href="/root/"><a href="x">x</a>')
+    site.pages["/moved"] = { 302, "", { location = "/deep/huge" } }
+    site.pages["/deep/huge"] = page('<a href="next">x</a>' .. ("<p>word"):rep(3000) .. "<!--" .. ("x"):rep(4 << 20))
+    local header, meta, plain, marked, based, huge = calls(
+      "clerk",
+      table.unpack(tables.map({ "/header", "/meta", "/plain", "/marked", "/based", "/moved" }, function(path)
+        return fetch(base .. path)
+      end))
+    )
+    assert.same(
+      { "Café & co\n\nß", "“x”", "Да <b>", "é\n\nif x:\n    y < 1" },
+      tables.map({ header, meta, plain, marked }, trim)
+    )
+    sandboxes.has(based, ("[1] %s/root/x"):format(base))
+    local links = calls("clerk", fetch(base .. "/moved", tonumber(huge:match("links are at start = (%d+)%]$"))))
+    assert.equal(("References:\n\n[1] %s/deep/next\n\n\n[only the first 2 MiB were read]"):format(base), links)
+  end)
+
+  it("says that a sandbox lacks w3m, and still reads plain text there", function()
+    sandboxes.sh(room, "mv /usr/bin/w3m /root", { user = "root" })
+    finally(function()
+      sandboxes.sh(room, "mv /root/w3m /usr/bin", { user = "root" })
+    end)
+    site.pages["/html"], site.pages["/text"] = { 200, "<p>a", { ["content-type"] = "text/html" } }, "b"
+    local html, plain = calls("clerk", fetch(base .. "/html"), fetch(base .. "/text"))
+    assert.matches("lacks w3m, .* can install the package w3m", html)
+    assert.equal("b", plain)
   end)
 
   it("fetches over TLS", function()

@@ -28,16 +28,17 @@ local function failure(running)
   return running:wait() ~= 0 and (text.brief(said:match("^[^\n]*"):gsub("^curl: %(%d+%) ", ""), 300)) or nil
 end
 
----Reads the head that curl prints, which is not HTTP/1.1's when the server speaks a later version.
+---Reads a head that curl prints. hh.http would refuse a later version's, and many a real site's.
 ---@param output hh.Stream
 ---@return integer? status
 ---@return table<string, string> headers
-local function read_head(output)
-  local status, headers, budget = nil, {}, HEAD_BYTES
+---@return string reason the words after the status
+function curl.read_head(output)
+  local status, headers, reason, budget = nil, {}, "", HEAD_BYTES
   repeat
     local line = output:line(budget)
     if not line then
-      return nil, headers
+      return nil, headers, reason
     end
     budget = budget - #line - 1
     local name, value = line:match("^([^%s:]+):(.*)$")
@@ -46,9 +47,10 @@ local function read_head(output)
       headers[name] = headers[name] and headers[name] .. ", " .. value or value
     elseif line:find("^HTTP/") then
       status, headers = math.tointeger(line:match("^HTTP/[%d.]+ (%d%d%d)")), {}
+      reason = line:match("^%S+ %d+ (.*)") or ""
     end
   until line == "" and status and status >= 200
-  return status, headers
+  return status, headers, reason
 end
 
 ---A proxy's loopback is not ours.
@@ -158,7 +160,7 @@ function curl.request(url, headers, body, method)
     running.stdin:pour(body or "")
     running.stdin:shutdown()
   end
-  status, answered = read_head(running.stdout)
+  status, answered = curl.read_head(running.stdout)
   debug("%s %s: %s", method, curl.origin(url), status or "no answer")
   if not status and running.stdout:some(1) then
     return nil, ("the answer's head is larger than %s"):format(text.size(HEAD_BYTES))
