@@ -29,8 +29,10 @@ done]]
 
 ---@class hh.ShellPlan: hh.OpenOptions
 ---@field name string
+---@field sandbox? hh.Sandbox where it runs; the room's by default
 ---@field owner? string
 ---@field member? string the name of the account, exactly
+---@field needs_accounts? boolean its owner does not drive, so it must be confined
 ---@field mark? string what $HH_TERMINAL is in it
 
 ---@class hh.Shells
@@ -38,13 +40,21 @@ done]]
 ---@field private broker hh.Broker
 ---@field private terminals hh.Terminals
 ---@field private views hh.Views
----@field private lives table<hh.Terminal, { fiber: hh.Fiber, plan: hh.ShellPlan }>
+---@field private lives table<hh.Terminal, { fiber: hh.Fiber, plan: hh.ShellPlan, sandbox: hh.Sandbox }>
 ---@field private used table<string, { account: string, trusted?: boolean }> by member, until their processes are ended
+---@field private running table<hh.Sandbox, true> the sandboxes that are up, whose processes may need ending
 ---@field private endings integer under way
----@field private ending_root? hh.Fiber ends the root shell's jobs, after a panic
+---@field private ending_root table<hh.Sandbox, hh.Fiber> ends the root shell's jobs, after a panic
 ---@field private ended hh.Condition
 local Shells = {}
 Shells.__index = Shells
+
+---@param sandbox hh.Sandbox
+local function end_root_jobs(sandbox)
+  if not shell.end_all(sandbox, "root") then
+    sandbox.room:notice("error", "The root shell's jobs may still be running. /sbx stop removes the sandbox.")
+  end
+end
 
 ---@param room hh.Room
 ---@param broker hh.Broker
@@ -53,12 +63,12 @@ Shells.__index = Shells
 ---@return hh.Shells
 function Shells.new(room, broker, terminals, views)
   local self = { room = room, broker = broker, terminals = terminals, views = views, lives = {}, used = {} }
-  self.endings, self.ended = 0, Condition.new()
+  self.endings, self.ended, self.running, self.ending_root = 0, Condition.new(), {}, {}
   setmetatable(self, Shells)
   room.events:on("grant", function(grant)
     local used, member = self.used[grant.target], room.members[grant.target]
-    if grant.right == "own" and broker:current() then
-      room.scope:spawn(self.seat, self, grant.target)
+    if grant.right == "own" and next(self.running) then
+      room.scope:spawn(self.open_granted, self, grant.target)
     elseif used and member and not used.trusted and terminals:own(grant.target) then
       member:notice("info", ("Your own shell began without %s. `exit` there starts one with it."):format(grant.right))
     end
@@ -75,46 +85,45 @@ function Shells.new(room, broker, terminals, views)
     end
   end)
   room.events:on("panic", function()
-    local sandbox = broker:current()
-    self.ending_root = sandbox
-        and sandbox.backend.accounts
-        and sandbox.scope:spawn(function()
-          if not shell.end_all(sandbox, "root") then
-            room:notice("error", "The root shell's jobs may still be running. /sbx stop removes the sandbox.")
-          end
-        end)
-      or nil
+    for sandbox in pairs(self.running) do
+      self.ending_root[sandbox] = sandbox.backend.accounts and sandbox.scope:spawn(end_root_jobs, sandbox) or nil
+    end
   end)
-  broker.events:on("down", function()
+  broker.events:on("down", function(_, is_failure)
+    if not is_failure then -- a broken link may come back
+      self.running, self.ending_root = {}, {}
+    end
     for terminal in pairs(tables.merge(self.lives)) do
       self:close(terminal)
     end
   end)
   broker.events:on("up", function(sandbox)
-    sandbox.scope:spawn(self.furnish, self)
+    self.running[sandbox] = true
+    sandbox.scope:spawn(self.open_initial, self, sandbox)
   end)
   return self
 end
 
 ---Starts the room file's servers, and the shell of each who was given one.
 ---@private
-function Shells:furnish()
+---@param sandbox hh.Sandbox
+function Shells:open_initial(sandbox)
   local start = self.room.config.sandbox.start or {}
   for _, name in ipairs(tables.keys(start)) do
-    local _, problem = self:open({ name = name, command = start[name] })
+    local _, problem = self:open({ name = name, command = start[name], sandbox = sandbox })
     if problem then
       self.room:notice("error", ("sandbox.start.%s did not start: %s."):format(name, problem))
     end
   end
   for _, name in ipairs(self.room.acl:holders("own")) do
-    self:seat(name)
+    self:open_granted(name)
   end
 end
 
 ---Opens the shell that goes with the right `own`, and turns that person's screens to it.
 ---@private
 ---@param name string
-function Shells:seat(name)
+function Shells:open_granted(name)
   local member = self.room.members[name]
   if not member or member.owner or not member:has("own") then
     return
@@ -129,17 +138,17 @@ end
 
 ---Ends processes in the background. `settle` waits for that.
 ---@private
----@param finish fun(sandbox: hh.Sandbox)
-function Shells:ending(finish)
-  local sandbox = self.broker:current()
-  if sandbox then
+---@param sandbox hh.Sandbox
+---@param finish fun()
+function Shells:clean_up(sandbox, finish)
+  if self.running[sandbox] then
     sandbox.scope:start(function()
       self.endings = self.endings + 1
       local _ <close> = fiber.defer(function()
         self.endings = self.endings - 1
         self.ended:notify()
       end)
-      finish(sandbox)
+      finish()
     end)
   end
 end
@@ -149,17 +158,19 @@ function Shells:settle()
   while self.endings > 0 do
     self.ended:wait()
   end
-  local sandbox = self.broker:current()
-  if self.ending_root and sandbox and not sandbox.paused then
-    self.ending_root:ended()
+  for sandbox, ending in pairs(tables.merge(self.ending_root)) do
+    if not sandbox.paused then
+      ending:ended()
+    end
   end
 end
 
 ---Kills every process of an account. The engine does it if the helper cannot.
 ---@private
+---@param sandbox hh.Sandbox
 ---@param name string
-function Shells:reap(name)
-  self:ending(function(sandbox)
+function Shells:kill_account(sandbox, name)
+  self:clean_up(sandbox, function()
     local account = sandbox.backend.accounts and sandbox.accounts:get(name, true)
     local argv = account and { sandbox.helper, "reap", "terminal-", tostring(account.uid) }
     if not argv or process.succeeded((fiber.timeout(END_SECONDS, sandbox.administer, sandbox, argv))) then
@@ -186,9 +197,11 @@ function Shells:evict(name, by)
       self:close(terminal, by)
     end
   end
-  self:reap(used.account)
+  for sandbox in pairs(self.running) do
+    self:kill_account(sandbox, used.account)
+  end
   if self.room.acl:has(name, "own") then
-    self.room.scope:spawn(self.seat, self, name)
+    self.room.scope:spawn(self.open_granted, self, name)
   end
 end
 
@@ -204,8 +217,8 @@ function Shells:close(terminal, by)
   self.terminals:close(terminal)
   self.room.events:emit("terminal", { action = "close", name = terminal.name, owner = terminal.owner, by = by })
   life.fiber:cancel()
-  self:ending(function(sandbox)
-    local plan = life.plan
+  local plan, sandbox = life.plan, life.sandbox
+  self:clean_up(sandbox, function()
     local is_reaped = plan.owner and not self.used[plan.owner] and sandbox.backend.accounts
     if not is_reaped then
       local options = { user = plan.user, member = plan.member, cwd = "/", plain = true, timeout = END_SECONDS }
@@ -267,13 +280,15 @@ end
 ---@return hh.Terminal?
 ---@return string? problem
 function Shells:open(plan)
-  local sandbox, size = self.broker:current(), plan.size or {}
+  local sandbox, size = plan.sandbox or self.broker:current(), plan.size or {}
   local alike = tables.filter(self.terminals.all, function(terminal)
     return terminal.owner == plan.owner
   end)
   local most = plan.owner and MOST_SERVERS or MOST_SHARED
   if not sandbox then
     return nil, "no sandbox is running"
+  elseif plan.needs_accounts and not sandbox.backend.accounts then
+    return nil, confinement.refusal(sandbox.kind)
   elseif self.terminals:get(plan.name) then
     return nil, ("a terminal named %s is open already"):format(plan.name)
   elseif #alike >= most and plan.user ~= "root" then
@@ -299,7 +314,7 @@ function Shells:open(plan)
     end
     self:close(terminal)
   end)
-  self.lives[terminal] = { fiber = life, plan = plan }
+  self.lives[terminal] = { fiber = life, plan = plan, sandbox = sandbox }
   local event = { action = "open", name = plan.name, owner = plan.owner, command = plan.command, by = plan.by }
   self.room.events:emit("terminal", event)
   if terminal == self.terminals.front and self.room.members[plan.by] then
@@ -351,20 +366,25 @@ end
 function Shells:own(member)
   local name, rights = member.name, { member:has("drive"), member:has("own") }
   self:settle() -- or the end of their last one would take this one along
-  local sandbox, found = self.broker:current(), self.terminals:own(name)
+  local found = self.terminals:own(name)
   if found then
     found:await_program()
     return found
   elseif self.room.members[name] ~= member or rights[1] ~= member:has("drive") or rights[2] ~= member:has("own") then
     return nil, "your rights changed meanwhile"
-  elseif sandbox and not sandbox.backend.accounts and not member:has("drive") then
-    return nil, confinement.refusal(sandbox.kind)
   end
   local size
   for client in pairs(member.clients) do
     size = client.size or size
   end
-  return self:open({ name = self:name_for(name), owner = name, member = name, by = name, size = size })
+  return self:open({
+    name = self:name_for(name),
+    owner = name,
+    member = name,
+    by = name,
+    size = size,
+    needs_accounts = not member:has("drive"),
+  })
 end
 
 return Shells
