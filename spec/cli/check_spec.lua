@@ -84,7 +84,7 @@ describe("hh check", function()
     { 'version = "1"', 'version must be the number 1, not "1"', "models.toml" },
     { "\27[1mreturn {}", "room.lua: attempt to load a binary chunk" },
     { '[mine]\nmodle = "x"', "models.toml:2: mine.modle is not a known key", "models.toml" },
-    { "\xff\xfer\0", "is in UTF-16. Save it as UTF-8." },
+    { "\xff\xfer\0", "is not UTF-8 text. Save it as UTF-8." },
   }) do
     it("reports: " .. case[2], function()
       local project <close> = Project.new({ [case[3] or "room.lua"] = case[1] })

@@ -12,7 +12,6 @@ local profiles = require("hh.model.profiles")
 local provision = require("hh.sandbox.image.provision")
 local public = require("hh.modules.public")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 local usercode = require("hh.util.usercode")
 
 local check = {}
@@ -218,16 +217,14 @@ end
 ---@param path string
 ---@return hh.CheckedFile
 function check.file(path)
-  local source, problem = fs.read(path)
+  local source, problem = fs.read_text(path)
   local checked = { path = path, problems = problem, warnings = {} }
   local function validate(kind, file)
     note_private_modules(kind, file, checked.warnings)
     return kinds[kind](file, validate)
   end
-  if source and (source:find("^\xff\xfe") or source:find("^\xfe\xff")) then
-    checked.problems = path .. " is in UTF-16. Save it as UTF-8."
-  elseif source then
-    checked.found, checked.problems = validate(kind_of(path, text.without_bom(source)), path)
+  if source then
+    checked.found, checked.problems = validate(kind_of(path, source), path)
   end
   return checked
 end

@@ -79,7 +79,7 @@ end
 ---@return hh.Script?
 ---@return string? problem
 local function parse(name, bytes, origin)
-  local source = text.without_bom(bytes):gsub("\r\n", "\n")
+  local source = text.decode(bytes)
   if not name:find("^%l[%l%d_-]*$") or name:find("__") or #name > NAME_LIMIT then
     return nil, ("a script's name is up to %d lower-case letters, digits, - and _"):format(NAME_LIMIT)
   elseif name == "fetch" or name == "search" then

@@ -65,7 +65,11 @@ local function write_files(sandbox, scripts)
   local proxy, nameserver = sandbox:proxy_variables().http_proxy or "", sandbox.nameserver or ""
   local argv = { "sh", "-c", SETTINGS, "sh", sandbox.prefix, sandbox.workspace, group, proxy, nameserver, time_zone() }
   table.insert(argv, assert(fs.read(paths.shipped("config/git-guard"))))
-  local done, problem = process.succeeded(sandbox:administer(argv, assert(fs.read(modules.config_file("bashrc")))))
+  local bashrc, unreadable = fs.read_text(modules.config_file("bashrc"))
+  if not bashrc then
+    return nil, unreadable
+  end
+  local done, problem = process.succeeded(sandbox:administer(argv, bashrc))
   if not done then
     return nil, ("cannot set the sandbox up, for which its image needs sh and the core utilities: %s"):format(problem)
   end
