@@ -171,7 +171,7 @@ end
 ---Keeps members off the system's own accounts, to which a package may add at any time, and off those
 ---of a snapshot's earlier members.
 ---@private
-function Accounts:survey()
+function Accounts:read_existing()
   if not self.sandbox.backend.accounts then
     return
   end
@@ -255,7 +255,7 @@ function Accounts:sync(extra)
   for _, name in ipairs(tables.join(tables.keys(room.members), room.acl:holders("sudo"), { extra })) do
     if self:lacks(name) and self.count < MOST_ACCOUNTS then
       if not surveyed then
-        self:survey()
+        self:read_existing()
         surveyed = true
       end
       self:assign(name)

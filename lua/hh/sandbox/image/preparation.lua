@@ -6,7 +6,7 @@ local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 local uv = require("luv")
 
-local LOOK_SECONDS = 0.1
+local RETRY_SECONDS = 0.1
 local MOST_SECONDS = 1800 -- the other launch may have been suspended
 
 ---The right to make an image. Closing it, or the end of the fiber that got it, passes it to the next launch.
@@ -19,7 +19,7 @@ Preparation.__index = Preparation
 ---@param path string
 ---@return hh.Lock?
 ---@return boolean busy someone holds it, and has not finished in a moment
-local function look(path)
+local function try_lock(path)
   local watched = uv.fs_open(path, "r", 0) -- still readable once its holder has removed it
   local _ <close> = fiber.defer(function()
     if watched then
@@ -30,7 +30,7 @@ local function look(path)
   if code ~= "EAGAIN" then
     return lock, false
   end
-  fiber.sleep(LOOK_SECONDS)
+  fiber.sleep(RETRY_SECONDS)
   return nil, not watched or assert(uv.fs_fstat(watched)).size == 0
 end
 
@@ -40,12 +40,12 @@ end
 ---@return hh.Preparation
 function Preparation.await(key, on_wait)
   local path, deadline = paths.cache("preparing", text.hex(sys.sha256(key):sub(1, 8))), fiber.now() + MOST_SECONDS
-  local lock, busy = look(path)
+  local lock, busy = try_lock(path)
   if busy then
     on_wait()
   end
   while busy and fiber.now() < deadline do
-    lock, busy = look(path)
+    lock, busy = try_lock(path)
   end
   local holder = lock and fiber.current():start(function()
     local _ <close> = lock

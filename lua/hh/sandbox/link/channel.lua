@@ -83,7 +83,7 @@ function Channel:flush()
   local queue, link = self.queue, self.link
   while queue[1] and self.credit > 0 and not self.waiting do
     if self.queued > URGENT and link:backlog() > 0 then
-      return link:line_up(self)
+      return link:enqueue(self)
     end
     local piece, size = queue[1], math.min(#queue[1], self.credit, wire.CHUNK)
     if size == #piece then

@@ -4,7 +4,7 @@ local Channel = require("hh.sandbox.link.channel")
 local Condition = require("hh.async.condition")
 local Heartbeat = require("hh.sandbox.link.heartbeat")
 local Liveness = require("hh.sandbox.link.liveness")
-local Remote = require("hh.sandbox.link.process")
+local SandboxProcess = require("hh.sandbox.link.process")
 local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -20,7 +20,7 @@ local MOST_UNREAD = 64 * 1024 * 1024 -- bytes of ours that a helper may leave un
 local ANSWER_SECONDS = 30
 local CROWDED = "the sandbox is at its limit of about 500 commands or 1,000 connections at once, or at "
   .. "sandbox.limits.files. Wait for some to end"
-local MOST_CHATTER = 64 * 1024 -- bytes before the greeting, such as an engine's spinner
+local MOST_NOISE = 64 * 1024 -- bytes before the greeting, such as an engine's spinner
 local IPV6_LOOPBACK = ("\0"):rep(15) .. "\1"
 local GREETING = frame.pack(wire.HELLO, 0, "vers"):sub(1, -5) -- up to its version
 local BEAT = frame.pack(wire.BEAT, 0, string.pack("<I4", 0))
@@ -72,7 +72,7 @@ end
 
 ---Lets the waiting channels send in turn, each time the pipe has emptied.
 ---@private
-function Link:take_turns()
+function Link:flush_queue()
   while self.turns[1] and self.helper.stdin:drain() do
     local channel = self.turns[1]
     channel.waiting = nil
@@ -89,13 +89,13 @@ function Link:backlog()
   return self.helper.stdin:backlog()
 end
 
----Has a channel flushed in its turn.
+---Queues a channel, to be flushed once the pipe has room.
 ---@param channel hh.Channel
-function Link:line_up(channel)
+function Link:enqueue(channel)
   channel.waiting = true
   table.insert(self.turns, channel)
   if #self.turns == 1 then
-    self.scope:spawn(self.take_turns, self)
+    self.scope:spawn(self.flush_queue, self)
   end
 end
 
@@ -103,7 +103,7 @@ end
 ---@param problem string
 function Link:forget(channel, problem)
   self.channels[channel.id] = nil
-  if channel.waiting and channel ~= self.turns[1] then -- the first is `take_turns`'s to remove
+  if channel.waiting and channel ~= self.turns[1] then -- the first is `flush_queue`'s to remove
     table.remove(self.turns, tables.find(self.turns, channel))
   end
   channel:fail(problem)
@@ -197,15 +197,15 @@ end
 ---Passes over what the engine printed before the helper began.
 ---@param stdout hh.Stream
 ---@return string? start of the helper's own output
----@return string? chatter if there is none
-local function skip_chatter(stdout)
+---@return string? noise if there is none
+local function skip_noise(stdout)
   local seen = ""
   for chunk in stdout.read, stdout do
     seen = seen .. chunk
     local at = seen:find(GREETING, math.max(1, #seen - #chunk - #GREETING), true)
     if at then
       return seen:sub(at)
-    elseif #seen > MOST_CHATTER then
+    elseif #seen > MOST_NOISE then
       break
     end
   end
@@ -226,7 +226,7 @@ function Link:read()
     end
   end)
   local in_turn = turns()
-  local chunk, chatter = skip_chatter(helper.stdout)
+  local chunk, noise = skip_noise(helper.stdout)
   while chunk do
     self.silent = 0
     self.liveness:heard()
@@ -245,11 +245,11 @@ function Link:read()
     end
     chunk = helper.stdout:read()
   end
-  if chatter and #chatter > MOST_CHATTER then
+  if noise and #noise > MOST_NOISE then
     return self:fail("the helper sent no greeting")
   end
   fiber.timeout(1, helper.wait, helper)
-  local said = text.brief(text.last_line(errors:find("%S") and errors or chatter or ""), 300)
+  local said = text.brief(text.last_line(errors:find("%S") and errors or noise or ""), 300)
   self:fail(said ~= "" and said or "the helper ended")
 end
 
@@ -420,7 +420,7 @@ function Link:spawn(launch)
   local function post(kind, body)
     self:post(kind, channel.id, body)
   end
-  return (Remote.new(channel, stderr or nil, post))
+  return (SandboxProcess.new(channel, stderr or nil, post))
 end
 
 return Link

@@ -4,22 +4,22 @@ local wire = require("hh.sandbox.link.wire")
 ---@class hh.SandboxProcess: hh.Running, hh.OnTerminal
 ---@field private post fun(kind: integer, payload: string)
 ---@field private channel hh.Channel
-local Remote = {}
-Remote.__index = Remote
+local SandboxProcess = {}
+SandboxProcess.__index = SandboxProcess
 
 ---@param channel hh.Channel its stdin and stdout, or its terminal
 ---@param stderr hh.Stream? absent on a terminal
 ---@param post fun(kind: integer, payload: string) sends a frame on its channel
 ---@return hh.SandboxProcess
-function Remote.new(channel, stderr, post)
+function SandboxProcess.new(channel, stderr, post)
   local stream = channel.stream
   local self = { channel = channel, post = post, stream = stream, stdin = stream, stdout = stream, stderr = stderr }
-  return setmetatable(self, Remote)
+  return setmetatable(self, SandboxProcess)
 end
 
 ---@return integer? code
 ---@return string? problem
-function Remote:wait()
+function SandboxProcess:wait()
   local channel = self.channel
   while not (channel.code or channel.problem) do
     channel.changed:wait()
@@ -32,16 +32,16 @@ end
 
 ---@param rows integer
 ---@param cols integer
-function Remote:resize(rows, cols)
+function SandboxProcess:resize(rows, cols)
   self.post(wire.RESIZE, string.pack("<I2I2", rows, cols))
 end
 
-function Remote:close()
+function SandboxProcess:close()
   self.stream:close()
   if self.stderr then
     self.stderr:close()
   end
 end
-Remote.__close = Remote.close
+SandboxProcess.__close = SandboxProcess.close
 
-return Remote
+return SandboxProcess

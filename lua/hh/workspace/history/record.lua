@@ -39,7 +39,7 @@ local turns = require("hh.async.turns")
 ---@param before hh.FileEntry?
 ---@param after hh.FileEntry
 ---@return boolean
-local function one_file(before, after)
+local function same_file(before, after)
   return before ~= nil
     and before.inode == after.inode
     and (before.born == after.born or after.content ~= nil and before.content == after.content)
@@ -89,7 +89,7 @@ return function(span, is_own)
     local before, after = change.before, change.after
     local gap = before and before.gap or after and after.gap
     local origin = after and departed[after.inode]
-    local source = after and origin and one_file(origin.before, after) and origin.before
+    local source = after and origin and same_file(origin.before, after) and origin.before
     change.source = origin and source and origin.path or nil
     local is_new = after and not source and not (before and before.inode == after.inode)
     -- It came from somewhere that no checkpoint covers, so this may be its only copy.

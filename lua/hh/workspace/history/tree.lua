@@ -18,7 +18,7 @@ local RULE_FILES = { exclude = ".git/info/exclude", gitignore = ".gitignore" }
 ---@field stamp integer of its last listing; 0 to have it listed again
 ---@field rules table<"exclude"|"gitignore", string?>
 ---@field seen? boolean
----@field rejudge? boolean the ignore rules are to be applied afresh
+---@field reapply_ignores? boolean the ignore rules are to be applied afresh
 
 ---@class hh.Listing
 ---@field folder hh.Folder
@@ -185,23 +185,23 @@ function Tree:read_rules(files, folders, listings)
   end)
 end
 
----A name is judged when it appears, and keeps that verdict until all are judged afresh. So a task cannot
----hide its work by ignoring it, nor make an ignored file seem its own by removing the rule.
+---Applies the ignore rules to new names. The others keep their answer until a scan reapplies the rules, so a task
+---cannot hide its work by ignoring it, nor make an ignored file seem its own by removing the rule.
 ---@private
 ---@param listings hh.Listing[]
----@return table<string, boolean>? ignored by path, for the names that were judged
+---@return table<string, boolean>? ignored by path, for the names that were checked
 ---@return string? problem
-function Tree:judge(listings)
-  local candidates, verdicts, in_turn = {}, {}, turns()
+function Tree:check_ignored(listings)
+  local candidates, is_ignored, in_turn = {}, {}, turns()
   ---@param folder hh.Folder
   ---@param name string
   ---@param record string
   local function consider(folder, name, record)
     local old, kind = entry.unpack(folder.entries[name]), assert(entry.unpack(record)).kind
-    local is_new = not old or old.kind ~= kind or folder.rejudge
+    local is_new = not old or old.kind ~= kind or folder.reapply_ignores
     if is_new and name ~= ".git" and #folder.prefix + #name <= PATH_BYTES then
       candidates[#candidates + 1] = { prefix = folder.prefix, name = name, is_folder = kind == "folder" }
-      verdicts[folder.prefix .. name] = false
+      is_ignored[folder.prefix .. name] = false
     end
   end
   for _, listing in ipairs(listings) do
@@ -210,7 +210,7 @@ function Tree:judge(listings)
     end
   end
   local ignored, problem = self:ignored(candidates)
-  return ignored and tables.merge(verdicts, ignored), problem
+  return ignored and tables.merge(is_ignored, ignored), problem
 end
 
 ---@param path string
@@ -231,20 +231,20 @@ local function gap_of(path, name, found, ignored)
   return found.size > Tree.LARGE_BYTES and "large" or nil
 end
 
----Takes in all that listings say by themselves.
+---Records the changes that need no file to be read.
 ---@private
 ---@param listings hh.Listing[]
----@param verdicts table<string, boolean>
+---@param is_ignored table<string, boolean>
 ---@return { folder: hh.Folder, name: string, record: string }[] unread files
 ---@return hh.Folder[] new folders
-function Tree:take_in(listings, verdicts)
+function Tree:apply_listings(listings, is_ignored)
   local unread, new, in_turn = {}, {}, turns()
   ---@param folder hh.Folder
   ---@param name string
   ---@param record string
   local function take(folder, name, record)
     local path, old, found = folder.prefix .. name, entry.unpack(folder.entries[name]), assert(entry.unpack(record))
-    local ignored = verdicts[path] or verdicts[path] == nil and old and old.gap == "ignored"
+    local ignored = is_ignored[path] or is_ignored[path] == nil and old and old.gap == "ignored"
     local gap = gap_of(path, name, found, ignored)
     if gap or found.kind == "folder" then
       new[#new + 1] = self:set(folder, name, record .. (gap or ""))
@@ -300,11 +300,11 @@ end
 ---@return hh.Folder[]? new those that are still to be listed
 ---@return string? problem
 function Tree:update(files, listings)
-  local verdicts, problem = self:judge(listings)
-  if not verdicts then
+  local is_ignored, problem = self:check_ignored(listings)
+  if not is_ignored then
     return nil, problem
   end
-  local unread, new = self:take_in(listings, verdicts)
+  local unread, new = self:apply_listings(listings, is_ignored)
   local arriving = tables.filter(unread, function(file) -- these are counted only once they have been read
     return not file.folder.entries[file.name]
   end)
@@ -316,20 +316,20 @@ function Tree:update(files, listings)
     return nil, problem
   end
   for _, listing in ipairs(listings) do
-    listing.folder.stamp, listing.folder.rejudge = listing.stamp, nil
+    listing.folder.stamp, listing.folder.reapply_ignores = listing.stamp, nil
   end
   return new
 end
 
 ---@private
----@param rejudge? boolean
+---@param reapply_ignores? boolean
 ---@return hh.Folder[]
-function Tree:all_folders(rejudge)
+function Tree:all_folders(reapply_ignores)
   local all = {}
   for _, folder in pairs(self.folders) do
     all[#all + 1] = folder
-    if rejudge then
-      folder.stamp, folder.rejudge = 0, true
+    if reapply_ignores then
+      folder.stamp, folder.reapply_ignores = 0, true
     end
   end
   return all
@@ -337,7 +337,7 @@ end
 
 ---Brings the tree up to date. One that fails or is cancelled keeps what it has learnt, for the next.
 ---@param files hh.Files
----@param reapply_ignores? boolean apply changed ignore rules to the names that were judged before
+---@param reapply_ignores? boolean apply changed ignore rules to the names that were seen before
 ---@return string? problem
 function Tree:scan(files, reapply_ignores)
   local folders = self:all_folders() ---@type hh.Folder[]?
