@@ -177,6 +177,22 @@ function Stream:some(limit)
   return chunk and self:take(self.at - 1 + math.min(limit, #chunk)), problem
 end
 
+---Exactly `count` bytes, or nil if it ends first.
+---@param count integer
+---@return string?
+---@return string? problem
+function Stream:exactly(count)
+  local parts = {}
+  while count > 0 do
+    local chunk, problem = self:some(count)
+    if not chunk then
+      return nil, problem
+    end
+    parts[#parts + 1], count = chunk, count - #chunk
+  end
+  return parts[2] and table.concat(parts) or parts[1] or ""
+end
+
 ---The next line, without its LF or CRLF. The last one needs no ending.
 ---@param limit integer
 ---@return string?

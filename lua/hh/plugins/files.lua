@@ -112,10 +112,8 @@ local function pull(call)
     reply = reply .. " Git's hooks and config in it could run programs here, so their names now end in .from-sandbox."
   end
   if result.skipped > 0 then
-    local names = text.brief(table.concat(result.skipped_names, ", "), 300)
-    local more = result.skipped > #result.skipped_names
-      and (" and %d more"):format(result.skipped - #result.skipped_names)
-    return ("%s Left out, as devices, pipes or links that lead outside: %s%s."):format(reply, names, more or "")
+    local names = text.list(result.skipped_names, result.skipped)
+    return ("%s Left out, as devices, pipes or links that lead outside: %s."):format(reply, names)
   end
   return reply
 end

@@ -6,7 +6,6 @@ local text = require("hh.util.text")
 
 local FOLDER_BYTES = 64 * 1024 * 1024
 local MOST_HANDOUTS = 32 -- that latecomers get
-local NAMED = 5 -- private files, in a reply
 local SECONDS, AT_ONCE = 60, 4
 
 -- These start beside the folder $1, whose name is $2.
@@ -69,14 +68,14 @@ end
 
 ---@param room hh.RoomHandle
 ---@param handout hh.Handout
----@return string[]? paths of its private files and folders, as find prints them
+---@return string[]? paths of its private files and folders, each starting with its name
 ---@return string? problem
 local function private_files(room, handout)
   local listing, problem = run(room, LIST, { handout.path, handout.name }, { member = handout.by })
   local found, by_mode = {}, false
   for path in (listing or ""):gmatch("([^\0]*)\0") do
     by_mode = by_mode or path == ""
-    found[path] = path ~= "" and (by_mode or hh.has_private_name(path)) or nil
+    found[path:sub(3)] = path ~= "" and (by_mode or hh.has_private_name(path)) or nil
   end
   return listing and tables.keys(found), problem
 end
@@ -94,18 +93,10 @@ local function pack(room, handout)
     return nil, problem
   end
   local patterns = table.concat(tables.map(left_out, function(path)
-    return path:gsub("[\\*?[]", "\\%0"):gsub("%s", "[[:space:]]") .. "\n"
+    return "./" .. path:gsub("[\\*?[]", "\\%0"):gsub("%s", "[[:space:]]") .. "\n"
   end))
   local archive, cause = run(room, PACK, { handout.path, handout.name }, { member = handout.by, stdin = patterns })
   return archive, cause or left_out
-end
-
----@param paths string[]
----@return string a sentence that names them, if there are any
-local function name_private(paths)
-  local shown = text.brief(table.concat(tables.head(paths, NAMED), ", "):gsub("%f[^ \0]%./", ""), 400)
-  local more = #paths > NAMED and (" and %d more"):format(#paths - NAMED) or ""
-  return paths[1] and (" Left out, as private: %s%s. --private hands those out too."):format(shown, more) or ""
 end
 
 ---@param call hh.Call
@@ -213,11 +204,9 @@ return function(plugin)
         return give(learner, archive)
       end)
       room:notice("info", ("%s handed out ~/%s."):format(call.member.name, name))
-      return ("%s got it, and latecomers will.%s%s"):format(
-        text.count(done, "learner"),
-        name_private(left_out),
-        failures
-      )
+      local words = " Left out, as private: %s. --private hands those out too."
+      local remark = left_out[1] and words:format(text.list(left_out)) or ""
+      return ("%s got it, and latecomers will.%s%s"):format(text.count(done, "learner"), remark, failures)
     end,
   })
 

@@ -3,6 +3,8 @@ local sys = require("hh.core.sys")
 local throttle = require("hh.core.throttle")
 local uv = require("luv")
 
+local LISTED = 5
+
 local text = {}
 
 ---Edits between two words, counting a swap of neighbours as one.
@@ -157,6 +159,16 @@ end
 ---@return string
 function text.count(count, noun)
   return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
+end
+
+---The first few of some untrusted names, as in "a, b, c, d, e and 2 more".
+---@param names string[]
+---@param total? integer how many there are, if `names` has only the first
+---@return string
+function text.list(names, total)
+  local shown = math.min(#names, LISTED)
+  local more = (total or #names) - shown
+  return text.brief(table.concat(names, ", ", 1, shown), 400) .. (more > 0 and (" and %d more"):format(more) or "")
 end
 
 ---@param bytes number

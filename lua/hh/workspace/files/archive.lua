@@ -31,21 +31,6 @@ local archive = { CUT_SHORT = CUT_SHORT }
 ---@field mode integer
 ---@field mtime? integer
 
----@param stream hh.Stream
----@param count integer
----@return string?
-local function exactly(stream, count)
-  local parts = {}
-  while count > 0 do
-    local chunk = stream:some(count)
-    if not chunk then
-      return nil
-    end
-    parts[#parts + 1], count = chunk, count - #chunk
-  end
-  return table.concat(parts)
-end
-
 ---@param field string in octal, or in GNU's base 256
 ---@return integer?
 local function number(field)
@@ -106,7 +91,7 @@ end
 local function next_entry(stream)
   local changes = {}
   for _ = 1, 8 do
-    local block = exactly(stream, BLOCK)
+    local block = stream:exactly(BLOCK)
     if not block or not block:find("[^\0]") then
       return nil, not block and CUT_SHORT or nil
     end
@@ -116,7 +101,7 @@ local function next_entry(stream)
     elseif not entry or entry.size > EXTENSION_BYTES then
       break
     end
-    local body = exactly(stream, entry.size + -entry.size % BLOCK) or ""
+    local body = stream:exactly(entry.size + -entry.size % BLOCK) or ""
     if entry.kind == "x" then
       read_pax(body, changes)
     elseif entry.kind ~= "g" then
@@ -184,7 +169,7 @@ local function save(stream, entry, path, count)
   if entry.mtime then
     uv.fs_futime(file.fd, entry.mtime, entry.mtime)
   end
-  return exactly(stream, -entry.size % BLOCK) ~= nil or nil, CUT_SHORT
+  return stream:exactly(-entry.size % BLOCK) ~= nil or nil, CUT_SHORT
 end
 
 ---Links may lead anywhere within the top entry that holds them, and are left out otherwise.

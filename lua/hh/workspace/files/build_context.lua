@@ -62,7 +62,7 @@ function build_context.left_out(build, folder, context)
   end)
   if names[1] then
     local notice = "Left out of the build, as private: %s. sandbox.build = { PATH, private = true } includes them."
-    context.notice("info", notice:format(private.list(names)))
+    context.notice("info", notice:format(text.list(names)))
   end
   return names
 end

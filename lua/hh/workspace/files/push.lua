@@ -2,6 +2,7 @@
 local paths = require("hh.util.paths")
 local private = require("hh.workspace.files.private")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local transfer = require("hh.workspace.files.transfer")
 
 ---@class hh.PushOptions: hh.TransferOptions
@@ -19,10 +20,10 @@ local transfer = require("hh.workspace.files.transfer")
 local function remark(survey, options)
   local left, copied = {}, {}
   if survey.ignored[1] then
-    table.insert(options.clean and left or copied, "ignored by git: " .. private.list(survey.ignored))
+    table.insert(options.clean and left or copied, "ignored by git: " .. text.list(survey.ignored))
   end
   if survey.secret[1] then
-    table.insert(options.private and copied or left, "private: " .. private.list(survey.secret))
+    table.insert(options.private and copied or left, "private: " .. text.list(survey.secret))
   end
   local whole = survey.whole == "ignored" and "git ignores it" or "It looks private"
   local sentences = tables.join(

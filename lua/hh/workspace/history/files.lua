@@ -35,16 +35,11 @@ Files.__index = Files
 ---@return string?
 ---@return string? problem
 function Files:take(count)
-  local parts = {}
-  while count > 0 do
-    local part, problem = self.helper.stdout:some(count)
-    if not part then
-      local said = text.brief(self.helper.stderr:all(4096) or "", 200)
-      return nil, problem or said ~= "" and said or "the helper ended"
-    end
-    parts[#parts + 1], count = part, count - #part
+  local bytes, problem = self.helper.stdout:exactly(count)
+  if not bytes then
+    return nil, problem or text.brief(self.helper.stderr:all(4096) or "", 200):match(".+") or "the helper ended"
   end
-  return parts[2] and table.concat(parts) or parts[1] or ""
+  return bytes
 end
 
 ---@param sandbox hh.Sandbox
@@ -53,11 +48,7 @@ end
 function Files.open(sandbox)
   local argv = { sandbox.helper, "tree", sandbox.workspace, tostring(Accounts.GID) }
   local helper, problem = sandbox:spawn(argv, Sandbox.AS_ADMIN)
-  if not helper then
-    return nil, problem
-  end
-  local self = setmetatable({ helper = helper }, Files)
-  return self
+  return helper and setmetatable({ helper = helper }, Files), problem
 end
 
 function Files:close()
