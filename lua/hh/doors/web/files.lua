@@ -2,6 +2,7 @@
 local Stream = require("hh.async.stream")
 local fiber = require("hh.async.fiber")
 local http = require("hh.http")
+local private = require("hh.workspace.files.private")
 local site = require("hh.doors.web.site")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -11,11 +12,12 @@ local STDERR_BYTES, PATH_BYTES = 4096, 4096
 local STALL_SECONDS = 60
 local EXISTS = 17
 
--- The file takes its name only once it is whole. $1 is its path, $2 its size, and $3 is set to replace it.
+-- The file takes its name only once it is whole. $1 is its path, $2 its size, $3 is set to replace it, and $4 is
+-- the umask.
 local RECEIVE = [[
 [ ! -d "$1" ] || { echo 'that is a folder' >&2; exit 1; }
 [ -n "$3" ] || [ ! -e "$1" ] || exit 17
-umask 002
+umask "$4"
 part=$(dirname "$1")/.hh-upload.$$
 trap 'rm -f "$part"' EXIT
 trap 'exit 1' HUP TERM
@@ -53,7 +55,9 @@ local function upload(visit, run)
   if not size or refusal then
     return size and 413 or 411, refusal or "An upload must state its length."
   end
-  local program <close>, problem = run(RECEIVE, tostring(size), visit.request.headers["if-none-match"] and "" or "yes")
+  local replace = visit.request.headers["if-none-match"] and "" or "yes"
+  local umask = private.has_private_name(http.unescape(visit.path)) and "007" or "002"
+  local program <close>, problem = run(RECEIVE, tostring(size), replace, umask)
   if not program then
     return 502, problem
   end
