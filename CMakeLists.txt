@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(hh VERSION 0.1.0 LANGUAGES C CXX
+project(hh VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "A room where people and AI agents share a chat and a sandboxed terminal")
 
 option(HH_WERROR "Treat warnings as errors" OFF)

@@ -4,7 +4,7 @@
 ---@type hh.RoomFile
 return {
   version = 1,
-  -- name = "study",             -- the container is hh-study
+  -- name = "study",             -- for hh attach and hh stop; the project's folder by default
   -- owner = "alice",            -- your login by default
   -- listen = "0.0.0.0:4173",    -- only this machine can join by default; or use /invite lan
   -- web = "127.0.0.1:4174",     -- a door for browsers, from the start; or use /invite web

@@ -16,6 +16,7 @@ local LAYERS = {
   { "hh.terminal" },
   { "hh.sandbox" },
   { "hh.workspace" },
+  { "hh.lifecycle" },
   { "hh.providers" },
   { "hh.model" },
   { "hh.agent" },

@@ -81,6 +81,15 @@ local function engine_functions(engine)
     return engine:remove(instance.id)
   end
 
+  function backend.sleep(name)
+    return engine:stop(name)
+  end
+
+  function backend.size(name)
+    local said = engine:run({ "container", "inspect", "--size", "--format={{json .SizeRw}}", name })
+    return math.tointeger(tonumber(said or ""))
+  end
+
   function backend.processes(name)
     return engine:processes(name, true)
   end

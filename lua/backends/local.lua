@@ -31,7 +31,7 @@ return {
         "Goose is not here yet, so agents will use the simple harness. tools/bootstrap-ai.sh fetches it."
       )
     end
-    local folder = paths.state("local", spec.room)
+    local folder = paths.state("local", (spec.name:gsub("^hh%-", "")))
     local resumed = fs.exists(folder)
     local ok, problem
     if resumed then
@@ -43,6 +43,7 @@ return {
     if not ok then
       return nil, problem
     end
+    fs.write(folder .. "/room", spec.room)
     fs.write(folder .. "/machine", ownership.machine()) -- a home folder may be shared
     fs.mkdir(folder .. "/workspace")
     uv.fs_unlink(folder .. "/helper")
@@ -69,10 +70,20 @@ return {
     return removed and true, problem
   end,
 
+  -- Its processes end with hh's link to it, and its folder stays.
+  sleep = function()
+    return true
+  end,
+
+  size = function(folder)
+    local counted = process.run({ "du", "--summarize", "--block-size=1", "--", folder })
+    return math.tointeger(tonumber(counted and counted.stdout:match("^%d+") or ""))
+  end,
+
   instances = function()
-    return tables.map(fs.list(paths.state("local")), function(room)
-      local folder = paths.state("local", room)
-      local lock = fs.read(folder .. "/lock")
+    return tables.map(fs.list(paths.state("local")), function(name)
+      local folder = paths.state("local", name)
+      local lock, room = fs.read(folder .. "/lock"), fs.read(folder .. "/room") or name
       return lock
         and { name = folder, folder = folder, room = room, lock = lock, machine = fs.read(folder .. "/machine") }
     end)

@@ -139,7 +139,7 @@ local function take_over(name, spec, context)
     run("stop", name) -- to end its processes
     ok, problem = start_with_helper(name)
   end
-  return ok and { name = name, resumed = true, made = record, provision = true, record = record }, problem
+  return ok and { name = name, resumed = true, provision = not spec.prepared, record = record }, problem
 end
 
 function multipass.start(spec, context)
@@ -151,7 +151,7 @@ function multipass.start(spec, context)
   elseif states[name] or earlier and ownership.state(earlier.lock, earlier.machine) == "elsewhere" then
     return take_over(name, spec, context)
   end
-  local record = { format = RECORD_FORMAT, room = spec.room, persist = spec.persist }
+  local record = { format = RECORD_FORMAT, room = spec.room }
   record.lock, record.machine = spec.lock, ownership.machine()
   local instance
   local ok, cause = fs.write(record_path("vms", name), frame.encode(record)) ---@type any, string?
@@ -172,6 +172,11 @@ end
 
 function multipass.stop(instance)
   return delete(instance.name)
+end
+
+function multipass.sleep(name)
+  local stopped, problem = run("stop", name)
+  return stopped and true, problem
 end
 
 function multipass.instances()

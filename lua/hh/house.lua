@@ -9,10 +9,10 @@ local Egress = require("hh.gates.egress")
 local Gate = require("hh.gates")
 local Jobs = require("hh.agent.jobs")
 local Leases = require("hh.agent.leases")
+local Lifecycle = require("hh.lifecycle")
 local Loader = require("hh.room.loader")
-local Lock = require("hh.util.lock")
-local Persistence = require("hh.sandbox.persistence")
 local Previews = require("hh.gates.previews")
+local Record = require("hh.lifecycle.record")
 local Repo = require("hh.workspace.git")
 local Room = require("hh.room")
 local SandboxHandle = require("hh.handle.sandbox")
@@ -25,12 +25,15 @@ local Verbs = require("hh.api.verbs")
 local Views = require("hh.terminal.views")
 local conversation_routes = require("hh.agent.conversation_routes")
 local fiber = require("hh.async.fiber")
+local identity = require("hh.lifecycle.identity")
 local inprocess = require("hh.agent.inprocess")
 local job_routes = require("hh.agent.job_routes")
+local keep_agents = require("hh.lifecycle.agents")
 local keep_allowlist = require("hh.gates.egress.changes")
 local listeners = require("hh.gates.previews.listeners")
-local paths = require("hh.util.paths")
+local ownership = require("hh.sandbox.ownership")
 local server_tool = require("hh.gates.tools.server")
+local snapshots = require("hh.sandbox.snapshots")
 local tables = require("hh.util.tables")
 local terminal_routes = require("hh.terminal.routes")
 local verb_routes = require("hh.api.verbs.routes")
@@ -49,8 +52,6 @@ local VERBS = {
   "hh.record.verbs",
 }
 
-local DEFAULT_NAME, DEFAULT_NAMES = "sandbox", 100
-
 ---@class hh.House
 ---@field room hh.Room
 ---@field admission hh.Admission
@@ -64,48 +65,18 @@ local DEFAULT_NAME, DEFAULT_NAMES = "sandbox", 100
 ---@field broker hh.Broker
 ---@field previews hh.Previews
 ---@field desktop hh.Desktop
----@field persistence hh.Persistence
+---@field lifecycle hh.Lifecycle
 ---@field leases hh.Leases
 ---@field checkpoints hh.TaskCheckpoints
 ---@field jobs hh.Jobs
 ---@field handle hh.RoomHandle what plugins get
 ---@field loader hh.Loader
 ---@field doors { ssh?: hh.SshDoor, web?: hh.WebDoor, control?: { socket: string } } those that are open
----@field private lock? hh.Lock
+---@field private claimed? hh.Claimed
+---@field private opening hh.Opening
 ---@field private closed? boolean
 local House = {}
 House.__index = House
-
----@param config hh.RoomConfig
----@return string[] in order of preference
-local function candidate_names(config)
-  if config.name then
-    return { config.name }
-  end
-  local candidates = { DEFAULT_NAME }
-  for number = 2, DEFAULT_NAMES do
-    candidates[number] = ("%s-%d"):format(DEFAULT_NAME, number)
-  end
-  return candidates
-end
-
----Takes the room's name. One that the user chose is never swapped.
----@param config hh.RoomConfig
----@return hh.Lock?
----@return string name or the problem
-local function claim(config)
-  local candidates = candidate_names(config)
-  for _, name in ipairs(candidates) do
-    local lock, problem, code = Lock.take(paths.lock(name))
-    if lock then
-      return lock, name
-    elseif code ~= "EAGAIN" then
-      return nil, ("cannot open the room: %s. Check XDG_RUNTIME_DIR."):format(problem)
-    end
-  end
-  local problem = "a room named %s is open already. Use `hh attach`, or give this one another name."
-  return nil, problem:format(candidates[1])
-end
 
 ---The room file's own commands and handlers, as a plugin.
 ---@param plugin hh.Plugin
@@ -124,8 +95,9 @@ end
 
 ---A room and its parts, none of which has touched anything outside yet. Each is made from earlier ones.
 ---@param config hh.RoomConfig
+---@param record? hh.Record
 ---@return hh.House
-function House.assemble(config)
+function House.assemble(config, record)
   local room = Room.new(config)
   local terminals, egress, scripts = Terminals.new(room), Egress.new(room), Scripts.new(room)
   local gate = Gate.new(room, scripts)
@@ -165,11 +137,12 @@ function House.assemble(config)
     broker = broker,
     previews = previews,
     desktop = Desktop.new(room, broker),
-    persistence = Persistence.new(room, broker),
+    lifecycle = Lifecycle.new(room, broker, repo, terminals, record or Record.new(config.name, false)),
     leases = leases,
     checkpoints = checkpoints,
     jobs = jobs,
     doors = doors,
+    opening = {},
   }, House)
   room.verbs = Verbs.new(room)
   verb_routes(room, room.verbs)
@@ -185,18 +158,23 @@ end
 
 ---Opens a room, with its policy and plugins, but as yet no door, agent or sandbox.
 ---@param config hh.RoomConfig
+---@param opening? hh.Opening
 ---@return hh.House?
 ---@return string? problem
-function House.open(config)
-  local lock, name = claim(config)
-  if not lock then
-    return nil, name
+---@return string? open the name of the project's room, if that is open already
+function House.open(config, opening)
+  opening = opening or {}
+  local claimed, refusal, open = identity.claim(config, opening)
+  if not claimed then
+    return nil, refusal, open
   end
-  local self = House.assemble(tables.merge(config, { name = name }))
-  self.lock = lock
-  local label = self.persistence:wanted_label(config.sandbox.backend)
-  if label then
-    local unreadable = keep_allowlist(self.room, self.egress.list, label)
+  local record, repo, label = claimed.record, config.sandbox.repo, config.sandbox.persist
+  local project = repo and (record.project or repo)
+  local self = House.assemble(tables.merge(config, { name = record.name, project = project }), record)
+  self.claimed, self.opening = claimed, opening
+  if record.sleeps then
+    label = label == true and ownership.handle(record.name, snapshots.LABEL) or label
+    local unreadable = keep_allowlist(self.room, self.egress.list, record:path("allowlist.json"), label or nil)
     if unreadable then
       self:close()
       return nil, unreadable
@@ -243,18 +221,18 @@ end
 ---@return string? problem which the room has been told
 function House:furnish()
   local room, failure = self.room, nil
-  for _, name in ipairs(tables.keys(room.config.agents)) do
-    local _, problem = inprocess.start(room, name, room.config.agents[name])
+  for _, remark in ipairs(assert(self.claimed).remarks) do
+    room:tell_owner("warn", remark)
+  end
+  local agents = keep_agents(room, self.lifecycle.record)
+  for _, name in ipairs(tables.keys(agents)) do
+    local _, problem = inprocess.start(room, name, agents[name])
     if problem then
       failure = ("Cannot start %s: %s"):format(name, problem)
       room:notice("error", failure)
     end
   end
-  local wanted = room.config.sandbox
-  if wanted.backend then
-    local _, problem = self.persistence:launch({ backend = wanted.backend })
-    failure = problem or failure
-  end
+  failure = self.lifecycle:open(self.opening.fresh) or failure
   if failure then
     return nil, failure
   end
@@ -277,19 +255,21 @@ function House:prepare_image(image, build, tell)
   return self.broker:start({ backend = kind, image = image, build = build, resume = true, bare = true })
 end
 
----Ends the tasks, keeps the sandbox's work, removes the sandbox, and sends everyone away.
----@param discard? boolean|"fetched" the owner wants no rescue copy, or none if the fetch works
+---Ends the tasks, puts the sandbox away, and sends everyone away.
+---@param discard? boolean|"fetched" the owner wants the sandbox deleted, or deleted if the fetch works
 function House:close(discard)
   if self.closed then
     return
   end
   self.closed = true
   fiber.shield(function()
-    local _ <close> = self.lock
+    local _ <close> = self.claimed
     local _ <close> = self.room
     self.jobs:cancel(self.jobs:of_agent(), "the room closed")
-    local news, unfetched = self.repo:parting_fetch(self.broker:current())
-    self.persistence.keeping:put_away(discard == true or discard == "fetched" and not unfetched, news, unfetched)
+    local outcome, is_bad = self.lifecycle:close(discard)
+    if outcome and (is_bad or self.opening.hosted) then
+      io.stderr:write("hh: ", outcome, "\n") -- for a supervisor's journal, or a script's user
+    end
     self.loader:close()
   end)
 end

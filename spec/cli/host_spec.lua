@@ -35,7 +35,7 @@ local function host(project, fields, ...)
 end
 
 describe("hh host --headless --json", function()
-  it("prints its details, and on SIGTERM says goodbye and leaves nothing", function()
+  it("prints its details, and on SIGTERM says goodbye and leaves only the sandbox that was used", function()
     local project <close> = Project.new()
     local room <close> = host(project, 'sandbox = { backend = "local" }')
     local keys = { "fingerprint", "invite", "password", "port", "process", "room", "socket" }
@@ -49,7 +49,9 @@ describe("hh host --headless --json", function()
     room.process:kill()
     assert.same({ nil, "The room has closed." }, { seat:wait("message") })
     room.process:wait()
-    assert.same({ false, false }, { fs.exists(room.socket), fs.exists(workspace) })
+    assert.same({ false, true }, { fs.exists(room.socket), fs.exists(workspace) })
+    project:hh({ "rm", "--yes", room.room })
+    assert.is_false(fs.exists(workspace))
     assert.is_nil(tables.find(control.rooms(), room.room))
   end)
 

@@ -193,6 +193,20 @@ local function lifecycle(it_has)
     end)
   end
 
+  it("keeps a persist room's workspace from one opening to the next, until a discard", function()
+    local file = { name = sandboxes.unique(), sandbox = { backend = it_has.name, persist = true } }
+    file.sandbox.image, file.sandbox.options =
+      it_has.room.room.config.sandbox.image, it_has.room.room.config.sandbox.options
+    do
+      local room <close> = hh.room(file)
+      sh(room, "echo kept >note")
+    end
+    local room <close> = hh.room(file)
+    assert.equal("kept", sh(room, "cat note"))
+    assert(room:command("/sbx stop discard"))
+    assert.same({}, instances(file.name))
+  end)
+
   it("leaves nothing when a launch is stopped", function()
     local room = it_has.room
     for _, delay in ipairs({ 0, 0.15, 0.5 }) do

@@ -476,7 +476,7 @@ while True: os.write(file, bytes(1 << 20))']]
     local ended = { "wait", "pod", "-n", namespace, "--for=jsonpath={.status.phase}=Succeeded", "--timeout=120s" }
     local brief = manifest.pod_name({ name = "hh-" .. name .. "-brief" })
     cluster:admin(tables.join(ended, { brief }))
-    has(project:hh({ "clean", "kubernetes" }).stdout, "Removed the kubernetes sandbox " .. brief)
+    has(project:hh({ "clean", "--yes", "kubernetes" }).stdout, "Removed the kubernetes sandbox " .. brief)
     sh(room, "test -e note")
     room:close()
     local left = pods(namespace)
@@ -484,7 +484,7 @@ while True: os.write(file, bytes(1 << 20))']]
     assert.equal("kept", cluster:admin({ "exec", "-n", namespace, theirs.name, "--", "cat", "/workspace/note" }))
   end)
 
-  it("provisions an ordinary image, and persists what differs from it", function()
+  it("provisions an ordinary image, and sleeps as a snapshot of what differs from it", function()
     local _ <close> = sandboxes.without_toolchain()
     local _ <close> = sandboxes.without_goose()
     local image, name = cluster.registry .. "/ordinary:1", sandboxes.unique()
@@ -497,9 +497,10 @@ while True: os.write(file, bytes(1 << 20))']]
     file.sandbox.packages = nil
     local second <close> = hh.room(file)
     local _ <close> = fiber.defer(function()
-      second:command("/sbx stop discard")
-      assert(second:command("/sbx forget " .. name))
+      assert(second:command("/sbx stop discard"))
+      assert.same({}, fs.list(paths.data("kubernetes", "snapshots")))
     end)
+    has(second:command("/sbx snaps"), "There is no snapshot yet")
     assert.equal(
       "work\nhome\nsystem\nchanged\nHello, world!",
       sh(second, "cat file ~/file /etc/added /etc/issue; hello")

@@ -8,7 +8,6 @@ local frame = require("hh.core.frame")
 local hh = require("hh")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local rescue = require("hh.sandbox.rescue")
 local sandboxes = require("spec.support.sandboxes")
 local ssh = require("spec.support.ssh")
 local sys = require("hh.core.sys")
@@ -35,6 +34,7 @@ describe("hh .", function()
     local host <close> = assert(process.spawn(argv, { cwd = repo.path, env = user.env }))
     local _ <close> = fiber.defer(function()
       user:hh({ "stop", name })
+      user:hh({ "rm", "--yes", name })
     end)
     local door = frame.decode(host.stdout:line(4096) or error(host.stderr:all(65536)))
     local alice <close> = hh.connect(door.socket)
@@ -87,12 +87,12 @@ describe("hh .", function()
 end)
 
 describe("a fetch from a full disk", function()
-  it("brings the commits, says that the rest did not fit, and leaves a rescue copy of that", function()
+  it("brings the commits, says that the rest did not fit, and keeps the sandbox", function()
     local _ <close> = engines.podman()
     local repo <close> = Repos.new()
     local sandbox = { backend = "podman", image = "hh-base", repo = repo.path, limits = { memory = "256m" } }
+    sandbox.persist = true
     local room <close> = hh.room({ name = sandboxes.unique(), sandbox = sandbox })
-    room.house.persistence.keeping:start_rescues()
     sandboxes.sh(room, "echo x >a; git commit -qam x; head -c 999999 /dev/urandom >big")
     -- A fetch writes only in the shared account's home, which moves to the one small file system.
     local fill = "mv /home/room /dev/shm; ln -s /dev/shm/room /home; cat /dev/zero >/dev/shm/filler; true"
@@ -106,12 +106,10 @@ describe("a fetch from a full disk", function()
     says_full()
     sandboxes.sh(room, "truncate --size=-100K /dev/shm/filler", { user = "root" }) -- room for all but `big`
     says_full()
-    assert(room.sandbox:stop({
-      confirm = function()
-        return true
-      end,
-    }))
-    local copy = assert(rescue.latest(room.room.name), "there is no rescue copy")
-    assert.equal(999999, #process.output({ "tar", "-xOf", copy.path, "--wildcards", "*/big" }))
+    assert(room.sandbox:stop())
+    sandboxes.has(sandboxes.told(room), "is set aside")
+    assert(room.sandbox:restore())
+    assert.equal("999999", sandboxes.sh(room, "wc -c <big", { user = "root" }))
+    assert(room.sandbox:stop({ discard = true }))
   end)
 end)

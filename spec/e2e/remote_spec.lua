@@ -154,7 +154,7 @@ describe("an engine elsewhere", function()
       project.env.CONTAINER_HOST = nil
     end)
     assert.matches("far +left behind", project:hh({ "ls" }).stdout)
-    has(project:hh({ "clean", "podman" }).stdout, "Removed the podman sandbox hh-far")
+    has(project:hh({ "clean", "--yes", "podman" }).stdout, "Removed the podman sandbox hh-far")
     assert.equal("", far.podman:output({ "podman", "ps", "--all", "--quiet" }))
   end)
 

@@ -176,42 +176,30 @@ describe("snapshots", function()
     assert.equal("earlier", sh(room, "cat note"))
   end)
 
-  it("persists: resumes without a second set-up, and keeps the work when the save on close fails", function()
+  it("persists: wakes without a second set-up or a copy, and goes back to a label that the room file names", function()
     local file = { persist = true, setup = { "echo set up >>log" } }
     open(file, label):close()
     do
       local room <close> = open(file, label)
-      sh(room, "echo stopped >>log")
-      assert(room:command("/sbx stop"))
-      assert(room:command("/sbx docker"))
-      sh(room, "echo discarded >>log")
-      assert(room:command("/sbx stop discard"))
-      assert(room:command("/sbx docker"))
       sh(room, "echo work >>log")
-      fill_half_the_disk(room)
-      has(refusal(room, "/sbx stop"), "The sandbox is left in place")
-      local stderr = io.stderr
-      io.stderr = io.tmpfile() -- luacheck: ignore 122
-      room:close()
-      io.stderr, stderr = stderr, io.stderr -- luacheck: ignore 122
-      stderr:seek("set")
-      has(stderr:read("a"), "The work is still in hh-" .. label)
+      fill_half_the_disk(room) -- no copy would fit
     end
     do
       local room <close> = open(file, label)
-      has(told(room), "Taking over")
-      sh(room, "rm big")
+      assert.equal("set up\nwork", sh(room, "rm big; cat log"))
+      has(room:command("/sbx snaps"), "There is no snapshot")
     end
-    assert.equal("", docker:output({ "docker", "ps", "--all", "--quiet" }))
+    file.persist = label
+    open(file, label):close()
     local room <close> = open(file, label)
-    assert.equal("set up\nstopped\nwork", sh(room, "cat log"))
+    sh(room, "echo discarded >>log")
+    assert(room:command("/sbx stop discard") and room:command("/sbx docker"))
+    assert.equal("set up\nwork", sh(room, "cat log"))
+    assert(room:command("/sbx stop discard"))
+    assert.equal("", docker:output({ "docker", "ps", "--all", "--quiet" }))
   end)
 
   it("keeps a persist room's allowlist changes, on top of its file's list", function()
-    local path = paths.data("allowlists", label .. ".json")
-    local _ <close> = fiber.defer(function()
-      fs.remove(path)
-    end)
     do
       local room <close> = open({ persist = true, allow = { "a.test", "gone.test" } }, label)
       assert(room:command("/egress allow b.test c.test:8080") and room:command("/egress deny a.test b.test"))
@@ -221,71 +209,51 @@ describe("snapshots", function()
       local room <close> = open({ persist = true, allow = { "a.test", "new.test" } }, label)
       local state = room.house.handle.network:state()
       assert.same({ { "b.test", "c.test:8080", "new.test" }, { "a.test" } }, { state.allowed, state.denied })
+      assert(room:command("/sbx stop discard"))
     end
-    assert(fs.write(path, '{"version":1,"changes":[{"entry":"a.test"}]}'))
+    local record = fs.list(paths.data("rooms"), label:gsub("%-", "%%-") .. ".*")[1]
+    assert(fs.write(paths.data("rooms", record, "allowlist.json"), '{"version":1,"changes":[{"entry":"a.test"}]}'))
     assert.error_matches(function()
       open({ persist = true }, label)
     end, "change 1 is not like")
   end)
 
-  it("persists what was made to, and keeps a sandbox offline, whichever launch takes it over", function()
-    local file = { persist = true }
-    local function kill(room)
+  it("keeps a sandbox offline, whichever launch starts it again, and never wakes an open one unasked", function()
+    local file = { persist = true, network = "open" }
+    do
+      local room <close> = open(file, label)
+      sh(room, "echo online >work")
+    end
+    file.network = nil
+    do
+      local room <close> = open(file, label)
+      assert.same({ "*", "allowlist" }, { sh(room, "echo *"), room.status.network })
+      assert(room:command("/sbx stop discard") and room:command("/sbx docker none"))
+      sh(room, "echo offline >work")
       assert(docker:output({ "docker", "kill", room.status.name }))
       wait("the sandbox to die", function()
         return room.status.state == "error"
       end)
-    end
-    do
-      local room <close> = open(file, label)
-      sh(room, "echo thesis >work")
-      kill(room)
-      assert(room:command("/sbx docker " .. image))
-    end
-    do
-      local room <close> = open(file, label)
-      assert(room:command("/sbx stop"))
-      assert(room:command("/sbx docker none " .. image))
-      sh(room, "echo scratch >work")
-      kill(room)
       assert(room:command("/sbx docker"))
-      assert.same({ "scratch", "none" }, { sh(room, "cat work"), room.status.network })
-      room.house.broker:stop(function()
-        return false -- it stays, as after a crash
-      end)
-    end
-    do
-      local room <close> = open(file, label)
-      assert.same({ "scratch", "none" }, { sh(room, "cat work"), room.status.network })
-      has(told(room), "it is not saved when the room closes")
+      assert.equal("none", room.status.network)
     end
     local room <close> = open(file, label)
-    assert.same({ "thesis", "allowlist" }, { sh(room, "cat work"), room.status.network })
+    assert.same({ "offline", "none" }, { sh(room, "cat work"), room.status.network })
+    assert(room:command("/sbx stop discard") and room:command("/sbx restore"))
+    assert.same({ "online", "open" }, { sh(room, "cat work"), room.status.network })
+    assert(room:command("/sbx stop discard"))
   end)
 
-  it("warns that a loaded snapshot will replace the persisted work, which a stop prevents", function()
-    local file, warning = { persist = true }, "this sandbox replaces its saved work"
-    local name = sandboxes.unique()
-    local _ <close> = fiber.defer(function()
-      docker:run({ "docker", "rmi", "hh-snap:" .. name })
-    end)
-    do
-      local room <close> = open(file, name)
-      sh(room, "echo draft >work")
-      assert(room:command("/sbx save " .. label))
-      sh(room, "echo thesis >work")
-    end
-    do
-      local room <close> = open(file, name)
-      assert(room.sandbox:load(name))
-      assert.is_nil(told(room):find(warning, 1, true))
-      assert(room.sandbox:load(label))
-      has(told(room), warning)
-      assert.equal("draft", sh(room, "cat work"))
-      assert(room:command("/sbx stop"))
-    end
-    local room <close> = open(file, name)
+  it("sets aside the sandbox that a load replaces, in a room that is kept", function()
+    local room <close> = open({ persist = true }, sandboxes.unique())
+    sh(room, "echo draft >work")
+    assert(room:command("/sbx save " .. label))
+    sh(room, "echo thesis >work")
+    assert(room:command("/sbx load " .. label))
+    assert.equal("draft", sh(room, "cat work"))
+    assert(room:command("/sbx stop discard") and room:command("/sbx restore"))
     assert.equal("thesis", sh(room, "cat work"))
+    assert(room:command("/sbx stop discard"))
   end)
 
   it("launches the room file's sandbox once a stop that is under way has ended", function()
@@ -314,7 +282,7 @@ describe("snapshots", function()
     local room <close> = hh.room({ sandbox = { backend = "local" } })
     has(refusal(room, "/sbx save"), "has no snapshots")
     assert.error_matches(function()
-      hh.room({ name = label, sandbox = { backend = "local", persist = true } })
+      hh.room({ name = label, sandbox = { backend = "local", persist = label } })
     end, "has no snapshots")
     assert.is_false(fs.exists(paths.state("local", label)))
   end)

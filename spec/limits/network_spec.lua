@@ -74,13 +74,13 @@ describe("the proxy's bounds", function()
     end
   end)
 
-  it("list 10,000 entries, and keep as many changes of a persist room", function()
+  it("list 10,000 entries, and keep as many changes of a room that sleeps", function()
     local changes, label = {}, sandboxes.unique()
     for index = 1, 10000 do
       changes[index] = { entry = ("host%d.example"):format(index), allowed = true }
     end
     assert(fs.write(paths.data("allowlists", label .. ".json"), hh.json.encode({ version = 1, changes = changes })))
-    assert.is_nil(keep_changes(proxy.room, proxy.egress.list, label))
+    assert.is_nil(keep_changes(proxy.room, proxy.egress.list, paths.data("allowlists", label .. ".json")))
     has(select(2, proxy.egress.list:add(Allowlist.parse("more.example"), true)), "10000 entries")
     proxy:command("/egress deny other.example")
     told("lasts only until the room closes")

@@ -13,10 +13,9 @@ local heard = require("spec.support.heard")
 local hh = require("hh")
 local net = require("hh.async.net")
 local ownership = require("hh.sandbox.ownership")
-local paths = require("hh.util.paths")
-local rescue = require("hh.sandbox.rescue")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
+local tar = require("hh.lifecycle.tar")
 local wait = require("spec.support.wait")
 
 local has, sh, refusal = sandboxes.has, sandboxes.sh, sandboxes.refusal
@@ -109,16 +108,23 @@ describe("a sandbox's bounds", function()
     assert.equal(192 << 20, usual)
   end)
 
-  it("give a rescue copy 600 s", function()
+  it("give a workspace's tar an hour and 32 GiB", function()
     local clock <close> = bounds.clock()
-    local stuck = setmetatable(
-      { exec = fiber.forever, spawn = fiber.forever },
-      { __index = room.house.broker:current() }
-    )
-    local keeping = fiber.spawn(rescue.keep, stuck)
-    clock:ring(600)
-    has(select(2, keeping:join()), "600 s")
-    fs.remove(paths.data("rescue", room.room.name))
+    local folder <close> = fs.scratch()
+    local sandbox, path = room.house.broker:current(), folder.path .. "/kept.tar"
+    local stuck = setmetatable({}, { __index = sandbox })
+    function stuck.spawn()
+      return sandbox:spawn({ "sleep", "600" })
+    end
+    local packing = fiber.spawn(tar.pack, stuck, path)
+    clock:ring(3600)
+    has(select(2, packing:join()), "3600 s")
+    local usual = tar.LIMITS.bytes
+    tar.LIMITS.bytes = 100
+    local _, problem = tar.pack(sandbox, path)
+    tar.LIMITS.bytes = usual
+    has(problem, "the files come to more than 100 bytes")
+    assert.same({ 32 << 30, {} }, { usual, fs.list(folder.path) })
   end)
 
   describe("for checkpoints", function()

@@ -63,6 +63,7 @@ describe("today's hh, given what the release stored,", function()
 
   after_each(function()
     local _ <close> = project
+    project:hh({ "rm", "--yes", name })
     podman:output({ "podman", "rm", "--force", "--ignore", "--time", "0", "hh-" .. name })
     podman:output({ "podman", "rmi", "--ignore", "localhost/hh-snap:" .. name })
   end)
@@ -85,7 +86,7 @@ describe("today's hh, given what the release stored,", function()
     assert.equal("oracle\nold\nnew\nold\n", output)
   end)
 
-  it("resumes a persist room without a second set-up, and saves it again", function()
+  it("resumes a persist room without a second set-up, and keeps it again", function()
     local sandbox = { backend = "podman", image = "hh-base", persist = true, setup = { "echo set up >>log" } }
     in_room(OLD, sandbox, 'show("echo old >>log")')
     in_room(NEW, sandbox, 'work("echo new >>log")')

@@ -78,7 +78,7 @@ end
 function Opened:__close()
   local _ <close> = self.project
   self:stop()
-  fs.remove(paths.data("rescue", self.name))
+  self.project:hh({ "rm", "--yes", self.name })
   for _, viewer in ipairs(self.viewers) do
     viewer:close()
   end

@@ -51,6 +51,7 @@ end
 function Project:stopping()
   return fiber.defer(function()
     assert(process.succeeded(self:hh({ "stop", "sandbox" })))
+    self:hh({ "rm", "--yes", "sandbox" })
   end)
 end
 

@@ -13,10 +13,12 @@ uv.os_setenv("DOCKER_HOST", "unix://" .. home.path .. "/no-docker.sock") -- nor 
 if not os.getenv("HH_BACKEND") then -- nor the user's clusters, unless a backend of theirs is on trial
   uv.os_setenv("KUBECONFIG", home.path .. "/no-kubeconfig")
 end
-if uv.getuid() == 0 then -- rootless Podman keeps its images and its state in these two
-  uv.os_setenv("XDG_DATA_HOME", home.path .. "/data")
+if uv.getuid() == 0 then
   uv.os_setenv("XDG_RUNTIME_DIR", assert(fs.mkdir(home.path .. "/run")))
+else -- rootless Podman keeps its state there, and its images here
+  uv.fs_symlink(paths.parent(paths.data()) .. "/containers", assert(fs.mkdir(home.path .. "/data")) .. "/containers")
 end
+uv.os_setenv("XDG_DATA_HOME", home.path .. "/data")
 for _, name in ipairs({ "OLLAMA_HOST", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "HH_PASSWORD" }) do
   uv.os_unsetenv(name)
 end

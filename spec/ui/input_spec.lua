@@ -147,35 +147,34 @@ describe("leaving", function()
     assert.same({ "alice" }, tables.keys(stage.room.members))
   end)
 
-  it("asks the host first while a sandbox runs, and can save it", function()
+  it("asks the host first while a sandbox runs, and can discard it", function()
     local stage <close> = Stage.new():start()
-    stage:runs({ snapshots = true })
-    local saves = 0
+    stage:runs({})
+    local stops = 0
     stage.room.commands:add({
-      name = "sbx save",
+      name = "sbx stop",
       run = function()
-        saves = saves + 1
-        return saves > 1, "The disk is full."
+        stops = stops + 1
+        return stops > 1, "The sandbox was not stopped."
       end,
     })
     local alice = stage:join("alice", { hosts = true })
-    alice:type("\4"):see("y close  n stay  s save it first"):type("n"):lose("Close the room?")
-    alice:type("/quit\r"):see("Close the room?"):type("s"):see("The disk is full.")
-    alice:type("\4"):see("Close the room?"):type("s")
+    alice:type("\4"):see("y close  n stay  d discard the sandbox"):type("n"):lose("Close the room?")
+    alice:type("/quit\r"):see("Close the room?"):type("d"):see("The sandbox was not stopped.")
+    alice:type("\4"):see("Close the room?"):type("d")
     restored(alice)
-    alice:see("brings it back")
   end)
 
   it("promises only what will happen to the sandbox", function()
     local stage <close> = Stage.new():start()
     local alice = stage:join("alice", { hosts = true })
     for fate, sandbox in pairs({
-      ["will be removed"] = {},
-      ["will be fetched"] = { cloned = true },
-      ["will be saved"] = { persist = "study", snapshots = true },
+      ["is set aside"] = {},
+      ["are fetched"] = { cloned = true },
+      ["sleeps until"] = { sleeps = true },
     }) do
       stage:runs(sandbox)
-      alice:type("\4"):see(fate):see("n stay"):lose("save it first"):type("n"):lose("Close the room?")
+      alice:type("\4"):see(fate):see("n stay"):type("n"):lose("Close the room?")
     end
   end)
 

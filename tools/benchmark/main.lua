@@ -26,6 +26,7 @@ local ORDER = {
   "goose",
   "checkpoint",
   "repo",
+  "sleep",
   "download",
   "cluster",
 }
@@ -36,6 +37,7 @@ local rows = tables.merge(
   require("tools.benchmark.cluster_row"),
   require("tools.benchmark.model_row"),
   require("tools.benchmark.repo_row"),
+  require("tools.benchmark.sleep_row"),
   require("tools.benchmark.gate_row"),
   (require("tools.benchmark.sandbox_rows"))
 )
@@ -51,6 +53,8 @@ end
 local home <close> = fs.scratch()
 uv.os_setenv("XDG_CONFIG_HOME", home.path .. "/config")
 uv.os_setenv("XDG_STATE_HOME", home.path .. "/state")
+uv.fs_symlink(paths.parent(paths.data()) .. "/containers", assert(fs.mkdir(home.path .. "/data")) .. "/containers")
+uv.os_setenv("XDG_DATA_HOME", home.path .. "/data")
 
 report.begin()
 for _, name in ipairs(arg[1] and arg or ORDER) do

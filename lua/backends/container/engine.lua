@@ -199,15 +199,35 @@ function Engine:processes(name, unforged)
   return found
 end
 
+---@param done boolean?
+---@param problem string?
+---@return boolean? ok also if there is no such container
+---@return string? problem
+local function or_gone(done, problem)
+  if done or tostring(problem):lower():find("no such container") then
+    return true
+  end
+  return nil, problem
+end
+
+---Ends a container's processes at once, and keeps its files.
+---@param name string
+---@return boolean? ok
+---@return string? problem
+function Engine:stop(name)
+  local stop = { "stop", "-t", "0", name }
+  local stopped, problem = self:try(stop)
+  if not stopped and self:try({ "unpause", name }) then -- Podman stops none that is paused
+    stopped, problem = self:try(stop)
+  end
+  return or_gone(stopped, problem)
+end
+
 ---@param id string
 ---@return boolean? ok
 ---@return string? problem
 function Engine:remove(id)
-  local removed, problem = self:try(tables.join({ "rm", "--force", "--volumes" }, self.remove_flags or {}, { id }))
-  if removed or tostring(problem):lower():find("no such container") then
-    return true
-  end
-  return nil, problem
+  return or_gone(self:try(tables.join({ "rm", "--force", "--volumes" }, self.remove_flags or {}, { id })))
 end
 
 return Engine

@@ -20,7 +20,7 @@ end
 
 ---@param found table what `inspect` says of a container
 ---@return string? lock its room's, if hh made it for this user
----@return string? machine which 0.1.0 did not record
+---@return string? machine which the first release did not record
 function owners.marks(found)
   local labels = found.Config.Labels
   if labels["hh.user"] == USER and labels["hh.room"] then
@@ -61,7 +61,7 @@ local function runs_link(engine, id)
   return first ~= nil and without_forged(engine, id, helpers("link", first.user))[1] ~= nil
 end
 
----Whether some hh has a link to it. This holds where labels fail: for a container of 0.1.0's, and between
+---Whether some hh has a link to it. This holds where labels fail: for a container that names no machine, and between
 ---cloned machines.
 ---@param engine hh.Engine
 ---@param found table what `inspect` says of it

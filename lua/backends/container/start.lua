@@ -1,5 +1,5 @@
--- Starts a room's container, or takes over the one that a crash left. A container gets no mount of any kind,
--- and no network interface unless the room asks for an open one.
+-- Starts a room's container, or the one of that name which is there already. A container gets no mount of any
+-- kind, and no network interface unless the room asks for an open one.
 local build = require("backends.container.build")
 local fiber = require("hh.async.fiber")
 local images = require("backends.container.images")
@@ -29,11 +29,11 @@ local function creation_flags(engine, spec, origin, dropped)
     { "--pull=never", "--user", "0:0", "--workdir", "/" },
     owners.flags(spec),
     { "--label", "hh.network=" .. spec.network, "--label", "hh.base=" .. origin.base },
-    { "--label", "hh.persist=" .. (spec.persist or "") }, -- even if empty, since an image's labels are inherited
     limits.flags(spec.limits, dropped),
     spec.network == "open" and (engine.open_flags or {}) or { "--network", "none" },
     engine.run_flags,
     engine.options.run_flags or {},
+    { "--rm=false" }, -- or a stop would delete it
     { "--no-healthcheck", "--entrypoint", HELPER, origin.image, "init" }
   )
 end
@@ -78,7 +78,7 @@ local function image_variables(config)
   return variables
 end
 
----Takes over a container that a crash left, with its files and without its processes.
+---Starts a container that slept or that a crash left, with its files and without its processes.
 ---@param engine hh.Engine
 ---@param spec hh.SandboxSpec
 ---@param found table what `inspect` says of it
@@ -97,25 +97,29 @@ local function take_over(engine, spec, found, context)
       .. "there is no such room, run `%s stop %s` and try again."
     return nil, refusal:format(spec.name, engine.engine, spec.name)
   elseif is_local and (labels["hh.network"] == "open") ~= (spec.network == "open") then
-    local refusal = "%s was left behind, with its files and another network mode. Take it over with /sbx %s %s."
+    local refusal = "%s is there already, with its files and another network mode. Start it with /sbx %s %s."
     return nil, refusal:format(spec.name, engine.engine, labels["hh.network"])
   end
   local adopted, refusal = ownership.adopt(spec, lock, context, machine)
   if not adopted then
     return nil, refusal
   end
-  engine:run({ "unpause", found.Id })
-  engine:run({ "stop", "--time", "0", found.Id })
-  local started, problem = start_with_helper(engine, found.Id)
-  if not started then
-    return nil, ("cannot take over %s: %s. `hh clean` removes it."):format(spec.name, problem)
+  if found.State.Status ~= "exited" then
+    engine:stop(found.Id)
+  end
+  local is_prepared = spec.prepared and engine:try({ "start", found.Id })
+  if not is_prepared then
+    local started, problem = start_with_helper(engine, found.Id)
+    if not started then
+      return nil, ("cannot start %s again: %s."):format(spec.name, problem)
+    end
   end
   return {
     id = found.Id,
     base = labels["hh.base"],
     resumed = true,
-    made = { network = labels["hh.network"], persist = labels["hh.persist"] },
-    provision = true,
+    made = { network = labels["hh.network"] },
+    provision = not is_prepared,
     env = image_variables(found.Config),
     labels = labels,
   }
@@ -264,11 +268,10 @@ end
 ---@return hh.ContainerInstance?
 ---@return string? problem
 return function(engine, spec, context)
-  if spec.build then
-    local found = engine:inspect("container", spec.name)
-    if found then
-      return take_over(engine, spec, found, context)
-    end
+  local there = (spec.wake or spec.build) and engine:inspect("container", spec.name)
+  if there then
+    return take_over(engine, spec, there, context)
+  elseif spec.build then
     local image, problem = build.image(engine, spec, context)
     if not image then
       return nil, problem

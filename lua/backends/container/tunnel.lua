@@ -100,7 +100,7 @@ function tunnel.open(address, socket, flags)
     return nil, advice:format(address.login, text.brief(tostring(problem), 300):gsub("%.$", ""), command)
   elseif not fs.exists(socket) then
     ssh:close()
-    return nil, ("ssh could not make the socket %s. Set XDG_RUNTIME_DIR to a short path with no colon."):format(socket)
+    return nil, ("ssh could not make the socket %s. Set XDG_STATE_HOME to a short path with no colon."):format(socket)
   end
   return ssh
 end

@@ -61,7 +61,7 @@ end
 local function take_over(pod, plan, context)
   local notes = pod.found.metadata.annotations
   if (notes["hh/network"] == "open") ~= (plan.spec.network == "open") then
-    local refusal = "%s was left behind, with its files and another network mode. Take it over with /sbx kubernetes %s."
+    local refusal = "%s is there already, with its files and another network mode. Start it with /sbx kubernetes %s."
     return nil, refusal:format(pod.name, notes["hh/network"])
   end
   local adopted, refusal = ownership.adopt(tables.merge(plan.spec, { name = pod.name }), notes["hh/lock"], context)
@@ -71,12 +71,9 @@ local function take_over(pod, plan, context)
   local instance, problem =
     secure(pod, tables.merge(plan, { image = pod.found.spec.containers[1].image }), context, true)
   if not instance then
-    return nil, ("cannot take over %s: %s `hh clean` removes it, with its files."):format(pod.name, problem)
+    return nil, ("cannot take over %s: %s"):format(pod.name, problem)
   end
-  return tables.merge(
-    instance,
-    { resumed = true, made = { network = notes["hh/network"], persist = notes["hh/persist"] } }
-  )
+  return tables.merge(instance, { resumed = true, made = { network = notes["hh/network"] } })
 end
 
 ---Looks for a pod of that name, and clears it away if it holds nothing.

@@ -161,7 +161,6 @@ local function pod(plan)
         ["hh/lock"] = spec.lock,
         ["hh/machine"] = ownership.machine(),
         ["hh/network"] = spec.network,
-        ["hh/persist"] = spec.persist,
         ["hh/loading"] = spec.snapshot and spec.snapshot.label,
         ["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false",
       },

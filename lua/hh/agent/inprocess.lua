@@ -56,6 +56,7 @@ function inprocess.start(room, name, options)
   if not client then
     return nil, reason
   end
+  room.events:emit("agent", name, options)
   running = room.scope:start(function()
     local _ <close> = client
     bridge:run(function(frame)

@@ -1,4 +1,5 @@
 -- A room that a script opened: the owner's seat, plus the sandbox itself and seats for others.
+local Condition = require("hh.async.condition")
 local House = require("hh.house")
 local Policy = require("hh.room.policy")
 local SandboxHandle = require("hh.handle.sandbox")
@@ -50,11 +51,13 @@ end
 function LocalRoom.open(config)
   local self = Seat.new(LocalRoom, config.listen ~= nil or config.web ~= nil)
   local house, problem, ready
+  local opened = Condition.new()
   -- The room's fibers are children of this one, so they still run while it closes the house.
   local holder = self.scope:start(function()
     house, problem = House.open(config)
     local _ <close> = house
     if house then
+      opened:notify()
       fiber.forever()
     end
   end)
@@ -63,8 +66,14 @@ function LocalRoom.open(config)
       self:close()
     end
   end)
+  if not house then -- a room that is refused first closes what it had opened
+    fiber.race(function()
+      return house or opened:wait()
+    end, function()
+      holder:ended()
+    end)
+  end
   if not house then
-    holder:ended() -- a room that is refused first closes what it had opened
     return nil, problem or "the room did not open"
   end
   local socket, refusal = control.open(house)

@@ -1,14 +1,16 @@
--- `hh clean`: removes what crashes and upgrades left. Snapshots stay, and so does all that an open room uses.
+-- `hh clean`: removes what crashes and upgrades left, and with a yes the sandboxes that no room would wake. Snapshots
+-- stay, and so do rooms that are asleep and all that an open room uses.
 local Lock = require("hh.util.lock")
+local confirm = require("hh.cli.shared.confirm")
 local control = require("hh.doors.control")
 local drafts = require("hh.util.drafts")
 local fs = require("hh.util.fs")
+local inventory = require("hh.lifecycle.inventory")
 local modules = require("hh.modules")
 local ownership = require("hh.sandbox.ownership")
 local paths = require("hh.util.paths")
 local provision = require("hh.sandbox.image.provision")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 local uv = require("luv")
 
 ---@return hh.Litter[]
@@ -24,21 +26,29 @@ local function sockets()
   end)
 end
 
----@param found hh.Found
----@return hh.Litter? litter unless it is in use
-local function sandbox(found)
-  local name = ("the %s sandbox %s"):format(found.kind, text.brief(found.instance.name, 4096))
-  if found.state == "elsewhere" then
-    print(("Kept %s, which belongs to another machine"):format(name))
-  elseif found.state == "left behind" then
-    return {
-      name = name,
-      lock = found.instance.lock,
-      remove = function()
-        return found.backend.stop(found.instance)
-      end,
-    }
+---@param item hh.Item
+---@param options table the command's
+---@return hh.Litter? litter if it may go
+local function sandbox(item, options)
+  local name, lock = inventory.title(item), inventory.lock_path(item)
+  local why_not = item.state == "elsewhere" and "which belongs to another machine"
+    or item.state == "set aside" and lock and Lock.held(lock) and "whose room is open"
+  if not why_not and item.state ~= "set aside" and item.state ~= "left behind" then
+    return nil
+  elseif not (why_not or options.yes or options.dry_run) then
+    why_not = not confirm.is_possible() and "which may hold work. `hh clean --yes` deletes it"
+      or not confirm.ask(("Found %s Delete it?"):format(inventory.describe(item))) and "as you said"
   end
+  if why_not then
+    return print(("Kept %s, %s"):format(name, why_not))
+  end
+  return {
+    name = name,
+    lock = lock,
+    remove = function()
+      return inventory.delete(item)
+    end,
+  }
 end
 
 ---@param item hh.Litter
@@ -67,10 +77,11 @@ end
 
 ---@type hh.Subcommand
 return {
-  summary = "Remove the sandboxes that a crash left, with their files, and outdated prepared images.",
+  summary = "Remove outdated images and unfinished files; with a yes, sandboxes that were set aside or left behind.",
 
   define = function(command)
     command:argument("backends", "Look only at these."):args("*")
+    command:flag("--yes", "Delete such sandboxes without asking, with the work in them.")
     command:flag("--dry-run", "Only say what would go.")
   end,
 
@@ -93,7 +104,11 @@ return {
 
     local named = #options.backends > 0
     local found, silences, visits = ownership.survey(named and options.backends or modules.names("backends"))
-    sweep(tables.map(found, sandbox))
+    for _, item in ipairs((inventory.list(found))) do
+      if not named or tables.find(options.backends, item.backend) then
+        sweep({ sandbox(item, options) })
+      end
+    end
     for _, visit in ipairs(visits) do
       if visit.instances and visit.backend.litter then
         local left, silence = visit.backend.litter(recipe.digest)

@@ -12,9 +12,10 @@ return {
     command
       :argument(
         "room",
-        "A project's folder, for the default room, or a room file. The default is your config folder's room.lua, else hh's."
+        "A project's folder, whose room this opens or wakes, or a room file. The default is your config folder's room.lua, else hh's."
       )
       :args("?")
+    command:flag("--fresh", "Set the room's old sandbox aside, and start a new one.")
     command:option("--listen", "Where guests connect; port 0 picks one."):argname("ADDR:PORT")
     command:option("--web", "Open the door for browsers there."):argname("ADDR:PORT")
     command:flag("--headless", "Show no screen, and stay in the foreground; use `hh attach` for one.")
@@ -40,6 +41,10 @@ return {
     if chosen then
       return require("hh.cli.attach").run({ room = chosen })
     end
-    return opener.run(options.argv)
+    local status, problem, open = opener.run(options.argv)
+    if open then
+      return require("hh.cli.attach").run({ room = open })
+    end
+    return status, problem
   end,
 }

@@ -1,17 +1,22 @@
--- `hh ls`: the open rooms, and the sandboxes that dead ones left.
+-- `hh ls`: the rooms, and every sandbox that one of them uses, keeps or has left behind.
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
+local inventory = require("hh.lifecycle.inventory")
 local modules = require("hh.modules")
 local ownership = require("hh.sandbox.ownership")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
+local uv = require("luv")
+local words = require("hh.lifecycle.words")
 
-local ROW = "%-24s %-12s %s"
+local AT_ONCE = 8
+local HEADINGS = { "ROOM", "STATE", "SIZE", "LAST USE", "PROJECT", "SANDBOX" }
 
 ---@class hh.ListedRoom
 ---@field room string
----@field state hh.Claim
+---@field state string
+---@field project? string
 ---@field socket? string
 ---@field status? string the sandbox's, by the room's own word
 ---@field problem? string
@@ -19,74 +24,132 @@ local ROW = "%-24s %-12s %s"
 ---@field sandbox? string
 ---@field running? boolean
 ---@field machine? string
+---@field used? integer
 
+---@param item hh.Item
+---@return hh.ListedRoom
+local function row_for(item)
+  local instance, kept = item.found and item.found.instance or {}, item.kept or {}
+  return {
+    room = item.room,
+    state = item.state,
+    project = item.record and item.record.project,
+    backend = item.backend,
+    sandbox = item.name,
+    running = instance.running,
+    machine = instance.machine or kept.machine,
+    used = item.state ~= "open" and kept.used and math.floor(kept.used) or nil,
+  }
+end
+
+---@param sizes? table<hh.ListedRoom, integer> gets each one's bytes, which are slow to count
 ---@return hh.ListedRoom[]
-local function rooms()
-  local open = control.rooms()
-  local rows, bare = {}, open -- `bare`: the open rooms with no sandbox
+local function rooms(sizes)
   -- An engine that does not answer runs no sandbox; `hh doctor` is the place to say why.
-  for _, found in ipairs((ownership.survey(modules.names("backends")))) do
-    local instance = found.instance
-    table.insert(rows, {
-      room = instance.room,
-      state = found.state,
-      backend = found.kind,
-      sandbox = instance.name,
-      running = instance.running,
-      machine = instance.machine,
-    })
-    if found.state == "open" then
-      bare = tables.without(bare, instance.room)
-    end
+  local items, records, problems = inventory.list((ownership.survey(modules.names("backends"))))
+  for _, problem in ipairs(problems) do
+    io.stderr:write("hh: ", problem, "\n")
   end
-  for _, room in ipairs(bare) do
-    table.insert(rows, { room = room, state = "open" })
-  end
-  rows = fiber.map(rows, function(row)
-    if row.state == "open" and tables.find(open, row.room) then
-      local status = control.status(row.room) or { state = "silent" }
-      row.socket, row.status, row.problem = control.socket(row.room), status.state, status.text
+  local rows = fiber.map(items, function(item)
+    local row = row_for(item)
+    if sizes and item.state ~= "elsewhere" then
+      sizes[row] = inventory.size(item)
     end
     return row
+  end, AT_ONCE)
+  local open, projects = control.rooms(), {}
+  for _, record in ipairs(records) do
+    if record:is_open() then
+      projects[record.name] = record.project
+    elseif not record.sandboxes[1] then
+      table.insert(rows, { room = record.name, state = "asleep", project = record.project })
+    end
+  end
+  local statuses = fiber.map(open, function(room)
+    return control.status(room) or { state = "silent" }
   end)
+  for index, room in ipairs(open) do
+    local row = tables.first(rows, function(one)
+      return one.room == room and one.state == "open"
+    end)
+    if not row then
+      row = { room = room, state = "open" }
+      table.insert(rows, row)
+    end
+    local status = statuses[index]
+    row.socket, row.status, row.problem, row.project = control.socket(room), status.state, status.text, projects[room]
+  end
+  local function key(row)
+    return ("%s\0%s\0%s\0%011d"):format(row.room, row.project or "", row.state, row.used or 0)
+  end
   table.sort(rows, function(a, b)
-    return ROW:format(a.room, a.state, a.backend) < ROW:format(b.room, b.state, b.backend)
+    return key(a) < key(b)
   end)
   return rows
 end
 
 ---@param row hh.ListedRoom
----@return string
-local function line(row)
+---@param bytes integer?
+---@return string[]
+local function cells(row, bytes)
   local sandbox = row.backend and row.backend .. " " .. row.sandbox or "-"
   if row.state == "elsewhere" and row.machine then
     sandbox = ("%s, made on %s"):format(sandbox, row.machine)
   elseif row.state == "open" and row.running == false then
     sandbox = sandbox .. ", not running"
+  elseif row.state ~= "open" and row.running then
+    sandbox = sandbox .. ", still running"
   elseif row.status == "error" then
     sandbox = sandbox .. ", failed"
   end
+  local home, project = uv.os_homedir() .. "/", row.project or "-"
+  project = project:sub(1, #home) == home and "~/" .. project:sub(#home + 1) or project
+  local used = row.state == "open" and "now" or row.used and words.date(row.used) or "-"
   -- Whoever shares the engine may have written these names.
-  return ROW:format(text.brief(row.room, 200), row.state, text.brief(sandbox, 4096))
+  local size = bytes and text.size(bytes) or "-"
+  return tables.map({ row.room, row.state, size, used, project, sandbox }, function(cell)
+    return text.brief(cell, 4096)
+  end)
+end
+
+---@param lines string[][]
+local function print_table(lines)
+  local widths = {}
+  for _, line in ipairs(lines) do
+    for column, cell in ipairs(line) do
+      widths[column] = math.max(widths[column] or 0, utf8.len(cell) or #cell)
+    end
+  end
+  for _, line in ipairs(lines) do
+    for column = 1, #line - 1 do
+      io.stdout:write(line[column], (" "):rep(widths[column] - (utf8.len(line[column]) or 0) + 2))
+    end
+    print(line[#line])
+  end
 end
 
 ---@type hh.Subcommand
 return {
-  summary = "List the open rooms, and the sandboxes that a crash left.",
+  summary = "List the rooms, open or asleep, and the space that their sandboxes take.",
 
   define = function(command)
     command:flag("--json", "Print one JSON array, for a program.")
   end,
 
   run = function(options)
-    local rows = rooms()
+    local sizes = {}
+    local rows = rooms(not options.json and sizes or nil)
     if options.json then
       print("[" .. table.concat(tables.map(rows, frame.encode), ",") .. "]")
     elseif #rows == 0 then
-      print("No room is open.")
+      print("No room is open or asleep.")
     else
-      print(ROW:format("ROOM", "STATE", "SANDBOX"))
-      print(table.concat(tables.map(rows, line), "\n"))
+      print_table(tables.join(
+        { HEADINGS },
+        tables.map(rows, function(row)
+          return cells(row, sizes[row])
+        end)
+      ))
     end
   end,
 }

@@ -21,7 +21,7 @@ local function follow(socket)
     elseif frame._room == "bye" then
       return outcome
     elseif welcomed and frame._chat == "notice" and frame.text:find('^Members cannot send {"_room":"close"}') then
-      return nil, "a script or an earlier hh holds it. End that process, with Ctrl-C or SIGTERM"
+      return nil, "a script holds it. End that process, with Ctrl-C or SIGTERM"
     elseif welcomed and frame._chat == "notice" and frame.text ~= outcome.text then
       io.stderr:write(frame.text, "\n")
     end

@@ -37,7 +37,7 @@ local uv = require("luv")
 ---@field env? table<string, string>
 ---@field limits? { memory?: string, disk?: string, cpus?: number, processes?: integer, files?: integer }
 ---@field snapshot? string a label to start from
----@field persist? boolean|string save on close and resume on open; a string is the label
+---@field persist? boolean|string the room sleeps and wakes, as a project's does; a string is also a label to save it under
 
 ---@class hh.AgentOptions: hh.ProfileOptions
 ---@field drive? boolean
@@ -75,6 +75,7 @@ local uv = require("luv")
 ---@field sandbox hh.SandboxOptions|{ allow: string[], packages: string[], files: table, setup: table }
 ---@field agents table<string, hh.AgentOptions>
 ---@field plugins string[]
+---@field project? string the folder that `sandbox.repo` belongs to, once the room is open
 ---@field file? string where it was read from
 
 local BOTH = "sandbox.build is in place of sandbox.image; keep one of them"

@@ -10,9 +10,9 @@ local options = require("hh.util.options")
 local paths = require("hh.util.paths")
 local pauses = require("hh.sandbox.pauses")
 local process = require("hh.async.process")
-local rescue = require("hh.sandbox.rescue")
 local snapshots = require("hh.sandbox.snapshots")
 local tables = require("hh.util.tables")
+local words = require("hh.lifecycle.words")
 
 local PORT_SECONDS, RETRY_SECONDS = 30, 0.05
 local AS_WHOM = { "user", "member" }
@@ -28,12 +28,13 @@ local EXEC = tables.join(AS_WHOM, { "stdin", "cwd", "env", "timeout", "limit", "
 ---@field ignored? string the engine's words on limits that do not hold
 ---@field warning? string
 ---@field cloned boolean this room cloned `sandbox.repo` into it, so its work is fetched when it goes
----@field persist? string the label under which it is saved when the room closes
+---@field persist? boolean|string the room file's `sandbox.persist`
+---@field sleeps boolean the room's next opening wakes it
 
 ---@class hh.SandboxHandle
 ---@field private room hh.Room
 ---@field private broker hh.Broker
----@field private persistence hh.Persistence
+---@field private lifecycle hh.Lifecycle
 ---@field private repo hh.Repo
 ---@field private actor? string whom the record names, unless a call says; nobody for a plugin
 local SandboxHandle = {}
@@ -50,7 +51,7 @@ end
 ---@param actor? string
 ---@return hh.SandboxHandle
 function SandboxHandle.new(house, actor)
-  local parts = { room = house.room, broker = house.broker, persistence = house.persistence, repo = house.repo }
+  local parts = { room = house.room, broker = house.broker, lifecycle = house.lifecycle, repo = house.repo }
   return setmetatable(tables.merge(parts, { actor = actor }), SandboxHandle)
 end
 
@@ -85,7 +86,8 @@ function SandboxHandle:facts()
       ignored = sandbox.instance.ignored,
       warning = sandbox.backend.warning,
       cloned = self.repo:has_cloned(sandbox),
-      persist = self.persistence.keeping:label_of(sandbox),
+      persist = self.room.config.sandbox.persist or nil,
+      sleeps = self.lifecycle.record.sleeps == true,
     }
 end
 
@@ -115,26 +117,44 @@ function SandboxHandle:start(request)
       return nil, ("%s was not installed: %s"):format(plan.kind, failure)
     end
   end
-  local sandbox, failure = self.persistence:launch(wanted)
+  local sandbox, failure = self.lifecycle:launch(wanted)
   return sandbox and true, failure
 end
 
----Fetches to `sandbox.repo`, and removes the sandbox. A `persist` room's is saved first, and
----under `hh host` unsaved work gets a rescue copy.
+---Fetches to `sandbox.repo`, stops the sandbox, and sets it aside. In a script's room without `persist`, it is deleted.
 ---@param given? hh.StopOptions
 ---@return boolean? stopped false if there was none
 ---@return string? problem for which it was left in place
 function SandboxHandle:stop(given)
   options.check(given, { "discard", "confirm" }, "stop")
-  return self.persistence.keeping:stop(given or {}, self.repo)
+  return self.lifecycle:stop(given or {})
 end
 
----Replaces the workspace with the room's latest rescue copy.
----@return string? copy its date and size
+---Brings back a sandbox that was set aside. The current one is set aside in its place.
+---@param name? string the latest by default
+---@return string? which its name and date
 ---@return string? problem
-function SandboxHandle:restore()
-  local copy, problem = self.persistence:restore()
-  return copy and rescue.describe(copy), problem
+function SandboxHandle:restore(name)
+  return self.lifecycle:restore(name)
+end
+
+---@return { name: string, backend: string, date: string }[] the sandboxes that are set aside, newest first
+function SandboxHandle:set_aside()
+  return tables.map(self.lifecycle:set_aside_list(), function(kept)
+    return { name = kept.name, backend = kept.backend, date = words.date(kept.used) }
+  end)
+end
+
+---Brings the branches and uncommitted work of `sandbox.repo` to refs/remotes/host/ in the sandbox.
+---@param given? { progress?: fun(line: string) }
+---@return { text: string? }? `text` says what is new, if anything is
+---@return string? problem
+function SandboxHandle:sync(given)
+  options.check(given, { "progress" }, "sync")
+  local synced, problem = self:with(function(sandbox)
+    return self.repo:sync(sandbox, given)
+  end)
+  return synced, problem
 end
 
 ---Lets a paused sandbox run again.
@@ -290,7 +310,7 @@ end
 function SandboxHandle:load(source, given)
   options.check(given, { "backend", "network", "by", "ask" }, "load")
   given = given or {}
-  return self.persistence:load(source, {
+  return self.lifecycle:load(source, {
     by = given.by or self.actor,
     backend = given.backend,
     network = given.network,

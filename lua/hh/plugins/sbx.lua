@@ -62,6 +62,25 @@ local function stop(call)
   call.room:notice("info", call.member.name .. " stopped the sandbox.")
 end
 
+---@param call hh.Call
+---@return string? reply
+---@return string? problem
+local function restore(call)
+  if call.args[2] then
+    return nil, call.usage
+  elseif call.args[1] == "list" then
+    local rows = tables.map(call.room.sandbox:set_aside(), function(kept)
+      return ("%-32s %-10s last used %s"):format(kept.name, kept.backend, kept.date)
+    end)
+    return rows[1] and table.concat(rows, "\n") or "This room has set no sandbox aside."
+  end
+  local restored, problem = call.room.sandbox:restore(call.args[1])
+  if not restored then
+    return nil, problem
+  end
+  call.room:notice("info", ("%s restored the sandbox %s."):format(call.member.name, restored))
+end
+
 ---@param room hh.RoomHandle
 ---@return string
 local function describe(room)
@@ -125,7 +144,7 @@ return function(plugin)
   plugin:command({
     name = "sbx stop",
     usage = "[discard]",
-    summary = "Remove the sandbox, and end its tasks. With `discard`, nothing is asked, fetched, saved or rescued.",
+    summary = "Stop the sandbox, end its tasks, and set it aside. With `discard`, delete it.",
     privileged = true,
     complete = function()
       return { "discard" }
@@ -135,17 +154,37 @@ return function(plugin)
 
   plugin:command({
     name = "sbx restore",
-    summary = "Replace the workspace with this room's latest rescue copy.",
+    usage = "[NAME|list]",
+    summary = "Bring back a sandbox that was set aside, the latest by default. The current one is set aside in turn.",
+    privileged = true,
+    complete = function()
+      return tables.join(
+        { "list" },
+        tables.map(room.sandbox:set_aside(), function(kept)
+          return kept.name
+        end)
+      )
+    end,
+    run = restore,
+  })
+
+  plugin:command({
+    name = "sbx sync",
+    summary = "Bring in the project's new commits and uncommitted work, as host/*.",
     privileged = true,
     run = function(call)
       if call.args[1] then
         return nil, call.usage
       end
-      local copy, problem = room.sandbox:restore()
-      if not copy then
-        return nil, problem
+      local synced, problem = room.sandbox:sync({
+        progress = function(line)
+          call.member:notice("info", "… Syncing: " .. line)
+        end,
+      })
+      if not synced then
+        return nil, ("Nothing came in: %s."):format(problem)
       end
-      room:notice("info", ("%s restored the workspace from a rescue copy (%s)."):format(call.member.name, copy))
+      return synced.text or "The room has all that the project has."
     end,
   })
 

@@ -14,15 +14,16 @@
 
 ---What is wanted.
 ---@class hh.SandboxSpec
----@field name string "hh-" and the room's name, in a form that engines accept
+---@field name string "hh-", the room's name and perhaps a suffix, in a form that engines accept. A room may keep several sandboxes, so find one by this
 ---@field room string
----@field lock string the room's lock file; a sandbox whose lock nobody holds was left by a crash
+---@field lock string the room's lock file, which is held while the room is open
+---@field wake? boolean hh expects one of this name to be there, so look before you make one
+---@field prepared? boolean that one was stopped cleanly, and has today's helper and toolchain
 ---@field options? table the room file's `sandbox.options`, if this is the room file's backend
 ---@field image? string only if the user named one
 ---@field build? hh.Build an image to make, in place of that; only for a backend that `builds`
 ---@field snapshot? hh.Snapshot to start from, in place of an image
 ---@field network hh.Network
----@field persist? string the label that it is saved under when the room closes
 ---@field limits hh.Limits
 ---@field recipe string changes whenever hh would provision an image in another way
 ---@field packages string[] what this room adds to that recipe
@@ -43,8 +44,8 @@
 ---@field provisioned? fun() called once that is over for a pristine one, however it went, and after `prepared`
 ---@field base? string names the image that it came from, for the list of package mirrors
 ---@field pristine? boolean nobody has ever had access, so its apt sources can be trusted
----@field resumed? boolean it was taken over after a crash
----@field made? { network?: hh.Network, persist?: string } if so, from the spec that it was made with
+---@field resumed? boolean it was there already, asleep or left by a crash
+---@field made? { network?: hh.Network } if so, from the spec that it was made with
 ---@field env? table<string, string> the environment to start from
 ---@field labels? table<string, string> its image's, where a dev container's features describe themselves
 ---@field user? string its image's
@@ -69,6 +70,7 @@
 ---@field created? string in ISO 8601
 ---@field bytes? integer
 ---@field backend? string set by hh
+---@field key? string set by hh: the backend's label for it, if its project knows it by another
 ---@field optional? boolean set by hh: a sandbox that a crash left is newer, and wins
 
 ---Something that `hh clean` may remove.
@@ -95,6 +97,8 @@
 ---@field exec fun(name: string, argv: string[], fds?: integer): string[] the host command that runs argv inside, with its stdio
 ---@field passes_fds? boolean given `fds`, that command also passes in so many descriptors, from 3 on. The link then uses those
 ---@field stop fun(instance: hh.Instance): boolean?, string?
+---@field sleep? fun(name: string): boolean?, string? ends its processes and keeps its files, until `start` gets its spec's name again. It goes with `instances`, and takes a name from that list
+---@field size? fun(name: string): integer? the bytes that it takes, beside its image
 ---@field configure? fun(options: table, backend: hh.Backend): hh.Backend?, string? checks `sandbox.options` without waiting, and gives a copy of `backend` that is bound to them. Without it, options are refused
 ---@field place? table<string, string|string[]> in a bound backend, the options that say where its sandboxes are. hh keeps them, for `hh ls` and `hh clean`
 ---@field check? fun(context: hh.BackendContext): boolean?, string? is the engine usable? It may offer to mend it

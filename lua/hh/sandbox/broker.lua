@@ -1,5 +1,5 @@
 -- The broker alone owns the sandbox. One fiber holds a sandbox for its whole life, from launch to
--- removal, so cancelling that fiber at any point leaves nothing behind.
+-- removal, so cancelling that fiber at any point leaves nothing behind but a sandbox that is marked `keep`.
 local Condition = require("hh.async.condition")
 local Events = require("hh.async.events")
 local Progress = require("hh.sandbox.progress")
@@ -12,7 +12,6 @@ local provision = require("hh.sandbox.image.provision")
 local reconnect = require("hh.sandbox.link.reconnect")
 local shell = require("hh.sandbox.shell")
 local tables = require("hh.util.tables")
-local unsaved = require("hh.sandbox.unsaved")
 
 ---What a sandbox is joined to.
 ---@class hh.BrokerParts
@@ -23,21 +22,16 @@ local unsaved = require("hh.sandbox.unsaved")
 ---@field scripts hh.Scripts
 ---@field repo hh.Repo
 
----Runs before a sandbox is removed, and may save its work. After a false answer the sandbox is left in
----place, for the next launch to take over.
----@alias hh.Secure fun(sandbox: hh.Sandbox, is_dead: boolean): boolean
-
 ---@class hh.Broker
 ---@field context hh.BackendContext
 ---@field progress hh.Progress
+---@field project? string the folder whose snapshots the room sees
 ---@field events hh.Events "launched", with the sandbox and its request; "up", with the sandbox, whenever its
 ---shell has started; "down", with a reason and whether it is a failure
 ---@field private room hh.Room
 ---@field private parts hh.BrokerParts
 ---@field package sandbox? hh.Sandbox while one is ready
 ---@field private life? hh.Fiber
----@field private kept table<hh.Sandbox, true> each holds the only copy of someone's work, so its end must not remove it
----@field private remains table<string, hh.Sandbox> by backend: those that died, kept for their files
 ---@field private stops integer under way
 ---@field private changed hh.Condition
 local Broker = {}
@@ -76,8 +70,7 @@ function Broker.new(room, parts)
     context = context_for(room, progress),
     progress = progress,
     events = Events.new(),
-    kept = setmetatable({}, { __mode = "k" }),
-    remains = {},
+    project = room.config.project,
     stops = 0,
     changed = Condition.new(),
   }, Broker)
@@ -106,23 +99,9 @@ function Broker:current()
   return self.sandbox
 end
 
----@param kind string a backend's name
----@return hh.Sandbox? the one of that backend that is ready, or else that died and was kept
-function Broker:latest(kind)
-  return self.sandbox and self.sandbox.kind == kind and self.sandbox or self.remains[kind]
-end
-
----@return hh.Sandbox[] those that died and were kept, then the one that is ready
-function Broker:all()
-  local dead = tables.map(tables.keys(self.remains), function(kind)
-    return self.remains[kind]
-  end)
-  return tables.join(dead, { self.sandbox })
-end
-
----@return boolean whether `stop` would find anything to remove
-function Broker:holds_any()
-  return self.life ~= nil or next(self.remains) ~= nil
+---@return boolean whether a sandbox is ready or starting
+function Broker:is_busy()
+  return self.life ~= nil
 end
 
 ---@private
@@ -178,7 +157,7 @@ function Broker:keep(sandbox)
           return problem --[[@as string]]
         end
       until sandbox.accounts:is_current()
-      self.sandbox, self.remains[sandbox.kind], self.kept[sandbox] = sandbox, nil, nil
+      self.sandbox = sandbox
       self:announce(
         tables.merge(self.room.status, { state = "ready", name = sandbox.instance.name, network = sandbox.network })
       )
@@ -224,33 +203,29 @@ function Broker:live(request, plan)
   end
 
   local sandbox = Sandbox.new(room, plan, instance, { gate = parts.gate, proxy = parts.egress, apis = parts.apis })
-  self.kept[sandbox] = instance.resumed or nil -- until it is ready
+  sandbox.keep, sandbox.recipe = instance.resumed, started.stamp
   local _ <close> = fiber.defer(function()
     self.sandbox = nil
     self.events:emit("down", "the sandbox was stopped", false)
     sandbox.saves:close()
-    if not self.kept[sandbox] then
+    if not sandbox.keep then
       remove(sandbox)
     end
   end)
   local job = { recipe = started.recipe, build = not request.bare and started.build or nil, resume = request.resume }
   job.egress, job.scripts, job.repo = parts.egress, parts.scripts, parts.repo
   local ready, fault = provision.prepare(sandbox, job, context)
-  watching:close()
-  if not ready then
-    local note = self.kept[sandbox] and " (its files are kept, until `hh clean`)" or ""
-    return "Cannot start the sandbox: " .. tostring(fault) .. note
+  if ready and request.accept then
+    fault = request.accept(sandbox)
   end
-  if not instance.resumed then
-    unsaved.reset(sandbox)
+  watching:close()
+  if not ready or fault then
+    return "Cannot start the sandbox: " .. tostring(fault) .. (sandbox.keep and " (its files are kept)" or "")
   end
   self.events:emit("launched", sandbox, request)
   local loss = self:keep(sandbox)
-  local next_step = "starts a new one"
-  if backend.instances then -- its files may outlive it, and the next launch takes them over
-    self.kept[sandbox], self.remains[sandbox.kind] = true, sandbox
-    next_step = "starts it again, with its files if they are left"
-  end
+  sandbox.keep = backend.instances ~= nil -- its files may outlive it, and the next launch takes them over
+  local next_step = sandbox.keep and "starts it again, with its files if they are left" or "starts a new one"
   return ("The sandbox died: %s. /sbx %s %s."):format(loss:gsub("[.?]$", ""), request.backend, next_step)
 end
 
@@ -267,7 +242,10 @@ end
 ---@return hh.LaunchPlan?
 ---@return string? problem
 function Broker:plan(request)
-  local backend, problem = self:backend(request.backend)
+  local backend, problem = request.bound, nil
+  if not backend then
+    backend, problem = self:backend(request.backend)
+  end
   if not backend then
     return nil, problem
   end
@@ -287,13 +265,12 @@ end
 ---@return string? problem
 function Broker:start(request)
   self:await_stop()
-  local room, dead = self.room, self.remains[request.backend]
-  request = tables.merge({ network = dead and dead.network }, request)
+  local room = self.room
   local plan, problem = self:plan(request)
   if not plan then
     return nil, problem
   elseif self.life then
-    return nil, ("A sandbox is already %s. /sbx stop removes it."):format(self.sandbox and "running" or "starting")
+    return nil, ("A sandbox is already %s. /sbx stop stops it."):format(self.sandbox and "running" or "starting")
   end
   local facts = { backend = plan.kind, engine = plan.kind, isolation = plan.backend.isolation, network = plan.network }
   local failure
@@ -318,30 +295,18 @@ function Broker:start(request)
   return self.sandbox
 end
 
----Removes the sandbox, or calls its launch off, and waits until nothing is left.
----@param secure? hh.Secure
----@return boolean was there one
-function Broker:stop(secure)
-  local life, sandbox, remains = self.life, self.sandbox, self.remains
-  self.remains, self.stops = {}, self.stops + 1
+---Lets go of the sandbox, or calls its launch off, and waits. The sandbox is removed unless it is marked `keep`.
+function Broker:stop()
+  self.stops = self.stops + 1
   local _ <close> = fiber.defer(function()
     self.stops = self.stops - 1
     self.changed:notify()
   end)
-  if sandbox and secure then
-    self.kept[sandbox] = true -- in case it dies meanwhile, or `secure` raises
-    self.kept[sandbox] = not secure(sandbox, false) or nil
+  if self.life then
+    self.life:close()
+  elseif self.room.status.state ~= "stopped" then
+    self:announce({ state = "stopped" })
   end
-  if life then
-    life:close()
-  end
-  for _, dead in pairs(remains) do
-    if not secure or secure(dead, true) then
-      remove(dead)
-      self:announce({ state = "stopped" })
-    end
-  end
-  return life ~= nil or next(remains) ~= nil
 end
 
 return Broker

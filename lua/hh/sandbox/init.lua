@@ -46,6 +46,9 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field private api_variables? table<string, string>
 ---@field variables? table<string, string> a dev container's
 ---@field display? table<string, string> the variables that lead to its desktop, while that runs
+---@field keep? boolean it is not to be removed when hh lets go of it
+---@field touched? boolean someone has typed, run or copied something in it, so it may hold work
+---@field recipe? string names all that it was provisioned with, if that went well
 ---@field paused? boolean set by hh.sandbox.pauses alone
 ---@field saves hh.Fiber their parent, which ends before the sandbox is removed
 ---@field saving hh.Mutex held during a save
@@ -240,6 +243,7 @@ function Sandbox:spawn(argv, options)
     return nil, problem
   end
   if not options.plain then -- not one of hh's own jobs
+    self.touched = self.touched or not options.rows -- a terminal counts once someone types in it
     self.room.events:emit("spawn", options.member or options.user)
   end
   local cwd, gid = self:expand(options.cwd or self.workspace, options.user), account.gid
@@ -260,6 +264,15 @@ function Sandbox:spawn(argv, options)
     rows = options.rows,
     cols = options.cols,
   })
+end
+
+---Connects to a port on its loopback, for a member.
+---@param port integer
+---@return hh.Stream?
+---@return string? problem
+function Sandbox:dial(port)
+  self.touched = true
+  return self.link:connect(port)
 end
 
 ---Runs a command to its end. An exit code other than 0 is a result, not a failure.

@@ -14,13 +14,18 @@ local DEFAULT_LIMITS = { memory = "4g", processes = 2048, files = 16384 }
 ---@field backend string
 ---@field image? string
 ---@field build? string the file that `sandbox.build` names
----@field network? hh.Network by default that of the sandbox that died, else the room file's, else the backend's
+---@field network? hh.Network by default the room file's, else the backend's
 ---@field snapshot? hh.Snapshot
 ---@field resume? boolean the snapshot is work in progress, so the room file's files and set-up are left out
 ---@field bare? boolean only its image is wanted, so a dev container's commands are left out too
 ---@field packages? string[] beside the room file's
 ---@field desktop? boolean start one, once it is ready
----@field persist? string the label to save it under when the room closes
+---@field name? string for the spec; hh-ROOM by default
+---@field lock? string likewise; that of the room's name by default
+---@field wake? boolean it is there already
+---@field recipe? string what it was provisioned with, if it was then stopped cleanly
+---@field bound? hh.Backend the backend that reaches it, in place of the room's
+---@field accept? fun(sandbox: hh.Sandbox): string? runs before anyone has access. A problem ends the launch
 
 ---A request that has been checked.
 ---@class hh.LaunchPlan
@@ -65,7 +70,7 @@ end
 ---@param request hh.LaunchRequest
 ---@param plan hh.LaunchPlan
 ---@param context hh.BackendContext
----@return { instance: hh.Instance, recipe: hh.Recipe, build?: hh.Build }?
+---@return { instance: hh.Instance, recipe: hh.Recipe, stamp: string, build?: hh.Build }?
 ---@return string? problem
 function launch.start(room, request, plan, context)
   local config, backend = room.config.sandbox, plan.backend
@@ -85,22 +90,24 @@ function launch.start(room, request, plan, context)
     end
   end
   recipe.extra = tables.join(config.packages, request.packages or {})
+  local stamp, snapshot = provision.stamp(recipe.digest, recipe.extra), request.snapshot
   debug("starting %s, network %s", plan.kind, plan.network)
   local instance, cause = backend.start({
-    name = "hh-" .. ownership.handle(room.name),
+    name = request.name or ("hh-" .. ownership.handle(room.name)),
     room = room.name,
-    lock = paths.lock(room.name),
+    lock = request.lock or paths.lock(room.name),
+    wake = request.wake,
+    prepared = request.recipe == stamp,
     image = request.image,
     build = not (request.image or request.snapshot) and wanted or nil,
-    snapshot = request.snapshot,
+    snapshot = snapshot and tables.merge(snapshot, { label = snapshot.key }),
     network = plan.network,
-    persist = request.persist,
     limits = plan.limits,
     recipe = recipe.digest,
     packages = recipe.extra,
     options = plan.kind == config.backend and config.options or nil,
   }, context)
-  return instance and { instance = instance, recipe = recipe, build = wanted }, cause
+  return instance and { instance = instance, recipe = recipe, stamp = stamp, build = wanted }, cause
 end
 
 return launch

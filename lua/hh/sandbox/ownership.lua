@@ -70,7 +70,16 @@ function ownership.stays_linked(is_linked)
   return false
 end
 
----For a backend's `start`: claims a sandbox that a crash left, for as long as the new one lives.
+---@param name string a sandbox's
+---@param machine string the one that made it
+---@return string why it is not started here
+function ownership.other_machine(name, machine)
+  local refusal = "%s belongs to the machine %s. Open the room there, or give this one another name. If that is "
+    .. "this machine under an earlier name, or is gone for good, start hh with HH_MACHINE=%s to take the sandbox over."
+  return refusal:format(name, text.brief(machine, 100), text.brief(machine, 100))
+end
+
+---For a backend's `start`: claims a sandbox that is there already, for as long as the new one lives.
 ---@param spec hh.SandboxSpec
 ---@param lock string the one that the sandbox records
 ---@param context hh.BackendContext
@@ -79,11 +88,8 @@ end
 ---@return string? problem
 function ownership.adopt(spec, lock, context, machine)
   if is_another(machine) then
-    local refusal = "%s belongs to the machine %s. Give this room another name. If that is this machine under an "
-      .. "earlier name, or is gone for good, start hh with HH_MACHINE=%s to take the sandbox over."
-    machine = text.brief(machine --[[@as string]], 100)
-    return nil, refusal:format(spec.name, machine, machine)
-  elseif lock ~= spec.lock then -- it was made under another XDG_RUNTIME_DIR
+    return nil, ownership.other_machine(spec.name, machine --[[@as string]])
+  elseif lock ~= spec.lock then -- a script or another release made it
     local held, _, code = Lock.take(lock)
     if code == "EAGAIN" then
       return nil, ("another open room is using %s. Give this one another name."):format(spec.name)
@@ -93,13 +99,9 @@ function ownership.adopt(spec, lock, context, machine)
       fiber.forever()
     end)
   end
-  if spec.snapshot and not spec.snapshot.optional then
-    return nil,
-      ("%s was left behind, with its files. Launch without a snapshot to take it over, or close this room and run `hh clean`."):format(
-        spec.name
-      )
+  if not spec.wake then
+    context.notice("info", ("Taking over %s, which was left behind, with its files."):format(spec.name))
   end
-  context.notice("info", ("Taking over %s, which was left behind, with its files."):format(spec.name))
   return true
 end
 

@@ -15,14 +15,20 @@ local places = {}
 ---@field options? table for the backend's `configure`; none for its usual place
 ---@field file? string the note
 
+---@param options table<string, string|string[]>?
+---@return string the same for the same place
+function places.key(options)
+  local sorted = tables.map(tables.keys(options or {}), function(key)
+    return { key, assert(options)[key] }
+  end)
+  return text.hex(sys.sha256(frame.encode(sorted)):sub(1, 8))
+end
+
 ---@param kind string a backend's name
 ---@param options table<string, string|string[]>
 ---@return string
 local function file_of(kind, options)
-  local sorted = tables.map(tables.keys(options), function(key)
-    return { key, options[key] }
-  end)
-  return paths.state("places", kind, text.hex(sys.sha256(frame.encode(sorted)):sub(1, 8)) .. ".json")
+  return paths.state("places", kind, places.key(options) .. ".json")
 end
 
 ---@param kind string a backend's name

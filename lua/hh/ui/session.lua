@@ -12,7 +12,6 @@ local fiber = require("hh.async.fiber")
 local keys = require("hh.terminal.keys")
 local layout = require("hh.ui.layout")
 local settings = require("hh.ui.settings")
-local snapshots = require("hh.sandbox.snapshots")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local turns = require("hh.async.turns")
@@ -336,7 +335,7 @@ function Session:stray()
   return self.ousted == true
 end
 
----Leaves. On the terminal that opened the room it closes that, but first asks if a sandbox would go.
+---Leaves. On the terminal that opened the room it closes that, but first asks if a sandbox runs.
 function Session:quit()
   local state = self.status.state
   if not self.terminal.hosts then
@@ -344,28 +343,19 @@ function Session:quit()
   elseif state ~= "ready" and state ~= "starting" then
     return self.client:send({ _room = "close" })
   end
-  local sandbox = self.handle.sandbox:facts()
-  local fate, choices = "The sandbox and its files will be removed.", { { "y", "close" }, { "n", "stay" } }
-  if sandbox and sandbox.persist then
-    fate = "The sandbox will be saved, and resumes when the room next opens."
-  elseif sandbox and sandbox.snapshots then
-    table.insert(choices, { "s", "save it first" })
-  end
-  local fetches = sandbox and sandbox.cloned
-  if fetches then
-    fate = "Its branches and uncommitted work will be fetched. " .. fate
-  end
+  local sandbox = self.handle.sandbox:facts() or {}
+  local fate = sandbox.sleeps and "Its sandbox sleeps until you open it again."
+    or "Its sandbox is set aside, if anyone has used it."
+  local fetch = sandbox.cloned and " Its branches and uncommitted work are fetched." or ""
   self.prompt:add({
-    text = ("Close the room? %s /detach leaves it running."):format(fate),
-    choices = choices,
+    text = ("Close the room? %s%s /detach leaves it running."):format(fate, fetch),
+    choices = { { "y", "close" }, { "n", "stay" }, { "d", "discard the sandbox" } },
     answer = function(key)
       if key == "y" then
-        self.client:send({ _room = "close", discard = fetches and "fetched" or true })
-      elseif key == "s" then
-        local label = snapshots.default_label()
-        self:say("/sbx save " .. label, function(ok)
+        self.client:send({ _room = "close" })
+      elseif key == "d" then
+        self:say("/sbx stop discard", function(ok)
           if ok then
-            self.outcome = ("The sandbox is saved. /sbx load %s brings it back."):format(label)
             self.client:send({ _room = "close" })
           end
         end)

@@ -1,4 +1,5 @@
 -- Where hh's own files are, and where the user's go (the XDG base directories).
+local sys = require("hh.core.sys")
 local uv = require("luv")
 
 local paths = {
@@ -24,7 +25,20 @@ paths.config = base("XDG_CONFIG_HOME", ".config")
 paths.data = base("XDG_DATA_HOME", ".local/share")
 paths.state = base("XDG_STATE_HOME", ".local/state")
 paths.cache = base("XDG_CACHE_HOME", ".cache")
-paths.runtime = base("XDG_RUNTIME_DIR", ".local/state")
+
+local machine ---@type string?
+
+---Where open rooms have their locks and sockets. That is not XDG_RUNTIME_DIR, which a logout empties while a room
+---goes on. Machines may share a home folder, so each has a folder of its own.
+---@param ... string
+---@return string
+function paths.runtime(...)
+  if not machine then
+    local file <close> = io.open("/etc/machine-id")
+    machine = ("%08x"):format(string.unpack(">I4", sys.sha256("hh run " .. (file and file:read("a") or ""))))
+  end
+  return paths.state("run", machine, ...)
+end
 
 ---@param room string its name
 ---@return string path of the lock file that is held while that room is open

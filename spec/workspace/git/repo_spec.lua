@@ -6,7 +6,6 @@ local fs = require("hh.util.fs")
 local hh = require("hh")
 local pack = require("hh.workspace.git.pack")
 local process = require("hh.async.process")
-local rescue = require("hh.sandbox.rescue")
 local sandboxes = require("spec.support.sandboxes")
 local transfer = require("hh.workspace.files.transfer")
 local uv = require("luv")
@@ -220,31 +219,26 @@ describe("a fetch", function()
     assert.equal("main", fetched())
   end)
 
-  it("happens at a stop that does not discard, and a failed one leaves a rescue copy after all", function()
+  it("happens at a stop that does not discard, and a yes that counted on it does not hold if it fails", function()
     local asked
     local function confirm(question)
       asked = question
       return true
     end
-    room.house.persistence.keeping:start_rescues()
     local commit = sh(room, "echo x >a; git commit -qam x; git rev-parse HEAD")
     assert(room.sandbox:stop({ confirm = confirm }))
-    has(asked, "are fetched")
+    has(asked, "is fetched first")
     has(told(room), "git merge " .. remote .. "/main")
     assert(room.sandbox:start({ backend = "local" }))
     sh(room, "echo y >a; git commit -qam y")
     assert(room.sandbox:stop({ discard = true }))
     assert.equal(commit, repo:sh("git rev-parse " .. remote .. "/main"))
-    assert.is_nil(rescue.latest(room.room.name))
 
     assert(room.sandbox:start({ backend = "local" }))
     sh(room, "rm -rf .git")
-    assert(room.sandbox:stop({ confirm = confirm }))
-    local first = assert(rescue.latest(room.room.name))
-    assert(room.sandbox:start({ backend = "local" }))
-    sh(room, "rm -rf .git")
-    room.house:close("fetched")
-    assert.not_equal(first.path, rescue.latest(room.room.name).path)
+    has(select(2, room.sandbox:stop({ confirm = confirm })), "was not all fetched")
+    assert.equal("one", sh(room, "cat a"))
+    assert(room.sandbox:stop({ discard = true }))
   end)
 
   it("names what it does not bring", function()
@@ -301,18 +295,16 @@ describe("a fetch", function()
       uv.os_setenv("PATH", path)
     end)
 
-    it("as it reads the uncommitted work brings the commits, and a stop then keeps a rescue copy", function()
-      room.house.persistence.keeping:start_rescues()
+    it("as it reads the uncommitted work brings the commits, and a stop that asked first is called off", function()
       kill("add --all")
-      assert(room.sandbox:stop({
+      assert.is_nil(room.sandbox:stop({
         confirm = function()
           return true
         end,
       }))
       has(told(room), "The uncommitted work was NOT fetched (git was killed)")
       has(told(room), "main has 1 new commit")
-      local copy = assert(rescue.latest(room.room.name), "there is no rescue copy")
-      assert.equal("unsaved\n", process.output({ "tar", "-xOf", copy.path, "--wildcards", "*/b" }))
+      assert.equal("unsaved", sh(room, "cat b"))
     end)
 
     it("as it looks for submodules says so", function()

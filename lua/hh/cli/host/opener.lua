@@ -72,10 +72,11 @@ end
 ---@param line hh.Stream
 ---@param holder hh.Process
 ---@return integer status
+---@return string? open the project's room, if another process holds it
 local function show(line, holder)
   local greeting = frame.decode(line:line(GREETING_BYTES) or "")
-  if not greeting then
-    return holder:wait()
+  if not greeting or greeting.open then
+    return (holder:wait()), greeting and greeting.open
   end
   local ending = console.open(function(terminal)
     frames.send(line, attach.hello(terminal))
@@ -96,6 +97,7 @@ end
 ---@param argv string[] hh's own arguments
 ---@return integer? status
 ---@return string? problem
+---@return string? open the project's room, if it is open already
 function opener.run(argv)
   local ends = assert(uv.socketpair())
   local line <close> = stream_on(ends[1])
@@ -112,10 +114,11 @@ function opener.run(argv)
   local _ <close> = signals.on(signals.END, function(name)
     holder:kill(name)
   end)
-  local status, hang_up = signals.until_stopped(function()
-    return show(line, holder)
+  local status, open
+  local _, hang_up = signals.until_stopped(function()
+    status, open = show(line, holder)
   end, { "sighup" })
-  return hang_up and 0 or status
+  return hang_up and 0 or status, nil, open
 end
 
 return opener

@@ -5,6 +5,7 @@ local WebDoor = require("hh.doors.web")
 local attach = require("hh.doors.attach")
 local away = require("hh.cli.host.away")
 local config = require("hh.config.room")
+local confirm = require("hh.cli.shared.confirm")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -98,7 +99,7 @@ end
 ---@param room hh.Room
 ---@param options table
 ---@return string? problem
----@return boolean|"fetched"|nil discard the owner wants no rescue copy, or none if the fetch works
+---@return boolean|"fetched"|nil discard the owner wants the sandbox deleted, or deleted if the fetch works
 local function await_end(room, options)
   return fiber.wait(function(wake)
     room.routes._room.close = function(client, request)
@@ -120,8 +121,14 @@ end
 ---@param line? hh.Stream
 ---@return string? problem
 local function host(settings, options, line)
-  local house <close>, problem = House.open(settings)
-  if not house then
+  local opening = { hosted = true, folder = options.folder, fresh = options.fresh }
+  opening.ask = line and confirm.ask
+  local house <close>, problem, open = House.open(settings, opening)
+  if open and line and not options.fresh then
+    frames.send(line, { open = open })
+    line:drain()
+    return nil
+  elseif not house then
     return problem
   end
   local room = house.room
@@ -160,7 +167,6 @@ local function host(settings, options, line)
     announce(house, door, options.print_json)
   end
   log_notices(room)
-  house.persistence.keeping:start_rescues()
   room.scope:spawn(house.furnish, house)
   local failure, discard = await_end(room, options)
   house:close(discard)
@@ -181,7 +187,7 @@ function server.run(options, line)
   elseif options.require_sandbox and not settings.sandbox.backend then
     return nil, "--require-sandbox needs a room file that names a sandbox.backend"
   end
-  settings.sandbox.repo = folder or settings.sandbox.repo
+  settings.sandbox.repo, options.folder = folder or settings.sandbox.repo, folder ~= nil
   if options.record then
     settings.record = paths.resolve(options.record)
   end

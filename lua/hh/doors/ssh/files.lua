@@ -79,6 +79,7 @@ end
 ---@return string? problem
 local function start(sandbox, member, wanted)
   if wanted.git then
+    sandbox.touched = true
     return git.start(sandbox, member.name, wanted.git)
   end
   return sandbox:spawn({ "sh", "-c", SERVER }, { member = member.name })

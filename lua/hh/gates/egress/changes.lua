@@ -1,4 +1,4 @@
--- A `persist` room's changes to its allowlist. They are kept in order, and made again at each opening on
+-- The changes to the allowlist of a room that sleeps. They are kept in order, and made again at each opening on
 -- top of the room file's list, so that an edit to that file still counts.
 local Allowlist = require("hh.gates.egress.allowlist")
 local frame = require("hh.core.frame")
@@ -29,13 +29,14 @@ end
 
 ---@param room hh.Room
 ---@param list hh.Allowlist
----@param label string under which the room's work is saved
+---@param path string
+---@param earlier? string the label of a `persist` room, under which hh 0.1.0 kept them
 ---@return string? problem for which the room must not open, since a denial may be lost
-return function(room, list, label)
-  local path = paths.data("allowlists", label .. ".json")
-  local changes, problem = read(path)
+return function(room, list, path, earlier)
+  local source = earlier and not fs.exists(path) and paths.data("allowlists", earlier .. ".json") or path
+  local changes, problem = read(source)
   if not changes then
-    return ("cannot read this room's /egress changes in %s: %s. Mend the file, or delete it."):format(path, problem)
+    return ("cannot read this room's /egress changes in %s: %s. Mend the file, or delete it."):format(source, problem)
   end
   for _, change in ipairs(changes) do
     list:add(assert(Allowlist.parse(change.entry)), change.allowed)

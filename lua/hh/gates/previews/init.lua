@@ -297,7 +297,7 @@ function Previews:visit(member, port, use)
   end
   local _ <close> = counts.hold(self.counts, member, "streams")
   local visit <close> = self:pass_for(share, member).scope:spawn(function()
-    local app <close> = sandbox.link:connect(port)
+    local app <close> = sandbox:dial(port)
     if not app then
       return nil, ("Nothing answers on port %d in the sandbox. Start the app, and try again."):format(port)
     end

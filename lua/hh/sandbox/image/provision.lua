@@ -119,7 +119,7 @@ local function bootstrap(sandbox, recipe, context)
   for _, program in ipairs(recipe.programs) do
     local supplied, problem = programs.supply(sandbox, program, context.progress)
     if not supplied then
-      whole = false
+      whole, sandbox.recipe = false, nil
       context.notice("warn", ("%s could not be copied into this sandbox: %s"):format(title(program), problem))
     end
     env = tables.merge(env, program.variables and program.variables())
@@ -138,6 +138,7 @@ local function bootstrap(sandbox, recipe, context)
   if said:find("apt could not") and not sandbox.instance.pristine and sandbox.network ~= "open" then
     said = said .. " Members have used this sandbox, so apt reaches only what the room's network rules allow."
   end
+  sandbox.recipe = nil
   context.notice("warn", "The sandbox works, but is not complete. " .. said)
   return false
 end

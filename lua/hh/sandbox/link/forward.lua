@@ -26,7 +26,7 @@ return function(sandbox, inside, options)
     local _ <close> = fiber.defer(function()
       open = open - 1
     end)
-    local far <close>, problem = sandbox.link:connect(inside)
+    local far <close>, problem = sandbox:dial(inside)
     if not far then
       return tell(("Nothing answers on port %d in the sandbox (%s)."):format(inside, problem))
     end

@@ -3,11 +3,11 @@ local Progress = require("hh.sandbox.progress")
 local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
+local labels = require("hh.sandbox.snapshots.labels")
 local modules = require("hh.modules")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local unsaved = require("hh.sandbox.unsaved")
 local uv = require("luv")
 
 local LABEL_BYTES = 40
@@ -55,10 +55,22 @@ end
 
 ---@param room hh.Room
 ---@param action "save"|"load"|"forget"
----@param snapshot hh.Snapshot
+---@param snapshot hh.Snapshot|{ label: string, backend: string }
 ---@param by? string
 function snapshots.record(room, action, snapshot, by)
   room.events:emit("snapshot", { action = action, label = snapshot.label, backend = snapshot.backend, by = by })
+end
+
+---A backend's snapshot as a project sees it. A room with no project sees all that users have saved.
+---@param snapshot hh.Snapshot
+---@param kind string
+---@param project string?
+---@return hh.Snapshot?
+local function seen_from(snapshot, kind, project)
+  local note = project and labels.read(kind, snapshot.label) or {}
+  if snapshot.label:find(snapshots.LABEL) and (note.project or project) == project then
+    return tables.merge(snapshot, { backend = kind, key = snapshot.label, label = note.label })
+  end
 end
 
 ---@param broker hh.Broker
@@ -76,10 +88,9 @@ function snapshots.list(broker, only)
     if problem and not found then
       table.insert(problems, ("Could not ask %s: %s."):format(kind, problem:gsub("[.?]$", "")))
     end
-    found = found or {}
-    for _, snapshot in ipairs(found) do
-      snapshot.backend = kind
-    end
+    found = tables.map(found or {}, function(snapshot)
+      return seen_from(snapshot, kind, broker.project)
+    end)
     table.sort(found, function(a, b)
       return a.label < b.label
     end)
@@ -102,13 +113,13 @@ function snapshots.holders(broker, label, only)
   if only and problems[1] then
     return found, problems[1], false
   end
-  local labels = tables.map(all, function(snapshot)
+  local known = tables.map(all, function(snapshot)
     return snapshot.label
   end)
   local absent = ("There is no snapshot %q%s.%s /sbx snaps lists them."):format(
     text.brief(label, 60),
     only and " in " .. only or "",
-    text.suggest(label, labels)
+    text.suggest(label, known)
   )
   return found, table.concat(tables.join({ absent }, problems), " "), not problems[1]
 end
@@ -150,19 +161,20 @@ function snapshots.save(sandbox, label, options)
   elseif bad_label(label) then
     return nil, bad_label(label)
   end
-  local snapshot = { label = label, format = snapshots.FORMAT, backend = sandbox.kind }
-  local mark_saved
+  local key, taken = labels.key(sandbox.kind, label, room.config.project)
+  if not key then
+    return nil, taken
+  end
   local saving <close> = sandbox.saves:spawn(function()
     local _ <close> = sandbox.saving:lock()
     room:notice("info", ("Saving %s…%s"):format(label, backend.save_restarts and " That restarts the sandbox." or ""))
     local _ <close> = Progress.new(room):watch("Saving " .. label)
-    mark_saved = unsaved.saving(sandbox)
     local link = sandbox.link
     sandbox.restarting = backend.save_restarts
-    local ok, problem = backend.save(sandbox.instance, snapshot)
+    local ok, problem = backend.save(sandbox.instance, { label = key, format = snapshots.FORMAT })
     sandbox.restarting = sandbox.restarting and link.problem ~= nil
-    if ok and not backend.save_restarts then
-      mark_saved()
+    if ok then
+      return labels.write(sandbox.kind, key, { project = room.config.project, label = label })
     end
     return ok, problem
   end)
@@ -170,9 +182,6 @@ function snapshots.save(sandbox, label, options)
   local restart <close> = sandbox.saves:spawn(function()
     if sandbox.restarting then
       sandbox.restarted:wait()
-    end
-    if saved and backend.save_restarts then
-      mark_saved()
     end
   end)
   restart:ended()
@@ -183,10 +192,10 @@ function snapshots.save(sandbox, label, options)
         code == "ECANCELED" and "the sandbox was stopped" or problem
       )
   end
-  snapshots.record(room, "save", snapshot, options.by)
+  snapshots.record(room, "save", { label = label, backend = sandbox.kind }, options.by)
   if options.tar then
     local _ <close> = Progress.new(room):watch("Writing the tar of " .. label)
-    saved, problem = export(backend, label, options.tar)
+    saved, problem = export(backend, key, options.tar)
   end
   if not saved then
     return nil, ("%s is saved, but its tar was not written: %s."):format(label, problem)
@@ -259,8 +268,13 @@ local function import(broker, usual, path, options)
   if backend.check then
     ok, failure = backend.check(broker.context)
   end
-  local earlier = ok and options.ask and snapshots.holders(broker, snapshot.label, kind)[1]
-  if earlier and earlier.created ~= snapshot.created then
+  local earlier = tables.first(ok and backend.snapshots() or {}, function(one)
+    return one.label == snapshot.label and one.created ~= snapshot.created
+  end)
+  local owner = earlier and labels.read(kind, earlier.label).project
+  if owner and owner ~= broker.project then
+    ok, failure = nil, ("it would replace the snapshot %s of the project %s"):format(snapshot.label, owner)
+  elseif earlier and options.ask then
     ok, failure = options.ask(
       ("Replace %s's snapshot %s, saved %s, with this tar's?"):format(kind, earlier.label, snapshots.date(earlier))
     )
@@ -307,10 +321,11 @@ function snapshots.forget(broker, label, options)
   elseif found[2] then
     return nil, ("Several backends hold %s. Name one, as in /sbx forget %s %s."):format(label, label, found[1].backend)
   end
-  local ok, problem = assert(broker:backend(found[1].backend)).forget(label)
+  local ok, problem = assert(broker:backend(found[1].backend)).forget(found[1].key)
   if not ok then
     return nil, ("%s was not deleted: %s."):format(label, problem)
   end
+  labels.write(found[1].backend, found[1].key, nil)
   return found[1]
 end
 
