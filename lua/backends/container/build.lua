@@ -124,6 +124,9 @@ local function from_dockerfile(engine, spec, name, context)
     end
   end
   local scratch <close> = scratch_folder()
+  local _ <close> = fiber.defer(function() -- closing the folder would hold the room up, for a large copy
+    process.run({ "rm", "-rf", "--", scratch.path .. "/context" })
+  end)
   local folder, problem = build_context.prepare(wanted, scratch.path, context)
   if not folder then
     return nil, problem
