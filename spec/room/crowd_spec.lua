@@ -10,7 +10,7 @@ local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local function screens(stage, count)
   local viewers = {}

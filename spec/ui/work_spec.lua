@@ -1,6 +1,6 @@
 -- How the screen shows an agent's work, and the questions that it raises.
 local Stage = require("spec.support.stage")
-local markdown = require("hh.ui.markdown")
+local markdown = require("hh.ui.chat.markdown")
 local random = require("spec.support.random")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")

@@ -2,7 +2,7 @@
 -- saved. A file with an error leaves the old version in force.
 local Plugin = require("hh.room.plugin")
 local Policy = require("hh.room.policy")
-local Store = require("hh.room.store")
+local Store = require("hh.room.plugin.store")
 local config_folder = require("hh.modules.folder")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")

@@ -272,7 +272,7 @@ function Shells:live(sandbox, terminal, plan)
   elseif plan.owner and plan.owner ~= self.room.owner and self.room.acl:has(plan.owner, "own") then
     return terminal:keep(open)
   end
-  return select(2, terminal:play(open))
+  return select(2, terminal:run(open))
 end
 
 ---Opens a terminal, and returns once one can type. A shell's closes when it exits; a command's stays, to be read.

@@ -168,7 +168,7 @@ end
 ---@param open hh.Opener
 ---@return integer? code its exit code, or -1 if that is not known
 ---@return string? problem
-function Terminal:play(open)
+function Terminal:run(open)
   local rows, cols = self.rows, self.cols
   local program <close>, problem = open(rows, cols)
   if not program then
@@ -213,7 +213,7 @@ end
 ---@return string? problem
 function Terminal:rerun(open)
   while true do
-    local code, problem = self:play(open)
+    local code, problem = self:run(open)
     if not code then
       return problem
     end
@@ -239,7 +239,7 @@ function Terminal:keep(open)
   local pause = 0
   while true do
     local started = fiber.now()
-    local _, problem = self:play(open)
+    local _, problem = self:run(open)
     self:print_note(problem or "The shell exited; this is a new one.")
     pause = fiber.now() - started > 1 and 0 or math.min(pause * 2 + 0.02, 5)
     fiber.sleep(pause)

@@ -1,6 +1,6 @@
 -- What each of the room's frames does to a screen.
-local Overview = require("hh.ui.overview")
-local Picker = require("hh.ui.picker")
+local Overview = require("hh.ui.overlays.overview")
+local Picker = require("hh.ui.overlays.picker")
 local tables = require("hh.util.tables")
 
 local YES_OR_NO = { { "y", "yes" }, { "n", "no" } }
@@ -160,11 +160,11 @@ return function(session, frame)
   local handler = on[kind]
   if CHAT_ONLY[kind] then
     handler(session, frame)
-    session:heard()
+    session:chat_changed()
   elseif handler then
     handler(session, frame)
     if session.driving and not session:may_drive() then
-      session.driving, session.ousted = false, true
+      session.driving, session.lost_keyboard = false, true
     end
     session:changed()
   end

@@ -1,21 +1,21 @@
 -- One person's screen: its state, its painting, and what it asks of the room.
 local Chat = require("hh.ui.chat")
-local Clipboard = require("hh.ui.clipboard")
-local Divider = require("hh.ui.divider")
-local Editor = require("hh.ui.editor")
-local Pane = require("hh.ui.pane")
-local Prompt = require("hh.ui.prompt")
-local Roster = require("hh.ui.roster")
-local Tabs = require("hh.ui.tabs")
-local Work = require("hh.ui.work")
+local Clipboard = require("hh.ui.input.clipboard")
+local Divider = require("hh.ui.panes.divider")
+local Editor = require("hh.ui.input.editor")
+local Pane = require("hh.ui.panes.pane")
+local Prompt = require("hh.ui.input.prompt")
+local Roster = require("hh.ui.chat.roster")
+local Tabs = require("hh.ui.panes.tabs")
+local Work = require("hh.ui.chat.work")
 local fiber = require("hh.async.fiber")
 local keys = require("hh.terminal.keys")
-local layout = require("hh.ui.layout")
+local layout = require("hh.ui.panes.layout")
 local settings = require("hh.ui.settings")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local turns = require("hh.async.turns")
-local view = require("hh.ui.view")
+local view = require("hh.ui.draw")
 
 local MOST_ROWS, MOST_COLS = 250, 640 -- of a window that are used; this bounds a viewer's memory
 local STRAY_SECONDS = 1
@@ -63,10 +63,10 @@ DRAGS:feed("\27[?1002h")
 ---@field touched? boolean a key has been pressed
 ---@field in_turn fun(fn: function, ...: any) keeps a flood of keys from holding the loop
 ---@field dirty boolean more than the shell has changed since the last paint
----@field private news? boolean so has the chat or the roster, which an echo does not wait for
+---@field private chat_dirty? boolean the chat or the roster has changed; echoing a key does not redraw them
 ---@field farewell? string
 ---@field outcome? string what became of the work, for the farewell
----@field ousted? boolean the keyboard was taken away, and the typing has not paused since
+---@field lost_keyboard? boolean the keyboard was taken away, and the typing has not paused since
 ---@field sending? boolean
 ---@field asking? boolean for drive
 ---@field private sent integer
@@ -145,7 +145,7 @@ function Session:show(shell, by)
   local before, front = self.pane.shell, self.terminals.front
   self.pane = Pane.new(shell)
   if by and self.driving and not (by == "hh" and shell == front and (before.account or shell.account) == "root") then
-    self.driving, self.ousted = false, true
+    self.driving, self.lost_keyboard = false, true
   end
   if shell.owner == self.name and not shell.command and (by or not self.layout) then
     local is_quiet = not self.touched or fiber.now() - self.typed_at > STRAY_SECONDS
@@ -173,9 +173,9 @@ function Session:changed()
   end
 end
 
----Like `changed`, for what cannot move the shell's pane.
-function Session:heard()
-  self.news = true
+---Like `changed`, for a change that leaves the shell's pane where it is.
+function Session:chat_changed()
+  self.chat_dirty = true
   if self.viewer then
     self.viewer:soon()
   end
@@ -221,7 +221,7 @@ function Session:leave_plain()
   self.plain, self.dirty = nil, true
 end
 
----Sends the terminal what has changed. An echo takes the short way, past all but the shell's pane.
+---Sends the terminal what has changed. For an echo, only the shell's pane is drawn again.
 ---@param hurried? boolean
 function Session:paint(hurried)
   local canvas, pane, prompt = self.canvas, self.pane, self.prompt
@@ -236,8 +236,8 @@ function Session:paint(hurried)
   local typing = self.driving and not prompt.focused
   local marker = not typing and self.theme.cursor or nil
   local row, col
-  if self.divider:reclaim() or self.dirty or self.news and not hurried or pane.anchor or prompt.open[1] then
-    self.dirty, self.news = false, false
+  if self.divider:reclaim() or self.dirty or self.chat_dirty and not hurried or pane.anchor or prompt.open[1] then
+    self.dirty, self.chat_dirty = false, false
     view.draw(self)
     row, col = pane:draw(canvas, marker)
     self.caret_row, self.caret_col = view.draw_over(self)
@@ -330,9 +330,9 @@ end
 
 ---Whether a key was meant for a shell that has just been taken away, and must stay out of the chat.
 ---@return boolean
-function Session:stray()
-  self.ousted = self.ousted and fiber.now() - self.typed_at < STRAY_SECONDS
-  return self.ousted == true
+function Session:is_stray_key()
+  self.lost_keyboard = self.lost_keyboard and fiber.now() - self.typed_at < STRAY_SECONDS
+  return self.lost_keyboard == true
 end
 
 ---Leaves. On the terminal that opened the room it closes that, but first asks if a sandbox runs.

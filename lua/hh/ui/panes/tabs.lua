@@ -1,7 +1,7 @@
 -- The tab bar, which stands in the shell pane's title once there is a second terminal: who is where,
 -- where there is new output, and whose hand is up.
 local tables = require("hh.util.tables")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local NAMES_SHOWN = 2 -- on one tab; more are counted
 local NAME_COLUMNS = 14

@@ -1,7 +1,7 @@
 -- The overview: a tile for each terminal, with its last lines. It covers the screen as a picker does.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local LEAST_ROWS, LEAST_COLS = 4, 26 -- of a tile, with its title
 local SHAPE = 5 -- columns for each row, in the tile that reads best

@@ -2,19 +2,19 @@
 -- in it is a byte's position. Rows that wrapped are joined, so a search or a copy runs across them.
 local term = require("hh.core.term")
 
----@class hh.ui.Still
+---@class hh.ui.FrozenScreen
 ---@field screen hh.core.Screen
 ---@field text string it ends in a newline
 ---@field rows integer
 ---@field kept integer how many of them are scrollback
 ---@field starts integer[] the place of each row, and of the end
 ---@field private folded? string in lower case
-local Still = {}
-Still.__index = Still
+local FrozenScreen = {}
+FrozenScreen.__index = FrozenScreen
 
 ---@param screen hh.core.Screen which it takes over
----@return hh.ui.Still
-function Still.new(screen)
+---@return hh.ui.FrozenScreen
+function FrozenScreen.new(screen)
   local kept, last, pieces, starts = screen:scrollback(), screen:size(), {}, { 1 }
   while last > screen:cursor() and screen:line(last) == "" do
     last = last - 1
@@ -25,13 +25,13 @@ function Still.new(screen)
     starts[row + 1] = starts[row] + #pieces[row]
   end
   local self = { screen = screen, text = table.concat(pieces), rows = #pieces, kept = kept, starts = starts }
-  return setmetatable(self, Still)
+  return setmetatable(self, FrozenScreen)
 end
 
 ---@param at integer
 ---@return integer row
 ---@return integer col
-function Still:locate(at)
+function FrozenScreen:locate(at)
   local low, high = 1, self.rows
   while low < high do
     local middle = (low + high + 1) // 2
@@ -48,7 +48,7 @@ end
 ---@param at integer
 ---@param step 1|-1
 ---@return integer
-function Still:beside(at, step)
+function FrozenScreen:beside(at, step)
   local text, to = self.text, at
   repeat
     to = utf8.offset(text, step == 1 and 2 or -1, to)
@@ -62,7 +62,7 @@ end
 ---@param row integer
 ---@param col integer
 ---@return integer at the nearest place
-function Still:place(row, col)
+function FrozenScreen:place(row, col)
   row = math.max(math.min(row, self.rows), 1)
   local start, after = self.starts[row], self.starts[row + 1]
   local at = start + #term.fit(self.text:sub(start, after - 1):gsub("\n", ""), col - 1)
@@ -72,7 +72,7 @@ end
 ---@param at integer
 ---@return integer first place of its line, with all the rows that this wrapped into
 ---@return integer last that of its newline
-function Still:line(at)
+function FrozenScreen:line(at)
   local row = self:locate(at)
   while row > 1 and self.text:byte(self.starts[row] - 1) ~= 10 do
     row = row - 1
@@ -82,14 +82,14 @@ end
 
 ---@param at integer
 ---@return integer start of the word before
-function Still:word_before(at)
+function FrozenScreen:word_before(at)
   local from = self.starts[math.max(self:locate(at) - 1, 1)]
   return from + #self.text:sub(from, at - 1):reverse():match("^%s*%S*(.*)")
 end
 
 ---@param query string
 ---@return string text in which to find it: a query without capitals ignores case
-function Still:searched(query)
+function FrozenScreen:searched(query)
   if query:find("%u") then
     return self.text
   end
@@ -102,7 +102,7 @@ end
 ---@param at integer
 ---@param step 1|-1
 ---@return integer?
-function Still:find(query, at, step)
+function FrozenScreen:find(query, at, step)
   local text = self:searched(query)
   if step == 1 then
     return text:find(query, at + 1, true) or text:find(query, 1, true)
@@ -113,4 +113,4 @@ function Still:find(query, at, step)
   return last and #text - last + 1
 end
 
-return Still
+return FrozenScreen

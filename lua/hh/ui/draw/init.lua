@@ -1,12 +1,12 @@
 -- Draws a session on its canvas: all but the shell's own cells, which are the pane's.
-local layout = require("hh.ui.layout")
-local question_rows = require("hh.ui.question")
-local status = require("hh.ui.status")
+local layout = require("hh.ui.panes.layout")
+local question_rows = require("hh.ui.draw.question")
+local status = require("hh.ui.draw.status")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local INPUT_ROWS = 4
 local ROSTER_ROWS = 8

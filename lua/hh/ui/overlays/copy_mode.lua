@@ -1,6 +1,6 @@
--- Copy mode: an overlay on a still of a terminal or of the chat, in which to search, select and copy.
+-- Copy mode: an overlay on a frozen copy of a terminal or of the chat, in which to search, select and copy.
 -- It is the viewer's alone, and what goes on behind it does not move it.
-local Still = require("hh.ui.still")
+local FrozenScreen = require("hh.ui.overlays.frozen_screen")
 local term = require("hh.core.term")
 
 local QUERY_BYTES = 256
@@ -16,7 +16,7 @@ local ALIASES = {
 ---@field title string
 ---@field private session hh.ui.Session
 ---@field private name string of what it shows
----@field private still hh.ui.Still
+---@field private frozen hh.ui.FrozenScreen
 ---@field private resumes? hh.Terminal the one that the viewer was driving
 ---@field private at integer the cursor's place
 ---@field private col integer the column that it keeps to, going up and down
@@ -38,10 +38,10 @@ CopyMode.__index = CopyMode
 ---@param back integer how many rows the viewer had scrolled back
 ---@return hh.ui.CopyMode
 function CopyMode.open(session, name, screen, back)
-  local still, rows, cols = Still.new(screen), session.canvas:size()
-  local self = setmetatable({ session = session, name = name, still = still, query = "", col = 1 }, CopyMode)
+  local frozen, rows, cols = FrozenScreen.new(screen), session.canvas:size()
+  local self = setmetatable({ session = session, name = name, frozen = frozen, query = "", col = 1 }, CopyMode)
   self.area, self.title = { row = 2, col = 1, rows = math.max(rows - 2, 1), cols = cols }, name
-  self.at, self.top, self.across = still:place(still.kept + screen:cursor() - back, 1), still.kept - back, 0
+  self.at, self.top, self.across = frozen:place(frozen.kept + screen:cursor() - back, 1), frozen.kept - back, 0
   self.resumes = session.driving and session.pane.shell or nil
   session.picker, session.driving = self, false
   return self
@@ -50,7 +50,7 @@ end
 ---@private
 ---@return true
 function CopyMode:close()
-  self.still.screen:close()
+  self.frozen.screen:close()
   self.session.driving = self.resumes == self.session.pane.shell and self.session:may_drive()
   return true
 end
@@ -58,13 +58,13 @@ end
 ---@private
 ---@param at integer
 function CopyMode:go(at)
-  self.at, self.col = at, select(2, self.still:locate(at))
+  self.at, self.col = at, select(2, self.frozen:locate(at))
 end
 
 ---@private
 ---@param rows integer down, or up if negative
 function CopyMode:move_rows(rows)
-  self.at = self.still:place(self.still:locate(self.at) + rows, self.col)
+  self.at = self.frozen:place(self.frozen:locate(self.at) + rows, self.col)
 end
 
 ---@param rows integer forward, or back if negative
@@ -77,10 +77,10 @@ end
 ---@param from integer
 ---@param step 1|-1
 function CopyMode:seek(from, step)
-  local found = self.query ~= "" and self.still:find(self.query, from, step) or nil
+  local found = self.query ~= "" and self.frozen:find(self.query, from, step) or nil
   self.missing = self.query ~= "" and not found
   self:go(found or self.origin or self.at)
-  local row = self.still:locate(self.at)
+  local row = self.frozen:locate(self.at)
   if row <= self.top or row > self.top + self.area.rows then
     self.top = row - self.area.rows // 2
   end
@@ -94,7 +94,7 @@ end
 ---@param query string
 function CopyMode:retype(query)
   self.query = #query <= QUERY_BYTES and query or self.query
-  self:seek(select(2, self.still:line(self.origin or self.at)), -1)
+  self:seek(select(2, self.frozen:line(self.origin or self.at)), -1)
 end
 
 ---@param pasted string its first line joins the query
@@ -126,33 +126,33 @@ end
 ---@return integer first
 ---@return integer last byte of the selection, or else of the cursor's line
 function CopyMode:selection()
-  local still, mark = self.still, self.mark or self.at
+  local frozen, mark = self.frozen, self.mark or self.at
   local first, last = math.min(mark, self.at), math.max(mark, self.at)
   if self.by_lines or not self.mark then
-    return still:line(first), select(2, still:line(last)) - 1
+    return frozen:line(first), select(2, frozen:line(last)) - 1
   end
-  return first, math.max(still:beside(last, 1) - 1, last)
+  return first, math.max(frozen:beside(last, 1) - 1, last)
 end
 
 ---@private
 ---@param key string
 ---@return integer? place to which it moves the cursor
 function CopyMode:motion(key)
-  local still, at = self.still, self.at
+  local frozen, at = self.frozen, self.at
   if key == "left" or key == "right" then
-    return still:beside(at, key == "left" and -1 or 1)
+    return frozen:beside(at, key == "left" and -1 or 1)
   elseif key == "home" or key == "end" then
-    local first, last = still:line(at)
-    return key == "home" and first or math.max(still:beside(last, -1), first)
+    local first, last = frozen:line(at)
+    return key == "home" and first or math.max(frozen:beside(last, -1), first)
   elseif key == "g" or key == "G" then
-    return still.starts[key == "g" and 1 or still.rows]
+    return frozen.starts[key == "g" and 1 or frozen.rows]
   elseif key == "w" then
-    return still.text:match("^%S*%s+()%S", at)
+    return frozen.text:match("^%S*%s+()%S", at)
   elseif key == "e" then
-    local after = still.text:match("^%s*%S+()", still:beside(at, 1))
-    return after and still:beside(after, -1)
+    local after = frozen.text:match("^%s*%S+()", frozen:beside(at, 1))
+    return after and frozen:beside(after, -1)
   end
-  return key == "b" and still:word_before(at) or nil
+  return key == "b" and frozen:word_before(at) or nil
 end
 
 ---@param key string a key's name, or the letter typed
@@ -176,7 +176,7 @@ function CopyMode:press(key)
     local ends = self.mark and self.by_lines == (key == "V")
     self.mark, self.by_lines = not ends and (self.mark or self.at) or nil, key == "V"
   elseif key == "y" then
-    local copied = self.still.text:sub(self:selection())
+    local copied = self.frozen.text:sub(self:selection())
     if copied ~= "" then -- which would empty the clipboard
       self.session.clipboard:write(copied)
     end
@@ -195,7 +195,7 @@ end
 ---@param row integer
 ---@param col integer
 function CopyMode:drag(starts, row, col)
-  self:go(self.still:place(self.top + row - self.area.row + 1, self.across + col))
+  self:go(self.frozen:place(self.top + row - self.area.row + 1, self.across + col))
   self.pressed, self.origin, self.by_lines = starts and self.at or self.pressed, nil, false
   self.mark = self.pressed ~= self.at and self.pressed or nil
 end
@@ -220,20 +220,20 @@ end
 ---@param last integer
 ---@param style integer
 function CopyMode:highlight(first, last, style)
-  local still, area = self.still, self.area
-  for row = math.max(still:locate(first), self.top + 1), math.min(still:locate(last), self.top + area.rows) do
-    local from = math.max(first, still.starts[row], self.across > 0 and still:place(row, self.across + 1) or 1)
-    local piece = still.text:sub(from, math.min(last, still.starts[row + 1] - 1)):gsub("\n", " ")
-    local col = term.width(still.text:sub(still.starts[row], from - 1)) - self.across
+  local frozen, area = self.frozen, self.area
+  for row = math.max(frozen:locate(first), self.top + 1), math.min(frozen:locate(last), self.top + area.rows) do
+    local from = math.max(first, frozen.starts[row], self.across > 0 and frozen:place(row, self.across + 1) or 1)
+    local piece = frozen.text:sub(from, math.min(last, frozen.starts[row + 1] - 1)):gsub("\n", " ")
+    local col = term.width(frozen.text:sub(frozen.starts[row], from - 1)) - self.across
     self.session.canvas:put(area.row + row - self.top - 1, area.col + col, piece, style)
   end
 end
 
 ---@private
 function CopyMode:draw_matches()
-  local still, query, theme = self.still, self.query, self.session.theme
-  local start = still.starts[self.top + 1]
-  local shown = still:searched(query):sub(start, still.starts[math.min(self.top + self.area.rows, still.rows) + 1])
+  local frozen, query, theme = self.frozen, self.query, self.session.theme
+  local start = frozen.starts[self.top + 1]
+  local shown = frozen:searched(query):sub(start, frozen.starts[math.min(self.top + self.area.rows, frozen.rows) + 1])
   local first, last = shown:find(query, 1, true)
   while first do
     local is_current = start + first - 1 == self.at and not self.mark
@@ -246,18 +246,18 @@ end
 ---@param area hh.ui.Area
 ---@return string position
 function CopyMode:draw(session, area)
-  local still = self.still
-  local row, col = still:locate(self.at)
+  local frozen = self.frozen
+  local row, col = frozen:locate(self.at)
   self.area = area
-  self.top = math.max(math.min(math.max(self.top, row - area.rows), row - 1, still.rows - area.rows), 0)
+  self.top = math.max(math.min(math.max(self.top, row - area.rows), row - 1, frozen.rows - area.rows), 0)
   self.across = math.min(math.max(col <= area.cols and 0 or self.across, col - area.cols), col - 1)
   session.canvas:blit(
     area.row,
     area.col,
     area.rows,
     area.cols,
-    still.screen,
-    self.top + 1 - still.kept,
+    frozen.screen,
+    self.top + 1 - frozen.kept,
     self.across + 1
   )
   if self.query ~= "" then
@@ -267,11 +267,11 @@ function CopyMode:draw(session, area)
     local first, last = self:selection()
     self:highlight(first, last, session.theme.selected)
   end
-  self:highlight(self.at, math.max(still:beside(self.at, 1) - 1, self.at), session.theme.cursor)
+  self:highlight(self.at, math.max(frozen:beside(self.at, 1) - 1, self.at), session.theme.cursor)
   local query = (self.origin or self.query ~= "")
     and (" · search: %s%s"):format(self.query, self.origin and "▏" or "")
   self.title = ("copy mode · %s%s"):format(self.name, query or "")
-  return self.missing and "not found" or ("line %d of %d"):format(row, still.rows)
+  return self.missing and "not found" or ("line %d of %d"):format(row, frozen.rows)
 end
 
 return CopyMode

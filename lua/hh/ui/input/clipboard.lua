@@ -1,7 +1,7 @@
 -- A viewer's clipboard, which is written with OSC 52, and only in answer to a key of their own.
 local sys = require("hh.core.sys")
 local text = require("hh.util.text")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local MOST_BYTES = 4 * 1024 * 1024
 local PREVIEW_COLUMNS = 60

@@ -1,7 +1,7 @@
 -- Who is in the room, with their badges.
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local REMEMBERED = 1000 -- names with a colour
 

@@ -1,6 +1,6 @@
 -- Where one viewer has the line between the shell and the chat. Until they move it, an agent's task may
 -- borrow columns from an idle shell. That crops the pane, and never resizes the shell.
-local layout = require("hh.ui.layout")
+local layout = require("hh.ui.panes.layout")
 local term = require("hh.core.term")
 
 local STEP_COLS, STEP_ROWS = 4, 1

@@ -1,5 +1,5 @@
 -- A unified diff as coloured rows. Nothing is left out, and whatever would be invisible is spelled out.
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local LOOKS = { ["+"] = "added", ["-"] = "removed", [" "] = "text" }
 

@@ -10,10 +10,10 @@
 -- An action's key closes the overlay and runs its command as the viewer; the command may send a new
 -- frame. The body is shown whole, with whatever would be invisible spelled out. A single item without
 -- a label is just a page to read, which typing closes.
-local diff_rows = require("hh.ui.diff")
+local diff_rows = require("hh.ui.draw.diff")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local PAGE_KEYS = { "up", "down", "pageup", "pagedown", "home", "end", "escape", "ctrl-c", "f1" }
 

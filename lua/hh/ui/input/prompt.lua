@@ -1,6 +1,6 @@
 -- Questions to the viewer, one at a time. A question takes the keyboard only when the viewer is not
 -- using it, so that a key meant for something else cannot answer it.
-local Editor = require("hh.ui.editor")
+local Editor = require("hh.ui.input.editor")
 local fiber = require("hh.async.fiber")
 
 local QUIET_SECONDS = 1

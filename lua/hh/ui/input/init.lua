@@ -1,7 +1,7 @@
 -- Reads a viewer's keys, and sends each to what has the keyboard: a question, an overlay, the shell
 -- or the input line.
-local Editor = require("hh.ui.editor")
-local actions = require("hh.ui.actions")
+local Editor = require("hh.ui.input.editor")
+local actions = require("hh.ui.input.actions")
 local fiber = require("hh.async.fiber")
 local keys = require("hh.terminal.keys")
 local settings = require("hh.ui.settings")
@@ -235,7 +235,7 @@ local function dispatch(session, name, raw, ...)
   if not session.paste and (name == "mouse" or name == "mouse-release") then
     return mouse(session, name ~= "mouse", ...)
   end
-  local stray = session:stray()
+  local stray = session:is_stray_key()
   session.typed_at, session.touched = fiber.now(), true
   if session.paste or name == "paste-start" then
     paste(session, name, raw)

@@ -1,7 +1,7 @@
 -- An agent's prose as rows: Markdown's code, lists, headings and emphasis. Only markers are taken out, and only
 -- whole pairs of them, so half a message, a glob or a name with underscores reads as it was written.
 local term = require("hh.core.term")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local LOOKS = { ["*"] = "emphasis", ["_"] = "emphasis", ["**"] = "strong", ["***"] = "strong" }
 

@@ -1,10 +1,10 @@
 -- What keys can be bound to. An action that returns false did not apply, and its key goes on to
 -- the shell.
 local Commands = require("hh.room.commands")
-local CopyMode = require("hh.ui.copy_mode")
-local Editor = require("hh.ui.editor")
-local Picker = require("hh.ui.picker")
-local complete = require("hh.ui.complete")
+local CopyMode = require("hh.ui.overlays.copy_mode")
+local Editor = require("hh.ui.input.editor")
+local Picker = require("hh.ui.overlays.picker")
+local complete = require("hh.ui.input.complete")
 local settings = require("hh.ui.settings")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")

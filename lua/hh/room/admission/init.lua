@@ -1,10 +1,10 @@
 -- Who may come in, by whichever door: the password, listed keys, links, tokens for files, bars, and the
 -- limits on guessing and on logins under way. Whether a name may then join is the room's business.
-local Links = require("hh.room.links")
+local Links = require("hh.room.admission.links")
 local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local log = require("hh.util.log")
-local new_password = require("hh.room.password")
+local new_password = require("hh.room.admission.password")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")

@@ -1,7 +1,7 @@
 -- The band that shows the open question: its words and its diff, scrolled if they are long, then its keys.
-local diff_rows = require("hh.ui.diff")
+local diff_rows = require("hh.ui.draw.diff")
 local tables = require("hh.util.tables")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 ---@param question hh.ui.Question
 ---@param theme hh.ui.Theme

@@ -1,11 +1,11 @@
 -- The chat pane: what was said, wrapped beside a column of names. Only what is in view is wrapped,
 -- and that once for all viewers of a width.
-local markdown = require("hh.ui.markdown")
+local markdown = require("hh.ui.chat.markdown")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local throttle = require("hh.core.throttle")
 local transcript = require("hh.room.transcript")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local ENTRIES, BYTES = 10000, 4 * 1024 * 1024
 local SPARE = 256 -- entries that go together at the limit, since the rest must all move down

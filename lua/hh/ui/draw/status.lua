@@ -1,7 +1,7 @@
 -- The status line: the room, what its sandbox is and may reach, and the keys that matter now.
 local settings = require("hh.ui.settings")
 local tables = require("hh.util.tables")
-local words = require("hh.ui.words")
+local words = require("hh.ui.draw.words")
 
 local NETWORKS = { none = "no network", allowlist = "allowlist", open = "open network" }
 local STATES = { starting = "starting…", stopped = "no sandbox", error = "sandbox failed" }
