@@ -5,6 +5,7 @@ local has = require("spec.support.sandboxes").has
 local paths = require("hh.util.paths")
 local public = require("hh.modules.public")
 local tables = require("hh.util.tables")
+local uv = require("luv")
 
 -- A copy of container.lua that builds on hh's own, and marks each backend that it makes.
 local MARKING = [[
@@ -149,6 +150,18 @@ describe("the config folder", function()
       has(report, "move it to backends/container.lua")
     end
     assert.equal("", project:hh({ "check", "--builtin" }).stderr)
+  end)
+
+  it("is looked at up to 1,000 entries, even through a link in a circle, and a room names ten", function()
+    project:write("config/hh/notes/stray", "")
+    for _, name in ipairs({ "here", "again" }) do
+      assert(uv.fs_symlink(".", project.path .. "/config/hh/notes/" .. name))
+    end
+    local listed = select(2, project:hh({ "check" }).stderr:gsub("stray is not used", ""))
+    assert.equal(333, listed) -- the folder itself, and then one file in each three entries
+    local _, logged = run('local _ <close> = require("hh").room()')
+    assert.equal(10, select(2, logged:gsub("stray is not used", "")))
+    has(logged, "`hh check` lists the rest.")
   end)
 
   it("has each private module that its files require named by hh check", function()
