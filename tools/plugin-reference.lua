@@ -13,7 +13,7 @@ local LUA_TYPES = { text = "string", port = "integer", task = "integer|hh.TaskRe
 
 local room <close> = hh.room()
 local groups = {} ---@type table<string, hh.DeclaredVerb[]> the room's own are under ""
-for _, listed in ipairs(room.room.verbs:list(next(room.room.members[room.name].clients))) do
+for _, listed in ipairs(room.room.verbs:list()) do
   local group = listed.name:match("^(.*)%.") or ""
   groups[group] = tables.join(groups[group] or {}, { room.room.verbs:get(listed.name) })
 end
@@ -56,7 +56,7 @@ local function print_types()
   end
   local plugins_only = {}
   for _, verb in ipairs(groups[""]) do
-    if Seat[verb.name] or verb.name == "decide" then
+    if Seat[verb.name] then
       table.insert(plugins_only, verb)
     else
       print_field(verb)

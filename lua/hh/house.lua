@@ -15,7 +15,6 @@ local Previews = require("hh.gates.previews")
 local Record = require("hh.lifecycle.record")
 local Repo = require("hh.workspace.git")
 local Room = require("hh.room")
-local SandboxHandle = require("hh.handle.sandbox")
 local Scripts = require("hh.gates.tools.scripts")
 local Shells = require("hh.sandbox.shells")
 local TaskCheckpoints = require("hh.workspace.history.tasks")
@@ -44,7 +43,11 @@ local VERBS = {
   "hh.room.verbs.rights",
   "hh.room.verbs.guests",
   "hh.terminal.verbs",
+  "hh.sandbox.verbs",
   "hh.sandbox.verbs.desktop",
+  "hh.sandbox.snapshots.verbs",
+  "hh.lifecycle.verbs",
+  "hh.workspace.verbs",
   "hh.workspace.history.verbs",
   "hh.gates.egress.verbs",
   "hh.gates.previews.verbs",
@@ -150,7 +153,6 @@ function House.assemble(config, record)
     require(module)(self)
   end
   self.handle = room.verbs.handle
-  self.handle.sandbox = SandboxHandle.new(self)
   self.handle.agents = require("hh.handle.agents")(room, jobs)
   self.loader = Loader.new(room, self.handle)
   return self

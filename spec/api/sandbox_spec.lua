@@ -86,7 +86,7 @@ for _, way in ipairs({ "hh.room", "hh.connect" }) do
 end
 
 describe("hh.connect to another process's room", function()
-  it("takes paths from the script's folder, and gives a guest no sandbox", function()
+  it("takes paths from the script's folder, and runs no command of a guest's", function()
     local opened <close> = Opened.new('sandbox = { backend = "local" }', {
       ["note"] = "mine",
       ["copy.lua"] = [[
@@ -97,9 +97,9 @@ describe("hh.connect to another process's room", function()
     opened:host()
     local bob <close> = hh.connect(opened.name, { name = "bob" })
     heard(bob, "is ready")
-    assert.is_nil(bob.sandbox)
+    assert.matches("Only the owner's scripts", select(2, bob.sandbox:exec({ "true" })))
     local ran = opened.project:hh({ "run", "copy.lua", opened.name })
     assert.same({ 0, "", "mine" }, { ran.code, ran.stderr, fs.read(opened.project.path .. "/pushed") })
-    sandboxes.has(opened:stop().stdout, "Unsaved work is kept")
+    sandboxes.has(opened:stop().stdout, "The sandbox is set aside")
   end)
 end)

@@ -174,7 +174,7 @@ describe("verbs", function()
         open({ policy = { command = command } })
         local bob <close> = join()
         local invoke, counts = bob.invoke, { judged = 0, owners = 0 }
-        for _, listed in ipairs(room.room.verbs:list(next(room.room.members.alice.clients))) do
+        for _, listed in ipairs(room.room.verbs:list()) do
           local verb, values = room.room.verbs:get(listed.name), {}
           for index, argument in ipairs(verb.arguments) do
             values[index] = argument.kind and not argument.optional and SAMPLES[argument.type] or nil
@@ -189,7 +189,6 @@ describe("verbs", function()
         end
         assert(counts.judged > 15 and counts.owners > 25)
         assert.same({ "alice" }, bob.rights:holders("drive"))
-        assert.is_nil(bob.sandbox)
       end)
 
       it("meet the default policy and the verb's own hook, and show the policy the command", function()
@@ -226,6 +225,7 @@ describe("verbs", function()
         assert.matches("may give `by`", select(2, bob.dice:roll(6, nil, nil, "alice")))
         assert.matches("may give `member`", select(2, bob.previews:links("alice")))
         assert.matches("may give `member`", select(2, bob.terminals:open_own({ name = "alice" })))
+        assert.matches("may give `given`", select(2, bob.sandbox:push("a", "b", { user = "root" })))
         local many = {}
         for index = 1, 70 do
           many[index] = index .. ".example.org"

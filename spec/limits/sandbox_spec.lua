@@ -1,11 +1,11 @@
 -- The bounds of a sandbox, its files and its checkpoints that no spec of a feature reaches.
+local Peer = require("hh.api.verbs.peer")
 local History = require("hh.workspace.history")
 local Preparation = require("hh.sandbox.image.preparation")
 local Repos = require("spec.support.repos")
 local Site = require("spec.support.site")
 local Stream = require("hh.async.stream")
 local bounds = require("spec.support.bounds")
-local calls = require("hh.doors.calls")
 local describing = require("hh.workspace.history.describe")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
@@ -96,11 +96,11 @@ describe("a sandbox's bounds", function()
   end)
 
   it("take a call of 192 MiB from hh.connect", function()
-    local usual = calls.FRAME_BYTES
+    local usual = Peer.MESSAGE_BYTES
     local _ <close> = fiber.defer(function()
-      calls.FRAME_BYTES = usual
+      Peer.MESSAGE_BYTES = usual
     end)
-    calls.FRAME_BYTES = 1024
+    Peer.MESSAGE_BYTES = 1024
     local seat <close> = hh.connect(room.room.name)
     assert.error_matches(function()
       seat.sandbox:write("file", ("x"):rep(1024))

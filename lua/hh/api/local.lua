@@ -1,22 +1,13 @@
--- A room that a script opened: the owner's seat, plus the sandbox itself and seats for others.
+-- A room that a script opened: the owner's seat, plus its doors and seats for others.
 local Condition = require("hh.async.condition")
 local House = require("hh.house")
-local Policy = require("hh.room.policy")
-local SandboxHandle = require("hh.handle.sandbox")
 local Seat = require("hh.api.seat")
-local Terminal = require("hh.api.terminal")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
 local options = require("hh.util.options")
 local tables = require("hh.util.tables")
 
----@class hh.ScriptSandbox: hh.SandboxHandle
----@field type fun(self: hh.ScriptSandbox, keys: string): boolean?, string?
----@field expect fun(self: hh.ScriptSandbox, pattern: string, seconds?: number): string?, string?
----@field screen fun(self: hh.ScriptSandbox): string?, string?
-
 ---@class hh.LocalRoom: hh.Seat
----@field sandbox hh.ScriptSandbox whichever one is running
 ---@field door? { port: integer, password: string, invite: string, fingerprint: string } with `listen`
 ---@field room hh.Room hh's own, as is `house`
 ---@field house hh.House
@@ -81,8 +72,6 @@ function LocalRoom.open(config)
     return nil, refusal
   end
   self.house, self.room = house, house.room
-  self.sandbox = SandboxHandle.new(house, house.room.owner) --[[@as hh.ScriptSandbox]]
-  Terminal.add_to(self.sandbox, self)
   house.room.events:on("error", function(failure)
     self.scope:spawn(error, failure.text, 0)
   end)
@@ -133,24 +122,6 @@ function LocalRoom:join(name, given)
     client:close()
   end)
   return seat
-end
-
----Puts a request to the policy, and does nothing with the answer.
----@param hook "join"|"command"|"grant"|"drive"|"task"|"model"|"egress"|"script"
----@param fields? table the request's own fields; `actor` is a member's name
----@return hh.Verdict
----@return string? reason
-function LocalRoom:decide(hook, fields)
-  local name = fields and fields.actor
-  if not tables.find(Policy.HOOKS, hook) then
-    error(("there is no hook %q; the hooks are %s"):format(hook, table.concat(Policy.HOOKS, ", ")), 2)
-  elseif name and not self.room.members[name] then
-    error(("nobody here is called %s; seat them with room:join"):format(name), 2)
-  end
-  local _, _, decision = self.room:decide(hook, self.room.members[name], fields or {}, function()
-    return false
-  end)
-  return decision.verdict, decision.reason
 end
 
 return LocalRoom

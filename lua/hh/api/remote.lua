@@ -6,7 +6,6 @@ local fiber = require("hh.async.fiber")
 local frames = require("hh.doors.frames")
 local invites = require("hh.doors.ssh.invite")
 local options = require("hh.util.options")
-local remote_sandbox = require("hh.api.sandbox")
 local ssh = require("hh.doors.ssh.client")
 local uv = require("luv")
 
@@ -136,9 +135,6 @@ function remote.connect(where, login)
   end
   local is_local_owner = line.room and seat.name == seat.acl.owner
   seat:take_verbs(caller(seat), is_local_owner and uv.cwd() or nil)
-  if line.room and seat.name == seat.acl.owner then
-    seat.sandbox = remote_sandbox(seat, line.room)
-  end
   return seat
 end
 

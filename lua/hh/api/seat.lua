@@ -22,6 +22,11 @@ local EVENTS = tables.join(events.SHARED, { "ask", "screen" })
 ---@field diff? string
 ---@field choices? hh.Choice[] more ways to say yes; a handler returns the key of one
 
+---@class hh.ScriptSandbox: hh.SandboxHandle
+---@field type fun(self: hh.ScriptSandbox, keys: string): boolean?, string?
+---@field expect fun(self: hh.ScriptSandbox, pattern: string, seconds?: number): string?, string?
+---@field screen fun(self: hh.ScriptSandbox): string?, string?
+
 ---@class hh.Seat: hh.SeatVerbs
 ---@field name string who the script is in the room
 ---@field acl { owner: string, drivers: string[], sudoers: string[] }
@@ -29,7 +34,7 @@ local EVENTS = tables.join(events.SHARED, { "ask", "screen" })
 ---@field status hh.SandboxEvent|{ root?: true } the sandbox's
 ---@field chat table[] recent messages and notices
 ---@field send fun(frame: table) sends any frame
----@field sandbox? hh.ScriptSandbox for the owner, on the room's machine
+---@field sandbox hh.ScriptSandbox
 ---@field invoke hh.Invoke calls a verb by its name
 ---@field farewell? string why the seat is closed
 ---@field scope hh.Fiber
@@ -187,6 +192,15 @@ function Seat:ask(agent, words)
   return jobs.run(self, agent, (words:gsub("^[%s%c!]+", "")))
 end
 
+---Puts a request to the policy, and does nothing with the answer.
+---@param hook string
+---@param fields? table the request's own fields; `actor` is a member's name
+---@return hh.Verdict?
+---@return string? reason
+function Seat:decide(hook, fields)
+  return self:verdict(hook, fields)
+end
+
 ---Calls `handler` for each such event, in a fiber of its own. What an "ask" handler returns is the
 ---answer: true, false, or a secret's text.
 ---@param event "screen"
@@ -284,6 +298,13 @@ function Seat:take_verbs(invoke, folder)
     end
     return invoke(...)
   end
+  local sandbox = {}
+  for _, name in ipairs({ "type", "expect", "screen" }) do
+    sandbox[name] = function(_, ...)
+      return self[name](self, ...)
+    end
+  end
+  self.sandbox = sandbox
   self.events:on("verbs", function(frame)
     view.attach(self, frame.list, self.invoke)
   end)

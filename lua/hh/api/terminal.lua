@@ -21,17 +21,6 @@ function Terminal.new(seat, name)
   return setmetatable({ seat = seat, name = name }, Terminal)
 end
 
----Gives a script's sandbox the shared shell's `type`, `expect` and `screen`.
----@param sandbox table
----@param seat hh.Seat
-function Terminal.add_to(sandbox, seat)
-  for _, name in ipairs({ "type", "expect", "screen" }) do
-    sandbox[name] = function(_, ...)
-      return seat[name](seat, ...)
-    end
-  end
-end
-
 ---Has the room send this terminal's repaints, and say whether the seat may type in it.
 ---@private
 ---@return string? screen

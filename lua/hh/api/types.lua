@@ -9,6 +9,7 @@
 ---@field network hh.NetworkHandle
 ---@field previews hh.PreviewsHandle
 ---@field rights hh.RightsHandle
+---@field sandbox hh.SandboxHandle
 ---@field terminals hh.TerminalsHandle
 ---@field tools hh.ToolsHandle
 ---@field decisions (fun(self): hh.Decision[])
@@ -21,6 +22,7 @@
 ---@field tell_owner (fun(self, level: hh.Level, message: string))
 ---@field undo (fun(self, task?: integer|hh.TaskResult, sure?: "yes"): hh.UndoResult?, string?) For drivers: put a task's files back. A second time, bring its changes back. `yes` asks nothing.
 ---@field unsudo (fun(self, name: string): boolean?, string?) Take sudo away.
+---@field verdict (fun(self, hook: string, fields?: table): hh.Verdict, string?) What the policy would say. Nobody is asked, and nothing is done. On a seat it is also called `decide`.
 
 ---@class hh.RoomHandle: hh.SeatVerbs, hh.RoomFacts
 ---@field ask (fun(self, question: string, given?: hh.AskOptions): boolean|string, string?, hh.Answered?) Asks the owner and waits. No answer in time is a no.
@@ -78,6 +80,30 @@
 ---@field take (fun(self, name: string, right: "drive"|"sudo"|"own", by?: string): boolean)
 ---@field take_all (fun(self, by: string)) Takes every right from everyone but the owner, after a "panic" event, and ends the root shell with its jobs.
 ---@field take_everyone (fun(self, by?: string)) Takes `own` from all who hold it, and gives it to no latecomer.
+
+---@class hh.SandboxHandle
+---@field backends (fun(self): string[])
+---@field exec (fun(self, argv: string[], given?: hh.ExecOptions): hh.RunResult?, string?, string?, hh.Output?) Runs a command to its end. An exit code other than 0 is a result, not a failure.
+---@field facts (fun(self): hh.SandboxFacts|nil)
+---@field fetch (fun(self, given?: { progress?: fun(line: string) }): hh.Fetched?, string?) Bring the room's git branches and uncommitted work to your repository, as hh-ROOM/*.
+---@field forget (fun(self, label: string, given?: { backend?: string, by?: string }): string?, string?) Deletes a snapshot.
+---@field forward (fun(self, port: integer, given?: hh.ForwardOptions): hh.Listener?, string?) Brings a port in the sandbox to this machine's loopback, until the result is closed or the sandbox goes.
+---@field load (fun(self, source: string, given?: { backend?: string, network?: hh.Network, by?: string, ask?: boolean }): boolean?, string?) Replaces the running sandbox, if any, with a snapshot. It asks nothing unless told to.
+---@field pull (fun(self, path: string, to?: string, given?: { force?: boolean, progress?: fun(bytes: integer, total?: integer) }): hh.Pulled?, string?) Copy a file or folder out of the sandbox. --force lets it replace a file.
+---@field push (fun(self, path: string, to?: string, given?: { user?: string, member?: string, clean?: boolean, private?: boolean, progress?: fun(bytes: integer, total?: integer) }): hh.SurveyedPush?, string?) Copy a file or folder into the sandbox. --clean leaves out ignored files; --private adds private ones.
+---@field read (fun(self, path: string, given?: hh.ExecOptions): string?, string?)
+---@field restore (fun(self, name?: string): string?, string?) Brings back a sandbox that was set aside. The current one is set aside in its place.
+---@field resume (fun(self): boolean?, string?) Let a paused sandbox run again.
+---@field save (fun(self, label?: string, given?: { tar?: string|true, by?: string }): string?, string?) Save the sandbox's files as a snapshot; --local also writes a portable tar.
+---@field set_aside (fun(self): { name: string, backend: string, date: string }[])
+---@field snapshots (fun(self, backend?: string): { label: string, backend: string, date: string, bytes?: integer }[], string[]) List the snapshots of every backend, or of one.
+---@field spawn (fun(self, argv: string[], given?: hh.ExecOptions): hh.Background?, string?) Starts a command, which runs until it ends, the result is closed or the sandbox goes.
+---@field start (fun(self, request: { backend: string, image?: string, network?: hh.Network, install?: any, gui?: any }): boolean?, string?) Launches a sandbox, and waits until it is ready.
+---@field status (fun(self): table)
+---@field stop (fun(self, given?: hh.StopOptions): boolean?, string?) Stop the sandbox, end its tasks, and set it aside. With `discard`, delete it.
+---@field sync (fun(self, given?: { progress?: fun(line: string) }): { text?: string }?, string?) Bring in the project's new commits and uncommitted work, as host/*.
+---@field wait_port (fun(self, port: integer, seconds?: number): boolean?, string?, string?) Waits until a port on the sandbox's loopback takes a connection.
+---@field write (fun(self, path: string, bytes: string, given?: hh.ExecOptions): boolean?, string?)
 
 ---@class hh.TerminalsHandle
 ---@field close (fun(self, name: string, by?: string): boolean?, string?) Close a terminal, and end what runs in it.

@@ -96,8 +96,6 @@ local function serve(stream, house)
   if hello.status == true then -- from `hh ls`, which does not join
     frames.send(stream, house.room.status)
     return fiber.timeout(HELLO_SECONDS, stream.drain, stream)
-  elseif hello.call == true then
-    return require("hh.doors.calls").serve(stream, house)
   elseif type(hello.terminal) == "table" then
     return require("hh.doors.attach").serve(stream, house, hello.terminal)
   end

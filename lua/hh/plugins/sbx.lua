@@ -1,4 +1,4 @@
--- /sbx and /root: starting and stopping the sandbox.
+-- /sbx, /sbx restore and /root: starting a sandbox, and saying what it is.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -29,37 +29,6 @@ local function read_request(call)
     return nil, ("Name a backend: %s.%s"):format(table.concat(backends, ", "), hint)
   end
   return request
-end
-
----@param call hh.Call
----@return string|boolean|nil
----@return string? problem
-local function launch(call)
-  local request, problem = read_request(call)
-  if not request then
-    return nil, problem
-  end
-  return call.room.sandbox:start(request)
-end
-
----@param call hh.Call
----@return string? reply
----@return string? problem
-local function stop(call)
-  if call.args[2] or call.args[1] and call.args[1] ~= "discard" then
-    return nil, call.usage
-  end
-  local function confirm(question)
-    return call.room:ask(question, { client = call.client })
-  end
-  local stopped, problem =
-    call.room.sandbox:stop({ discard = call.args[1] ~= nil, confirm = call.client.screen and confirm or nil })
-  if problem then
-    return nil, problem
-  elseif not stopped then
-    return "No sandbox is running."
-  end
-  call.room:notice("info", call.member.name .. " stopped the sandbox.")
 end
 
 ---@param call hh.Call
@@ -133,7 +102,11 @@ return function(plugin)
       if not call.args[1] then
         return describe(room)
       end
-      return launch(call)
+      local request, problem = read_request(call)
+      if not request then
+        return nil, problem
+      end
+      return room.sandbox:start(request)
     end,
   }
   plugin:command(
@@ -142,63 +115,14 @@ return function(plugin)
   plugin:command(tables.merge(launching, { name = "sbx launch", summary = "The same as /sbx BACKEND." }))
 
   plugin:command({
-    name = "sbx stop",
-    usage = "[discard]",
-    summary = "Stop the sandbox, end its tasks, and set it aside. With `discard`, delete it.",
-    privileged = true,
-    complete = function()
-      return { "discard" }
-    end,
-    run = stop,
-  })
-
-  plugin:command({
     name = "sbx restore",
     usage = "[NAME|list]",
     summary = "Bring back a sandbox that was set aside, the latest by default. The current one is set aside in turn.",
     privileged = true,
     complete = function()
-      return tables.join(
-        { "list" },
-        tables.map(room.sandbox:set_aside(), function(kept)
-          return kept.name
-        end)
-      )
+      return tables.join({ "list" }, tables.pluck(room.sandbox:set_aside(), "name"))
     end,
     run = restore,
-  })
-
-  plugin:command({
-    name = "sbx sync",
-    summary = "Bring in the project's new commits and uncommitted work, as host/*.",
-    privileged = true,
-    run = function(call)
-      if call.args[1] then
-        return nil, call.usage
-      end
-      local synced, problem = room.sandbox:sync({
-        progress = function(line)
-          call.member:notice("info", "… Syncing: " .. line)
-        end,
-      })
-      if not synced then
-        return nil, ("Nothing came in: %s."):format(problem)
-      end
-      return synced.text or "The room has all that the project has."
-    end,
-  })
-
-  plugin:command({
-    name = "sbx resume",
-    summary = "Let a paused sandbox run again.",
-    privileged = true,
-    run = function(call)
-      local resumed, problem = room.sandbox:resume()
-      if not resumed then
-        return nil, ("Nothing was resumed: %s."):format(problem)
-      end
-      room:notice("info", call.member.name .. " resumed the sandbox.")
-    end,
   })
 
   plugin:command({

@@ -99,6 +99,33 @@ function Broker:current()
   return self.sandbox
 end
 
+---Calls `fn` with the sandbox that is ready, and these arguments.
+---@param fn fun(sandbox: hh.Sandbox, ...): ...any
+---@param ... any
+---@return any ...
+function Broker:with(fn, ...)
+  if not self.sandbox then
+    return nil, "no sandbox is running; give the room a sandbox.backend, or run /sbx podman"
+  end
+  return fn(self.sandbox, ...)
+end
+
+---Checks a launch before anything is done for it.
+---@param request hh.LaunchRequest
+---@param install? boolean also installs its backend's engine
+---@return any ok
+---@return string? problem
+function Broker:prepare_engine(request, install)
+  local plan, problem = self:plan(request)
+  if not (plan and install) then
+    return plan, problem
+  elseif not plan.backend.install then
+    return nil, ("hh cannot install %s for you. `hh doctor` says how."):format(plan.kind)
+  end
+  local installed, failure = plan.backend.install(self.context)
+  return installed, not installed and ("%s was not installed: %s"):format(plan.kind, failure) or nil
+end
+
 ---@return boolean whether a sandbox is ready or starting
 function Broker:is_busy()
   return self.life ~= nil

@@ -170,30 +170,52 @@ function arguments.restrict(verb, call, values)
     local value = values[index]
     if argument.kind then
       values[index] = checked(argument, value)
+    elseif verb.options and index == #verb.arguments and (value == nil or not verb.direct) then
+      values[index] = {}
+      for name, field in pairs(argument.fields or {}) do
+        values[index][name] = value and field.kind and checked(field, tables.at(value, name))
+      end
     elseif value == nil or value == call.by then
       values[index] = caller(argument, call)
-    elseif argument.fields and not verb.direct then
-      values[index] = {}
-      for name, field in pairs(argument.fields) do
-        values[index][name] = field.kind and checked(field, tables.at(value, name))
-      end
     else
       return ("Only the owner's scripts and plugins may give `%s`."):format(argument.name)
     end
   end
 end
 
+---@param verb hh.DeclaredVerb
+---@return string? usage
+---@return string[] words for Tab
+function arguments.synopsis(verb)
+  local usage, choices = {}, tables.keys(verb.flags or {})
+  for _, argument in ipairs(verb.arguments) do
+    if argument.kind then
+      local word = table.concat(argument.kind.choices or { argument.name:upper() }, "|")
+      word = argument.type == "string[]" and word .. "…" or word
+      table.insert(usage, argument.optional and "[" .. word .. "]" or word)
+      choices = tables.join(choices, argument.kind.choices or {})
+    end
+  end
+  for _, flag in ipairs(tables.keys(verb.flags or {})) do
+    table.insert(usage, "[" .. flag .. "]")
+  end
+  return usage[1] and table.concat(usage, " "), choices
+end
+
 ---Reads a typed command.
----@param declared hh.Argument[]
+---@param verb hh.DeclaredVerb
 ---@param call hh.VerbCall
 ---@return any[]? values
 ---@return string? problem
-function arguments.read(declared, call)
-  local values, words, rest = {}, tables.join(call.args), call.text
-  for index, argument in ipairs(declared) do
+function arguments.read(verb, call)
+  local values, words, rest, flagged = {}, tables.join(call.args), call.text, verb.options and {}
+  for flag, option in pairs(verb.flags or {}) do
+    flagged[option], words = tables.find(words, flag) and true, tables.without(words, flag)
+  end
+  for index, argument in ipairs(verb.arguments) do
     local kind, given = argument.kind, words[1] ---@type hh.ArgumentKind?, any
     if not kind then
-      values[index] = caller(argument, call)
+      values[index] = index == #verb.arguments and flagged or caller(argument, call)
     elseif given then
       if argument.type == "text" or argument.type == "string[]" then
         given, words = argument.type == "text" and text.trim(rest) or words, {}
@@ -209,7 +231,7 @@ function arguments.read(declared, call)
     end
   end
   if words[1] then
-    return nil, call.usage
+    return nil, call.usage .. (call.usage:find("PATH") and ". Quote a path that has spaces." or "")
   end
   return values
 end

@@ -16,6 +16,7 @@ local view = require("hh.api.verbs.view")
 ---@field returns? string|string[] declared as `args` are; a lone optional one is followed by a problem
 ---@field run? fun(call: hh.VerbCall, ...: any): ...any by default, the method of its group's object
 ---@field command? string the slash command that it also is
+---@field flags? table<string, string> words of the command, each of which sets that option to true
 ---@field line? string|fun(...: any): string in place of `command`: the line that the policy is to judge
 ---@field anyone? boolean any member may call it, unjudged
 ---@field direct? boolean the owner's scripts and plugins skip the policy, `check` and `reply`
@@ -44,7 +45,6 @@ local view = require("hh.api.verbs.view")
 ---@field config hh.RoomConfig
 ---@field members table<string, hh.Member>
 ---@field as fun(self, call: hh.Call): hh.RoomHandle the room as whoever made that call may use it
----@field sandbox hh.SandboxHandle
 ---@field agents hh.AgentsHandle
 
 ---@alias hh.Caller { client: hh.Client, by?: string, folder?: string }
@@ -65,6 +65,7 @@ local FIELDS = tables.merge(Commands.TRAITS, {
   returns = schema.either({ table = STRINGS }, schema.string),
   run = schema.callable,
   command = schema.string,
+  flags = schema.map(schema.string, schema.string),
   line = schema.type("a string or a function", "string", "function"),
   anyone = schema.boolean,
   direct = schema.boolean,
@@ -93,7 +94,7 @@ function Verbs:view(caller)
   function handle.as(_, call)
     return self:view({ client = call.client, by = call.member.name })
   end
-  view.attach(handle, self:list(caller.client), self:caller(caller))
+  view.attach(handle, self:list(), self:caller(caller))
   return handle --[[@as hh.RoomHandle]]
 end
 
@@ -111,19 +112,11 @@ function Verbs:get(name)
   return stack[#stack]
 end
 
----@param client hh.Client
----@return hh.ListedVerb[] by name; a group in which this client can call nothing is left out
-function Verbs:list(client)
-  local all, open = {}, { [""] = true }
-  for _, name in ipairs(tables.keys(self.stacks)) do
-    local verb, group = self:get(name), name:match("^(.*)%.") or ""
-    if verb then
-      open[group] = open[group] or Verbs.trusts(client) or verb.command or verb.line or verb.anyone
-      table.insert(all, view.describe(verb))
-    end
-  end
-  return tables.filter(all, function(listed)
-    return open[listed.name:match("^(.*)%.") or ""]
+---@return hh.ListedVerb[] by name
+function Verbs:list()
+  return tables.map(tables.keys(self.stacks), function(name)
+    local verb = self:get(name)
+    return verb and view.describe(verb)
   end)
 end
 
@@ -162,29 +155,21 @@ end
 ---@param verb hh.DeclaredVerb
 ---@return hh.Command
 function Verbs:command_for(verb)
-  local usage, choices = {}, {}
-  for _, argument in ipairs(verb.arguments) do
-    if argument.kind then
-      local word = table.concat(argument.kind.choices or { argument.name:upper() }, "|")
-      word = argument.type == "string[]" and word .. "…" or word
-      table.insert(usage, argument.optional and "[" .. word .. "]" or word)
-      choices = tables.join(choices, argument.kind.choices or {})
-    end
-  end
+  local usage, choices = arguments.synopsis(verb)
   return tables.merge(verb, {
     name = verb.command,
     verb = verb,
     room = self.handle,
-    usage = verb.usage or usage[1] and table.concat(usage, " "),
+    usage = verb.usage or usage,
     complete = function()
       return tables.join(choices, verb.complete and verb.complete() or {})
     end,
     run = function(call)
       call.by = call.member.name
-      local values, problem = arguments.read(verb.arguments, call)
+      local values, problem = arguments.read(verb, call)
       if not values then
         local others = table.concat(self.room.commands:subcommands(verb.command), ", ")
-        return nil, others == "" and problem or ("%s. It also has: %s."):format(problem:gsub("%.$", ""), others)
+        return nil, others == "" and problem or ("%s. It also has: %s."):format(tostring(problem):gsub("%.$", ""), others)
       end
       return select(2, self:perform(verb, call, values))
     end,
@@ -296,6 +281,8 @@ function Verbs:add(name, declared, file)
   end
   local verb = tables.merge(declared, { name = name, file = file }) --[[@as hh.DeclaredVerb]]
   verb.arguments = tables.map(declared.args or {}, arguments.declare)
+  local last = verb.arguments[#verb.arguments]
+  verb.options = verb.options or last and last.fields and tables.keys(last.fields)
   local remove_command = verb.command and self.room.commands:add(self:command_for(verb))
   self.stacks[name] = tables.join(self.stacks[name] or {}, { verb })
   view.attach(self.handle, { view.describe(verb) }, self:caller(self.plugins))

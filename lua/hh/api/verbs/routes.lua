@@ -38,7 +38,7 @@ return function(room, verbs)
 
   ---@param client hh.Client
   local function list(client)
-    client:deliver({ _room = "verbs", list = verbs:list(client) })
+    client:deliver({ _room = "verbs", list = verbs:list() })
   end
 
   function room.routes._room.verbs(client, frame)

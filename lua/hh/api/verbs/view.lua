@@ -16,9 +16,7 @@ local view = {}
 ---@param verb hh.DeclaredVerb
 ---@return hh.ListedVerb
 function view.describe(verb)
-  local last = verb.arguments[#verb.arguments] or {}
-  local keys = verb.options or last.fields and tables.keys(last.fields)
-  return { name = verb.name, count = #verb.arguments, options = keys, otherwise = verb.otherwise }
+  return { name = verb.name, count = #verb.arguments, options = verb.options, otherwise = verb.otherwise }
 end
 
 ---@param target table what it has already stays, such as a seat's own `say`

@@ -1,6 +1,8 @@
 -- `room`: the verbs of the room itself. A script's seat has its own `say`, `ask`, `command`, `decide` and `wait`.
 local Commands = require("hh.room.commands")
+local Policy = require("hh.room.policy")
 local events = require("hh.room.events")
+local options = require("hh.util.options")
 local tables = require("hh.util.tables")
 
 local NOTICE = { "level: hh.Level", "message: string" }
@@ -36,6 +38,26 @@ return function(house)
       "question?: string|hh.Asking -- for the owner; a function does the asking itself",
     },
     returns = { "allowed: boolean", "reason?: string", "decision: hh.Decision" },
+  })
+  verb("verdict", {
+    summary = "What the policy would say. Nobody is asked, and nothing is done. On a seat it is also called `decide`.",
+    args = { "hook: string", "fields?: table -- the request's own; `actor` is a member's name" },
+    returns = { "verdict: hh.Verdict", "reason?: string" },
+    run = function(_, hook, fields)
+      local name = fields and fields.actor
+      if not tables.find(Policy.HOOKS, hook) then
+        error(
+          ("%sthere is no hook %q; the hooks are %s"):format(options.caller(), hook, table.concat(Policy.HOOKS, ", ")),
+          0
+        )
+      elseif name and not room.members[name] then
+        error(("%snobody here is called %s; seat them with room:join"):format(options.caller(), name), 0)
+      end
+      local _, _, decision = room:decide(hook, room.members[name], fields or {}, function()
+        return false
+      end)
+      return decision.verdict, decision.reason
+    end,
   })
   verb("decisions", {
     returns = "latest: hh.Decision[] -- the policy's, oldest first",
