@@ -20,7 +20,7 @@ local LAYERS = {
   { "hh.providers" },
   { "hh.model" },
   { "hh.agent" },
-  { "hh.acp" },
+  { "hh.acp", "hh.harness" },
   { "hh.gates" },
   { "hh.record" },
   { "hh.config" },

@@ -1,9 +1,10 @@
 -- Goose, started afresh for each task. It remembers only a summary of earlier tasks, and asks before no call.
 --
 --   podman exec -i hh-ROOM … goose run -i - --no-session -q --output-format stream-json --max-turns N
+local config = require("harness.goose.config")
 local fiber = require("hh.async.fiber")
-local launch = require("harness.goose.launch")
-local outcomes = require("hh.agent.outcomes")
+local harness = require("hh.harness")
+local kept = require("harness.goose")
 local render = require("harness.goose.events")
 local text = require("hh.util.text")
 
@@ -28,12 +29,13 @@ end
 
 ---@type hh.Harness
 return {
-  needs = launch.NEEDS,
+  needs = kept.needs,
 
   run = function(work)
-    local turns, remark = tostring(work.profile.max_turns), launch.remark()
+    local turns, remark = tostring(work.profile.max_turns), config.remark()
     local arguments = { "run", "-i", "-", "--no-session", "-q", "--output-format", "stream-json", "--max-turns", turns }
-    local goose, problem = work.spawn(launch.command(work, arguments), { env = launch.variables(work, "auto") })
+    local argv, variables = kept.invocation(work, arguments, "auto")
+    local goose, problem = work.spawn(argv, { env = variables })
     if not goose then
       return "failed", tostring(problem)
     elseif remark then
@@ -42,7 +44,7 @@ return {
     goose.stdin:send(work.prompt)
     goose.stdin:shutdown()
 
-    local errors = fiber.spawn(outcomes.tail, goose.stderr)
+    local errors = fiber.spawn(harness.tail, goose.stderr)
     local seen = follow(goose.stdout, work.report)
     if seen.complete then -- the engine is slow to tell of an exit, and the task's end stops Goose in any case
       goose.stderr:close()
@@ -52,8 +54,8 @@ return {
       work.report:note("Goose's stderr: " .. text.trim(stderr))
     end
     if not (seen.complete or work.model.problem or seen.turn_limit or seen.problem) then
-      return outcomes.of_exit("Goose", goose:wait(), stderr, work.model.calls == 0 and not seen.events)
+      return harness.exit_outcome("Goose", goose:wait(), stderr, work.model.calls == 0 and not seen.events)
     end
-    return outcomes.of_task(work, "Goose", { at_limit = seen.turn_limit, problem = seen.problem })
+    return harness.task_outcome(work, "Goose", { at_limit = seen.turn_limit, problem = seen.problem })
   end,
 }

@@ -2,10 +2,12 @@
 --
 --   podman exec -i hh-ROOM … goose acp
 --
--- hh.acp speaks the protocol. This file has only what is Goose's own, and goose/launch.lua its config.
+-- hh.acp speaks the protocol, so this file has only what is Goose's own.
+local LAUNCHER = require("harness.goose.launcher")
 local acp = require("hh.acp")
-local launch = require("harness.goose.launch")
-local own_words = require("harness.goose.words")
+local config = require("harness.goose.config")
+local own_words = require("harness.goose.own_words")
+local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 
 local at = tables.typed
@@ -21,18 +23,75 @@ local KINDS = {
   hh__search = "fetch",
 }
 
-return acp.harness({
+---@type hh.Program
+local GOOSE = {
+  name = "goose",
   title = "Goose",
-  needs = launch.NEEDS,
+  fetch = paths.shipped("tools/fetch-goose.sh"),
+  version = { paths.shipped("tools/fetch-goose.sh"), "--version" },
+  always = true,
+  files = config.files,
+  variables = function()
+    return { HH_GOOSE_CONFIG = config.template() }
+  end,
+}
+
+---The variables that lead Goose to its model, which is at the gate.
+---@param place hh.Place
+---@return table<string, string>
+local function to_model(place)
+  local gate, given, key = place.lease.gate, place.settings("goose"), "added-by-the-gate"
+  if given.GOOSE_PROVIDER then
+    return given
+  elseif place.format == "anthropic" then
+    return tables.merge({ GOOSE_PROVIDER = "anthropic", ANTHROPIC_HOST = gate, ANTHROPIC_API_KEY = key }, given)
+  end
+  -- Left alone, Goose uses the responses API for models that reason.
+  local path = not place.routes["/v1/responses"] and gate:match("^%a+://[^/]*(.*)") .. "/v1/chat/completions" or nil
+  local openai = { GOOSE_PROVIDER = "openai", OPENAI_HOST = gate, OPENAI_API_KEY = key, OPENAI_BASE_PATH = path }
+  return tables.merge(openai, given)
+end
+
+---@param place hh.Place
+---@param arguments string[] Goose's
+---@param mode "auto"|"approve" whether Goose asks before each call
+---@return string[] argv
+---@return table<string, string> variables
+local function invocation(place, arguments, mode)
+  local profile, model = place.profile, to_model(place)
+  local seconds = tostring(math.ceil(profile.timeout))
+  local argv = tables.join({ "sh", "-c", LAUNCHER, "sh", profile.tools or "all", place.lease.goose }, arguments)
+  return argv,
+    tables.merge(model, {
+      HH_GOOSE_CONFIG = config.fill(place, model.GOOSE_PROVIDER),
+      GOOSE_MODEL = profile.model,
+      GOOSE_MODE = mode,
+      GOOSE_MAX_TURNS = tostring(profile.max_turns),
+      GOOSE_DISABLE_KEYRING = "1",
+      GOOSE_DISABLE_SESSION_NAMING = "true", -- saves a model call
+      GOOSE_PROVIDER_SKIP_BACKOFF = "true", -- or a dead server costs 100 silent seconds
+      GOOSE_TELEMETRY_ENABLED = "false",
+      OLLAMA_TIMEOUT = seconds, -- a model on a CPU may be silent for minutes; the task's limit is the one that counts
+      OLLAMA_STREAM_TIMEOUT = seconds,
+    })
+end
+
+local goose = acp.harness({
+  title = "Goose",
+  needs = { GOOSE },
   has_tools = true,
   slow_at_first = true,
-  settings = launch.template,
-  remark = launch.remark,
+  settings = config.template,
+  remark = config.remark,
   own_words = own_words,
-  cwd = launch.folder,
 
   start = function(place)
-    return launch.command(place, { "acp" }), launch.variables(place, "approve")
+    return invocation(place, { "acp" }, "approve")
+  end,
+
+  -- Where the launcher leaves Goose, and so the one folder whose plugins it has turned off.
+  cwd = function(place)
+    return place.profile.tools == "approved" and place.lease.home .. "/.config/goose" or place.lease.cwd
   end,
 
   describe = function(call, fields)
@@ -72,3 +131,5 @@ return acp.harness({
     return run and client.rpc:send("_goose/unstable/session/steer", params)
   end,
 })
+
+return tables.merge(goose, { invocation = invocation })

@@ -1,8 +1,7 @@
 -- opencode, over the same protocol as Goose. It is copied into a sandbox when an agent first needs it.
 local LAUNCHER = require("harness.opencode.launcher")
 local acp = require("hh.acp")
-local frame = require("hh.core.frame")
-local model = require("hh.model")
+local json = require("hh.util.json")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -13,9 +12,8 @@ local DISABLED = { "MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "PROJECT_CON
 ---@return string JSON
 local function config(place)
   local profile = place.profile
-  local is_anthropic = model.provider(profile).inference["/v1/messages"]
   local gate = { baseURL = place.lease.gate .. "/v1", apiKey = "added-by-the-gate" }
-  local sdk = is_anthropic and "@ai-sdk/anthropic" or "@ai-sdk/openai-compatible"
+  local sdk = place.format == "anthropic" and "@ai-sdk/anthropic" or "@ai-sdk/openai-compatible"
   -- Subagents' calls would not be shown, and nobody is there for its own questions.
   local permission = { ["*"] = "ask", task = "deny", question = "deny", skill = "deny", webfetch = "deny" }
   permission.external_directory, permission.doom_loop = "allow", "allow" -- the call itself is asked about
@@ -28,9 +26,9 @@ local function config(place)
   local rules = tables.map(tables.keys(permission), function(name)
     return ("%q:%q"):format(name, permission[name])
   end)
-  local rest = frame.encode({
+  local rest = json.encode({
     model = "hh/" .. profile.model,
-    provider = { hh = { npm = sdk, options = gate, models = { [profile.model] = frame.object() } } },
+    provider = { hh = { npm = sdk, options = gate, models = { [profile.model] = json.object() } } },
     enabled_providers = { "hh" },
     agent = { title = { disable = true } },
   })
@@ -49,7 +47,8 @@ return acp.harness({
     for _, feature in ipairs(DISABLED) do
       variables["OPENCODE_DISABLE_" .. feature] = "1"
     end
-    return { "sh", "-c", LAUNCHER, "sh", place.lease.opencode, "acp" }, variables
+    return { "sh", "-c", LAUNCHER, "sh", place.lease.opencode, "acp" },
+      tables.merge(place.settings("opencode"), variables)
   end,
 
   describe = function(call)

@@ -1,11 +1,8 @@
 -- The simple harness: one model call. The commands in its fenced block are shown in chat, then typed
 -- into the shared shell, where the broker gates them like anyone's keystrokes.
-local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
-local model = require("hh.model")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local throttle = require("hh.core.throttle")
 
 local MOST_LINES, MOST_BYTES, LINE_BYTES = 40, 4096, 1024
 local PROMPT_SECONDS, PEEK_SECONDS = 5, 0.1 -- for what was typed a moment ago to finish
@@ -103,7 +100,7 @@ end
 ---@return integer blocks
 local function parse(reply)
   local lines = {}
-  for line in (throttle.clean(reply) .. "\n"):gmatch("(.-)\n") do
+  for line in (reply .. "\n"):gmatch("(.-)\n") do
     lines[#lines + 1] = line
   end
   local blocks = shell_blocks(lines)
@@ -238,16 +235,13 @@ return {
   asks = true,
 
   run = function(work)
-    local report, reply = work.report, work.report:aside()
-    local prompt = { system = SYSTEM, user = work.prompt .. REMINDER, purpose = "simple", text = work.text }
-    local problem, stopped_by = model.chat(work.profile, prompt, reply)
-    report.tokens = reply.tokens
-    if problem or reply:answer() == "" then
-      return "failed", problem or failures.EMPTY_REPLY
+    local report, reply, stopped_by = work.report, work.chat(SYSTEM, work.prompt .. REMINDER)
+    if not reply then
+      return "failed", tostring(stopped_by)
     end
-    local commands, rest, blocks = parse(reply:answer())
+    local commands, rest, blocks = parse(reply)
     if not table.concat(commands):find("%S") then
-      report:text(reply:answer())
+      report:text(reply)
       if stopped_by then
         return "failed", ("Nothing was typed: the reply was ended early by %s. Ask for less."):format(stopped_by)
       end

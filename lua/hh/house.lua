@@ -1,14 +1,12 @@
 -- The house is a room with all its parts. This file alone knows them all: it makes each, hands it
 -- what it needs, and takes them apart again.
 local Admission = require("hh.room.admission")
+local Agents = require("hh.agent")
 local Apis = require("hh.gates.apis")
 local Broker = require("hh.sandbox.broker")
-local Conversations = require("hh.agent.conversations")
 local Desktop = require("hh.sandbox.desktop")
 local Egress = require("hh.gates.egress")
 local Gate = require("hh.gates")
-local Jobs = require("hh.agent.jobs")
-local Leases = require("hh.agent.leases")
 local Lifecycle = require("hh.lifecycle")
 local Loader = require("hh.room.loader")
 local Previews = require("hh.gates.previews")
@@ -22,11 +20,8 @@ local Terminals = require("hh.terminal.registry")
 local Typed = require("hh.terminal.typed")
 local Verbs = require("hh.api.verbs")
 local Views = require("hh.terminal.views")
-local conversation_routes = require("hh.agent.conversation_routes")
 local fiber = require("hh.async.fiber")
 local identity = require("hh.lifecycle.identity")
-local inprocess = require("hh.agent.inprocess")
-local job_routes = require("hh.agent.job_routes")
 local keep_agents = require("hh.lifecycle.agents")
 local keep_allowlist = require("hh.gates.egress.changes")
 local listeners = require("hh.gates.previews.listeners")
@@ -69,9 +64,8 @@ local VERBS = {
 ---@field previews hh.Previews
 ---@field desktop hh.Desktop
 ---@field lifecycle hh.Lifecycle
----@field leases hh.Leases
+---@field agents hh.Agents
 ---@field checkpoints hh.TaskCheckpoints
----@field jobs hh.Jobs
 ---@field handle hh.RoomHandle what plugins get
 ---@field loader hh.Loader
 ---@field doors { ssh?: hh.SshDoor, web?: hh.WebDoor, control?: { socket: string } } those that are open
@@ -116,14 +110,10 @@ function House.assemble(config, record)
   local views = Views.new(room, terminals)
   local shells = Shells.new(room, broker, terminals, views)
   gate:add(server_tool(shells, terminals))
-  local conversations = Conversations.new(room, broker, gate)
-  local leases = Leases.new(room, conversations, gate)
+  local agents = Agents.new(room, broker, gate)
   local checkpoints = TaskCheckpoints.new(room, broker, terminals)
-  leases:around(checkpoints:step())
-  local jobs = Jobs.new(room, leases)
-  job_routes(room, jobs)
+  agents:around(checkpoints:step())
   terminal_routes(room.routes._sbx, terminals, views)
-  conversation_routes(room, conversations)
   local doors = {}
   local previews = Previews.new(room, broker, egress, doors)
   listeners(room, broker, terminals, previews)
@@ -141,9 +131,8 @@ function House.assemble(config, record)
     previews = previews,
     desktop = Desktop.new(room, broker),
     lifecycle = Lifecycle.new(room, broker, repo, terminals, record or Record.new(config.name, false)),
-    leases = leases,
+    agents = agents,
     checkpoints = checkpoints,
-    jobs = jobs,
     doors = doors,
     opening = {},
   }, House)
@@ -153,7 +142,7 @@ function House.assemble(config, record)
     require(module)(self)
   end
   self.handle = room.verbs.handle
-  self.handle.agents = require("hh.handle.agents")(room, jobs)
+  self.handle.agents = require("hh.handle.agents")(room, agents)
   self.loader = Loader.new(room, self.handle)
   return self
 end
@@ -212,7 +201,7 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function House:await_rights()
-  self.leases:settle()
+  self.agents:settle()
   self.shells:settle()
   self.typed:settle()
   return self.broker:sync_accounts()
@@ -228,7 +217,7 @@ function House:furnish()
   end
   local agents = keep_agents(room, self.lifecycle.record)
   for _, name in ipairs(tables.keys(agents)) do
-    local _, problem = inprocess.start(room, name, agents[name])
+    local _, problem = self.agents:start(name, agents[name])
     if problem then
       failure = ("Cannot start %s: %s"):format(name, problem)
       room:notice("error", failure)
@@ -267,7 +256,7 @@ function House:close(discard)
   fiber.shield(function()
     local _ <close> = self.claimed
     local _ <close> = self.room
-    self.jobs:cancel(self.jobs:of_agent(), "the room closed")
+    self.agents:cancel(self.agents:tasks(), "the room closed")
     local outcome, is_bad = self.lifecycle:close(discard)
     if outcome and (is_bad or self.opening.hosted) then
       io.stderr:write("hh: ", outcome, "\n") -- for a supervisor's journal, or a script's user

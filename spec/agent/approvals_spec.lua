@@ -1,14 +1,14 @@
 -- How far one person's yes to a call reaches. spec/e2e/conversation_spec.lua has the owner's, with real agents.
-local Meter = require("hh.agent.meter")
+local Task = require("hh.agent.task")
 local approvals = require("hh.agent.approvals")
 local hh = require("hh")
 local sandboxes = require("spec.support.sandboxes")
 
 describe("a moderator's yes", function()
-  local room, carol, moderating, lease
+  local room, carol, moderating, task
 
   local function run(command)
-    return (approvals.judge(lease, { tool = "shell", kind = "execute", command = command }))
+    return (approvals.judge(task, { tool = "shell", kind = "execute", command = command }))
   end
 
   before_each(function()
@@ -26,8 +26,8 @@ describe("a moderator's yes", function()
       },
     })
     carol = assert(room:join("carol", { auth = "key" }))
-    lease = { room = room.room, agent = "oracle", givers = { room.room.members.alice } }
-    lease.meter = Meter.new(room.room, { agent = "oracle", id = 1 }, {})
+    task = { room = room.room, agent = "oracle", id = 1, questions = 0, givers = { room.room.members.alice } }
+    setmetatable(task, Task)
     carol:on("ask", function()
       return "t"
     end)
@@ -60,7 +60,7 @@ describe("a moderator's yes", function()
   end)
 
   it("does not pass for their own part in a task that they have steered", function()
-    approvals.join(lease, room.room.members.carol)
+    approvals.join(task, room.room.members.carol)
     local questions = 0
     room:on("ask", function()
       questions = questions + 1

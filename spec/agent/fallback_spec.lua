@@ -13,7 +13,7 @@ for _, harness in ipairs({ "goose", "simple" }) do
     local room, port
 
     local function start(name, options)
-      assert(room.house.handle.agents:start(name, tables.merge({ harness = harness }, options)))
+      assert(room.house.agents:start(name, tables.merge({ harness = harness }, options)))
       assert(room:grant(name))
     end
 

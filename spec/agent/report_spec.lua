@@ -6,14 +6,19 @@ local render = require("harness.goose.events")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
 
--- Runs `work` with a report, and gives what chat showed and every frame.
+-- Runs `work` with a report, and gives what chat showed and every message and event.
 local function reported(work)
   local frames, report = {}, nil
   fiber
     .spawn(function()
-      report = Report.new(function(sent)
-        table.insert(frames, sent)
-      end, 1)
+      report = Report.new({
+        say = function(_, words, style, continues)
+          table.insert(frames, { _chat = "say", text = words, style = style, continues = continues })
+        end,
+        emit = function(_, event)
+          table.insert(frames, event)
+        end,
+      })
       work(report, frames)
       report:finish("ok", report:answer())
     end)
@@ -40,9 +45,9 @@ describe("a report", function()
       { table.unpack(chat, 1, 3) }
     )
     local kinds = tables.map(frames, function(sent)
-      return sent.kind or sent._ai
+      return sent.kind
     end)
-    assert.same({ "start", "text", "tool", "result", "text", "end", "done" }, kinds)
+    assert.same({ "start", "text", "tool", "result", "text", "end" }, kinds)
   end)
 
   it("streams prose before the task ends, in whole words", function()
@@ -101,7 +106,7 @@ describe("a report", function()
     assert.is_true(#table.concat(chat) < 20000)
     assert.matches("^%[[%d.]+ KiB of output cut", chat[#chat - 2])
     assert.equal("The answer is 42.", chat[#chat - 1])
-    assert.equal("The answer is 42.", frames[#frames].text)
+    assert.same({ "The answer is 42.", 3000 }, { report:answer(), frames[#frames].steps })
     assert.matches("^%$ step 1\n.*KiB cut.*step 3000\n.*is 42%.$", report:log())
     assert.is_true(#report:log() < 270000)
   end)

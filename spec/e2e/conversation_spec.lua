@@ -63,7 +63,7 @@ end)
 
 local function start(name, options)
   options = tables.merge({ host = "http://" .. model.host, model = "m", timeout = 120 }, options)
-  assert(room.house.handle.agents:start(name, options))
+  assert(room.house.agents:start(name, options))
 end
 
 for index, harness in ipairs({ "goose", "opencode" }) do
@@ -273,7 +273,7 @@ describe("a conversation with Goose", function()
     assert.is_nil(model.requests[1].body.tools)
     sandboxes.sh(room, "pkill -KILL -u oracle -x goose", { user = "root" })
     wait("hh to notice", function()
-      return not room.house.leases.conversations.held.oracle
+      return not room.house.agents.conversations[1]
     end)
     model:script({ "Again." })
     assert.equal("ok", room:task("oracle", "again").status)

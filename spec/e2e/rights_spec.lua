@@ -236,7 +236,7 @@ describe("in a sandbox", function()
     assert.equal(1, room.sandbox:exec({ "sudo", "-n", "true" }, { user = "oracle" }).code)
 
     wait("the engine's word on the task's processes", function()
-      return not room.house.leases.conversations.held.oracle
+      return not room.house.agents.conversations[1]
     end, 60)
     room:command("/sbx resume") -- hh pauses it too, if that word was asked for during the pause
     local mark = fixture:mark()

@@ -18,7 +18,9 @@ local wait = require("spec.support.wait")
 local has, refusal = sandboxes.has, sandboxes.refusal
 
 describe("an agent's bounds", function()
-  local model, room, configured, harness
+  local model, room, configured
+  local harness = {}
+  package.loaded["spec.limits.harness"] = harness
 
   -- Has the agent run `body` as a task, and gives the task's result.
   local function task(body)
@@ -39,8 +41,7 @@ describe("an agent's bounds", function()
   end
 
   before_each(function()
-    model, harness = Model.start(), {}
-    package.loaded["spec.limits.harness"] = harness
+    model = Model.start()
     configured = sandboxes.configure(
       "harness/given.lua",
       [[local given = require("spec.limits.harness")
@@ -163,7 +164,7 @@ describe("an agent's bounds", function()
   end)
 
   it("let 64 calls wait for a yes", function()
-    local _ <close> = bounds.lowered("hh.agent.job_routes", "PERMITS_AT_ONCE", 64, 1)
+    local _ <close> = bounds.lowered("hh.agent.harnesses", "PERMITS_AT_ONCE", 64, 1)
     assert(room:command("/grant oracle ask"))
     local _ <close> = room:on("ask", fiber.forever)
     local result = task(function(work)
@@ -278,16 +279,19 @@ describe("a task's report", function()
     local kinds = {}
     fiber
       .spawn(function()
-        local report = Report.new(function(frame)
-          kinds[#kinds + 1] = frame.kind or frame._ai
-        end, 1)
+        local report = Report.new({
+          say = function() end,
+          emit = function(_, event)
+            table.insert(kinds, event.kind)
+          end,
+        })
         for _ = 1, 10001 do
           report:tool("shell", "$ true")
         end
         report:finish("ok", "")
       end)
       :join()
-    assert.same({ "tool", "end", "done" }, { table.unpack(kinds, 10000) })
+    assert.same({ "tool", "end" }, { table.unpack(kinds, 10000) })
   end)
 
   it("shows the newest 2 KiB of live output, and 512 bytes once it has shown 256 KiB", function()

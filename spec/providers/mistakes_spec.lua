@@ -58,14 +58,25 @@ describe("a user's provider", function()
     assert.matches("^hh: The mine provider's `event` failed: FILE:3: [^\n]*\n$", warned)
   end)
 
-  it("is reported for its variables for Goose", function()
-    local project <close> = Project.new({
-      ["config/hh/providers/mine.lua"] = PROVIDER:format("goose = function() return { A = true } end"),
-      ["a.lua"] = 'print(select(2, pcall(require("hh.model").provider({ provider = "mine" }).goose, "gate")))',
-    })
-    assert.matches(
-      "`goose` failed: .*mine.lua:3: it must return a table of strings",
-      project:hh({ "run", "a.lua" }).stdout
-    )
-  end)
+  for field, said in pairs({
+    ["own = function() return { A = true } end"] = "`own` failed: [^\n]*mine.lua:3: it must return a table of strings",
+    ["own = { A = true }"] = "`own` failed: it must be a table of strings",
+    ["own = function(gate, profile) return { A = gate:sub(1, 5) .. profile.model } end"] = "^http:m openai\n",
+    ["own = { A = 'plain' }, format = 'anthropic'"] = "^plain anthropic\n",
+    ["format = 'gemini'"] = "`format` must be openai or anthropic",
+  }) do
+    it("gives a harness its settings, or is reported, for " .. field:sub(1, 40), function()
+      local project <close> = Project.new({
+        ["config/hh/providers/mine.lua"] = PROVIDER:format(field),
+        ["config/hh/harness/own.lua"] = [[return { run = function(work)
+          return "ok", work.settings("own").A .. " " .. work.format
+        end }]],
+        ["a.lua"] = [[
+          local oracle = { provider = "mine", host = "http://127.0.0.1:1", model = "m", harness = "own", drive = true }
+          local ok, room = pcall(require("hh").room, { sandbox = { backend = "local" }, agents = { oracle = oracle } })
+          print(ok and room:task("oracle", "go").text or room)]],
+      })
+      assert.matches(said, project:hh({ "run", "a.lua" }).stdout)
+    end)
+  end
 end)

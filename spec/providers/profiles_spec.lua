@@ -125,12 +125,12 @@ end)
 
 describe("a profile in a frame", function()
   it("must be fit for a request", function()
-    assert(profiles.check_wire(profiles.resolve({})))
-    assert(profiles.check_wire(profiles.resolve({ provider = "rehearsal" })))
+    assert.is_nil(profiles.check_resolved(profiles.resolve({})))
+    assert.is_nil(profiles.check_resolved(profiles.resolve({ provider = "rehearsal" })))
     for field, value in pairs({ provider = "none", url = "file:///x", model = 1, key = "a\r\nb: c" }) do
       local profile = profiles.resolve({})
       profile[field] = value
-      assert.is_nil((profiles.check_wire(profile)))
+      assert.matches(field, profiles.check_resolved(profile))
     end
   end)
 end)

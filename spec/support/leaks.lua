@@ -9,13 +9,14 @@ local errors, before = {}, {}
 
 -- An agent in a room that several specs share keeps its program from one to the next. While there is one,
 -- new handles are only noted, and must be gone when the run ends.
-local agents, noted, run_agent = 0, {}, Bridge.run
-function Bridge.run(...)
+local agents, noted, new_bridge, close_bridge = 0, {}, Bridge.new, Bridge.close
+function Bridge.new(...)
   agents = agents + 1
-  local _ <close> = fiber.defer(function()
-    agents = agents - 1
-  end)
-  run_agent(...)
+  return new_bridge(...)
+end
+function Bridge.close(...)
+  agents = agents - 1
+  close_bridge(...)
 end
 
 local function alive()

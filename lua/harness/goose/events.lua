@@ -1,8 +1,8 @@
 -- Turns a line of Goose's stream-json into calls on a report. The line comes from the sandbox, so
 -- any field may be missing or of the wrong type.
-local frame = require("hh.core.frame")
-local own_words = require("harness.goose.words")
-local summarize = require("hh.agent.report.summarize")
+local json = require("hh.util.json")
+local own_words = require("harness.goose.own_words")
+local summarize = require("hh.harness").summarize
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -104,7 +104,7 @@ end
 ---@param report hh.Report
 ---@param seen hh.GooseOutcome updated
 return function(line, report, seen)
-  local event = frame.decode(line)
+  local event = json.decode(line)
   local kind = at(event, "string", "type")
   seen.events = seen.events or kind ~= nil
   if kind == "message" then

@@ -1,12 +1,12 @@
 -- The script that runs in the sandbox before opencode. Its arguments are opencode's argv.
-local unattended = require("hh.agent.unattended")
+local harness = require("hh.harness")
 
 return [[
 # Start from hh's config alone, whatever an earlier task left in this home.
 own=$HOME/.config/opencode
 chmod -R u+rwX "$own" 2>/dev/null
 rm -rf "$own" "$HOME/.opencode" && mkdir -p "$own/plugins" || exit 3
-]] .. unattended.shell("waits") .. [[
+]] .. harness.shell_wrapper("waits") .. [[
 
 # opencode passes our answers to a server of its own, and loses one that meets the end of an idle connection.
 cat >"$own/plugins/fresh.js" <<'END'

@@ -32,13 +32,13 @@ local approvals = {}
 approvals.SERVER_TOOL = "run_server"
 
 ---@param path string
----@param lease hh.Lease
+---@param task hh.Task
 ---@return string without `.`, `..` or `~`; links are not followed
-local function absolute(path, lease)
+local function absolute(path, task)
   if (path .. "/"):find("^~/") then
-    path = lease.conversation.account.home .. path:sub(2)
+    path = task.conversation.account.home .. path:sub(2)
   elseif path:sub(1, 1) ~= "/" then
-    path = lease.sandbox.workspace .. "/" .. path
+    path = task.sandbox.workspace .. "/" .. path
   end
   return "/" .. table.concat(paths.names(path), "/")
 end
@@ -51,52 +51,52 @@ local function is_asking(room, agent)
   return grant ~= nil and grant.ask == true
 end
 
----@param lease hh.Lease
----@param call table as the bridge sent it
+---@param task hh.Task
+---@param call table as the harness gave it
 ---@return table what the hook gets
-local function request_for(lease, call)
+local function request_for(task, call)
   local named = tables.map(tables.typed(call, "table", "paths") or {}, function(path)
-    return type(path) == "string" and absolute(path, lease) or nil
+    return type(path) == "string" and absolute(path, task) or nil
   end)
   local served = call.tool == approvals.SERVER_TOOL and tables.typed(call, "string", "arguments", "command")
   return {
-    agent = lease.agent,
+    agent = task.agent,
     tool = text.brief(tostring(call.tool), 80),
     kind = served and "execute" or tables.find(KINDS, call.kind) and call.kind or "other",
     command = served or tables.typed(call, "string", "command"),
     paths = named,
     arguments = tables.typed(call, "table", "arguments") or {},
-    ask = is_asking(lease.room, lease.agent),
+    ask = is_asking(task.room, task.agent),
   }
 end
 
----@param lease hh.Lease
+---@param task hh.Task
 ---@param request table
 ---@param call table
 ---@return string question
 ---@return string? diff
-local function describe(lease, request, call)
+local function describe(task, request, call)
   local path, after = request.paths[1], tables.typed(call, "string", "after")
   if request.command and request.tool == approvals.SERVER_TOOL then
-    return ("Let %s run this as a server, for as long as it has drive?\n%s"):format(lease.agent, request.command)
+    return ("Let %s run this as a server, for as long as it has drive?\n%s"):format(task.agent, request.command)
   elseif request.command then
     local folder = tables.typed(call, "string", "folder")
-    local where = folder and " in " .. absolute(folder, lease):gsub("\n", "\r") or ""
-    return ("Let %s run this%s?\n%s"):format(lease.agent, where, request.command)
+    local where = folder and " in " .. absolute(folder, task):gsub("\n", "\r") or ""
+    return ("Let %s run this%s?\n%s"):format(task.agent, where, request.command)
   elseif not (path and after) then
     local _, arguments = pcall(frame.encode, request.arguments)
-    return ("Let %s use %s?\n%s"):format(lease.agent, request.tool, next(request.arguments) and arguments or "")
+    return ("Let %s use %s?\n%s"):format(task.agent, request.tool, next(request.arguments) and arguments or "")
   end
-  local reading = { member = lease.agent, limit = SHOWN_BYTES, timeout = READ_SECONDS }
-  local before = tables.typed(call, "string", "before") or lease.sandbox:read(path, reading)
+  local reading = { member = task.agent, limit = SHOWN_BYTES, timeout = READ_SECONDS }
+  local before = tables.typed(call, "string", "before") or task.sandbox:read(path, reading)
   before = before and frame.decode(frame.encode(before)) -- as valid UTF-8
   local name = path:gsub("\n", "\r")
   local diff = ("--- %s\n+++ %s\n@@\n%s"):format(name, name, edits.lines(before or "", after, CONTEXT_LINES))
-  return ("Let %s %s %s?"):format(lease.agent, before and "edit" or "write", name), diff
+  return ("Let %s %s %s?"):format(task.agent, before and "edit" or "write", name), diff
 end
 
 ---Asks a person, unless an earlier yes stands. A moderator's stands only where they could answer now.
----@param lease hh.Lease
+---@param task hh.Task
 ---@param request table
 ---@param call table
 ---@param options hh.AskOptions
@@ -104,27 +104,27 @@ end
 ---@return boolean yes
 ---@return string? reason
 ---@return hh.Answered? answered absent if an earlier yes stood
-local function ask(lease, request, call, options, approver)
-  local earlier = approver or lease.trusted
+local function ask(task, request, call, options, approver)
+  local earlier = approver or task.trusted
   if earlier and earlier.owner then
     return true
   end
-  local words, diff = describe(lease, request, call)
+  local words, diff = describe(task, request, call)
   local question = text.visible(text.trim(words))
-  if earlier and lease.room:may_answer(earlier, question, options) then
+  if earlier and task.room:may_answer(earlier, question, options) then
     return true
   elseif #words + #(diff or "") > SHOWN_BYTES then
     return false, TOO_LONG
   end
   local more = { timeout = ANSWER_SECONDS, choices = { REST_OF_TASK }, diff = diff and text.visible(diff) }
-  local yes, reason, answer = lease.meter:ask(question, tables.merge(options, more))
+  local yes, reason, answer = task:ask(question, tables.merge(options, more))
   if yes and answer and answer.choice == REST_OF_TASK.key then
-    lease.trusted = lease.room.members[answer.by]
+    task.trusted = task.room.members[answer.by]
   end
   if answer then
     local subject = text.brief(request.command or request.tool .. " " .. (request.paths[1] or ""), 200)
     local verb, scope = yes and "allowed" or "refused", yes and answer.choice and ", and the rest of this task" or ""
-    lease.room:notice("info", ("%s %s %s's call%s: %s"):format(answer.by, verb, lease.agent, scope, subject))
+    task.room:notice("info", ("%s %s %s's call%s: %s"):format(answer.by, verb, task.agent, scope, subject))
   end
   return yes == true, reason, answer
 end
@@ -138,64 +138,64 @@ function approvals.needed(room, agent)
 end
 
 ---Whoever steers a task answers for its later calls too, or they would gain the rights of the one who gave it.
----@param lease hh.Lease
+---@param task hh.Task
 ---@param member hh.Member
-function approvals.join(lease, member)
-  if not tables.find(lease.givers, member) then
-    table.insert(lease.givers, member)
+function approvals.join(task, member)
+  if not tables.find(task.givers, member) then
+    table.insert(task.givers, member)
     if not member.owner then
-      lease.trusted = nil
+      task.trusted = nil
     end
   end
 end
 
 ---Waits if a person has to be asked.
----@param lease hh.Lease
----@param call table as the bridge sent it
+---@param task hh.Task
+---@param call table as the harness gave it
 ---@return boolean yes
 ---@return string? reason for a no
 ---@return boolean? asked a person said yes
-function approvals.judge(lease, call)
-  local request, asked, approver = request_for(lease, call), false, nil
+function approvals.judge(task, call)
+  local request, asked, approver = request_for(task, call), false, nil
   if #request.paths > MOST_PATHS then
     return false, ("a call may name %d paths"):format(MOST_PATHS)
-  elseif call.too_long and approvals.needed(lease.room, lease.agent) then
+  elseif call.too_long and approvals.needed(task.room, task.agent) then
     return false, TOO_LONG
   end
-  for _, giver in ipairs(lease.givers) do
-    local yes, reason, decision = lease.room:decide("tool", giver, request, function(options)
-      return ask(lease, request, call, options, approver)
+  for _, giver in ipairs(task.givers) do
+    local yes, reason, decision = task.room:decide("tool", giver, request, function(options)
+      return ask(task, request, call, options, approver)
     end)
     if decision.verdict == false then
-      lease.room:notice("info", ("The policy refused %s's call: %s."):format(lease.agent, reason))
+      task.room:notice("info", ("The policy refused %s's call: %s."):format(task.agent, reason))
     end
     if not yes then
       return false, reason
     end
     asked = asked or decision.answer == true
-    approver = lease.room.members[decision.by] or approver
+    approver = task.room.members[decision.by] or approver
   end
   if request.tool == approvals.SERVER_TOOL and request.command then
-    lease.tickets = lease.tickets or {}
-    tables.keep(lease.tickets, request.command, MOST_TICKETS)
+    task.tickets = task.tickets or {}
+    tables.keep(task.tickets, request.command, MOST_TICKETS)
   end
   return true, nil, asked
 end
 
 ---Judges a server's command as it reaches the gate, unless its harness has already asked about it. Either
 ---way the hook sees it once, and one yes starts one server.
----@param lease hh.Lease
+---@param task hh.Task
 ---@param arguments { name: string, command: string }
 ---@return boolean yes
 ---@return string? reason for a no
-function approvals.redeem(lease, arguments)
-  if not tables.find(lease.tickets or {}, arguments.command) then
-    local yes, reason = approvals.judge(lease, { tool = approvals.SERVER_TOOL, arguments = arguments })
+function approvals.redeem(task, arguments)
+  if not tables.find(task.tickets or {}, arguments.command) then
+    local yes, reason = approvals.judge(task, { tool = approvals.SERVER_TOOL, arguments = arguments })
     if not yes then
       return false, reason
     end
   end
-  table.remove(lease.tickets, tables.find(lease.tickets, arguments.command))
+  table.remove(task.tickets, tables.find(task.tickets, arguments.command))
   return true
 end
 

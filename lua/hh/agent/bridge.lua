@@ -1,76 +1,166 @@
--- An agent. It is a member like any other, and learns of the sandbox, its grant and its work from
--- frames alone, so the same code runs in the room's process and as `hh agent`.
-local Condition = require("hh.async.condition")
+-- One agent's side of the room: its queue of tasks, its conversation, and the model and harness that it uses.
+local Conversation = require("hh.agent.conversation")
 local Events = require("hh.async.events")
-local Keeper = require("hh.agent.keeper")
+local Member = require("hh.room.member")
 local Memory = require("hh.agent.memory")
-local Meter = require("hh.agent.meter")
-local Report = require("hh.agent.report")
-local Runner = require("hh.agent.runner")
-local fallback = require("hh.agent.fallback")
-local fiber = require("hh.async.fiber")
+local Task = require("hh.agent.task")
+local approvals = require("hh.agent.approvals")
 local model = require("hh.model")
-local perform = require("hh.agent.perform")
-local tables = require("hh.util.tables")
+local modules = require("hh.modules")
+local outside = require("hh.agent.outside")
 local text = require("hh.util.text")
 
-local LATER_LOG_BYTES = 32 * 1024
-
----@class hh.BridgeJob
----@field frame table
----@field worker? hh.Fiber
----@field outcome? [string, string] set when it is ended from outside
----@field model table
----@field returned? boolean its harness has returned
----@field acted? boolean it had a lease
----@field clock? hh.Clock
----@field steer? fun(words: string)
+local QUEUE, QUEUE_EACH_GUEST = 32, 8
+local ECHO_BYTES, LATER_LOG_BYTES = 4000, 32 * 1024
 
 ---@class hh.Bridge
+---@field agents hh.Agents
+---@field room hh.Room
+---@field client hh.Client
 ---@field name string
----@field profile hh.Profile
----@field send fun(frame: table)
----@field granted boolean
----@field status table
----@field runner hh.Runner
----@field private jobs hh.BridgeJob[] the first may be running
+---@field profile? hh.Profile without one, an outside program carries out the tasks
+---@field frames hh.Events what such a program has sent, by kind
+---@field queue hh.Task[] those that wait only for their turn; the first has it
 ---@field memory hh.Memory
----@field private reports { task?: hh.Report, question?: hh.Report } the latest task's, and a later question's
----@field private frames hh.Events
----@field changed hh.Condition
----@field scope hh.Fiber
----@field keeper? hh.Keeper
----@field private warmed? boolean `warm_up` has run since the agent became able to act
----@field private requests integer
+---@field reports { task?: hh.Report, question?: hh.Report } the latest task's, and a later question's
+---@field unusable? boolean the agent's own harness cannot work in this sandbox, so it uses `simple`
+---@field lost? string why a conversation that had tasks in it is gone
+---@field private conversation? hh.Conversation the latest
 local Bridge = {}
 Bridge.__index = Bridge
 
----@param name string
----@param profile hh.Profile
+---@param agents hh.Agents
+---@param client hh.Client
 ---@return hh.Bridge
-function Bridge.new(name, profile)
+function Bridge.new(agents, client)
   return setmetatable({
-    name = name,
-    profile = profile,
-    granted = false,
-    status = {},
-    runner = Runner.new(profile),
-    jobs = {},
-    memory = Memory.new(),
-    reports = {},
-    requests = 0,
+    agents = agents,
+    room = agents.room,
+    client = client,
+    name = client.member.name,
     frames = Events.new(),
-    changed = Condition.new(),
-    scope = fiber.current(),
+    queue = {},
+    memory = Memory.new(agents.room.history),
+    reports = {},
   }, Bridge)
+end
+
+---@return string of the harness in use
+function Bridge:harness_name()
+  return self.unusable and "simple" or self.profile.harness
+end
+
+---@return hh.Harness?
+---@return string? problem
+function Bridge:harness()
+  if not self.profile then
+    return outside.HARNESS
+  end
+  return modules.find("harness", self:harness_name())
 end
 
 ---@private
 ---@return string
 function Bridge:describe()
-  local profile = self.profile
+  local profile = assert(self.profile)
   local where = model.provider(profile).respond and "" or " at " .. model.address(profile)
-  return ("%s%s, %s harness"):format(profile.model, where, self.runner:name())
+  return ("%s%s, %s harness"):format(profile.model, where, self:harness_name())
+end
+
+---Changes to a profile, and tells the room where its words would go.
+---@param profile hh.Profile
+function Bridge:use(profile)
+  self:end_conversation("its model changed")
+  self.profile, self.unusable = profile, nil
+  local about = model.provider(profile).about
+    or ("I use %s. When you address me, your words and the recent chat go there."):format(self:describe())
+  local greeting = "%s Ask with /ai %s QUESTION, or give me a task with /ai %s !TASK."
+  self.room:say(self.name, greeting:format(about, self.name, self.name), { style = "note" })
+  self:warm_up()
+end
+
+---@param reason string
+function Bridge:end_conversation(reason)
+  if self.conversation then
+    self.conversation:close(reason)
+  end
+end
+
+---The conversation for the next task, which may not be ready yet. It does not wait.
+---@param sandbox hh.Sandbox
+---@param harness hh.Harness
+---@return hh.Conversation
+function Bridge:conversation_in(sandbox, harness)
+  local last = self.conversation
+  if last then
+    last:close_if_stale(harness)
+    if not last.closed then
+      return last
+    end
+    self.lost = last.state and last.used and last.closed.reason or self.lost
+  end
+  self.conversation = Conversation.open(self, sandbox, harness)
+  return self.conversation
+end
+
+---Starts the agent's program as soon as it may act, so that its first task need not wait for that.
+function Bridge:warm_up()
+  local sandbox, has_one = self.agents:sandbox(), self.conversation and not self.conversation.closed
+  local harness = sandbox and not (has_one or sandbox.paused) and self.client.member:has("drive") and self:harness()
+  if sandbox and harness and harness.open then
+    self:conversation_in(sandbox, harness)
+  end
+end
+
+---@param from hh.Member
+---@param words string
+---@param kind "task"|"question"
+---@return integer? id
+---@return string? problem
+function Bridge:submit(from, words, kind)
+  local room, name = self.room, self.name
+  local ahead, own = #self.agents:tasks({ agent = name }), #self.agents:tasks({ agent = name, from = from })
+  if ahead >= QUEUE or own >= QUEUE_EACH_GUEST and not from.owner then
+    local full = "%s's queue is full (%d in all, %d for each guest). Wait, or /ai cancel."
+    return nil, full:format(name, QUEUE, QUEUE_EACH_GUEST)
+  end
+  local task = Task.start(self, from, words, kind)
+  room:say(from.name, ("/ai %s %s%s"):format(name, kind == "task" and "!" or "", text.shorten(words, ECHO_BYTES)))
+  room.events:emit("task", { task = task.id, name = name, from = from.name, text = words, kind = kind })
+  if ahead > 0 then
+    room:notice("info", ("%s's %s waits: %s has %d before it."):format(from.name, kind, name, ahead))
+  end
+  return task.id
+end
+
+---Adds to the task that is running. The policy is asked as for a new task.
+---@param from hh.Member
+---@param words string
+---@return boolean? ok
+---@return string? problem
+function Bridge:steer(from, words)
+  local name, task = self.name, self.queue[1]
+  if from.watch_only then
+    return nil, ("Refused: %s."):format(Member.WATCH_ONLY:format(from.name))
+  elseif not (task and task.acting) or task.result then
+    local is_coming = self.agents:tasks({ agent = name })[1] and not (task and task.result)
+    local why = is_coming and "has not begun to act. Try again when it has" or "is not running a task"
+    return nil, ("%s %s. /ai %s !TASK gives it a new one."):format(name, why, name)
+  end
+  local question = ("Let %s add this to %s's task?\n%s"):format(from.name, name, words)
+  local allowed, reason = self.room:decide("task", from, { agent = name, text = words, steer = true }, question)
+  if not allowed or task.result then
+    return nil, allowed and "The task has ended meanwhile." or ("Refused: %s."):format(reason)
+  elseif not task.steer then
+    return nil, ("%s's harness takes nothing more during a task. Give it a follow-up instead."):format(name)
+  end
+  approvals.join(task, from)
+  local problem = task.steer(words)
+  if problem then
+    return nil, problem
+  end
+  self.room:say(from.name, ("/ai steer %s %s"):format(name, text.shorten(words, ECHO_BYTES)))
+  return true
 end
 
 ---@private
@@ -85,223 +175,32 @@ function Bridge:log()
 end
 
 ---@private
----@return string? names
----@return string? problem
-function Bridge:models()
-  local names, problem = model.list(self.profile)
-  if not names then
-    return nil, problem
-  end
-  return names[1] and table.concat(names, ", ") or "The server has no models."
-end
-
----@private
 ---@return string
 function Bridge:reset()
-  self.memory = Memory.new()
-  self.keeper:drop("it was reset")
-  self.keeper.lost, self.warmed = nil, nil
+  self:end_conversation("it was reset")
+  self.memory, self.conversation, self.lost = Memory.new({}), nil, nil
   self:warm_up()
   return "Done."
 end
 
----@private
----@param query table
----@return string? words
+---@param about "profile"|"log"|"models"|"reset"
+---@return string? answer
 ---@return string? problem
-function Bridge:steer(query)
-  local job = self:job_of(query.task)
-  if not job or job.returned then
-    return nil, "The task has ended meanwhile."
-  elseif not job.steer then
-    return nil, ("%s's harness takes nothing more during a task. Give it a follow-up instead."):format(self.name)
+function Bridge:query(about)
+  if not self.profile then
+    return outside.query(self, { about = about })
+  elseif about == "models" then
+    return model.listing(self.profile)
   end
-  job.steer(query.text)
-  return "Done."
+  return (({ log = self.log, reset = self.reset })[about] or self.describe)(self)
 end
 
----@private
----@param query table
-function Bridge:answer_query(query)
-  local answers = { log = self.log, models = self.models, reset = self.reset, steer = self.steer }
-  local answer = answers[query.about] or self.describe ---@type fun(self: hh.Bridge, query: table): string?, string?
-  local words, problem = answer(self, query)
-  self.send({ _ai = "reply", id = query.id, ok = words ~= nil, text = words or problem })
-end
-
----@private
----@param id integer
----@return hh.BridgeJob?
-function Bridge:job_of(id)
-  return tables.first(self.jobs, function(job)
-    return job.frame.task == id
-  end)
-end
-
----@private
----@param frame table the gate's word on a model call
-function Bridge:saw_model_call(frame)
-  local job = self:job_of(frame.task)
-  if job then
-    job.model.calls = job.model.calls + 1
-    job.model.problem, job.model.no_tools = frame.text, frame.no_tools
+---The agent has left.
+function Bridge:close()
+  for _, task in ipairs(self.agents:tasks({ agent = self.name })) do
+    task:stop("cancelled", self.name .. " left the room.")
   end
-end
-
----@private
----@param frame table the start or the end of the room's wait for a person
-function Bridge:saw_wait(frame)
-  local job = self:job_of(frame.task)
-  local clock = job and job.clock
-  if clock and frame._lease == "waiting" then
-    clock:stop()
-  elseif clock then
-    clock:resume()
-  end
-end
-
----@private
----@param frame table a cancel, or the end of a lease
-function Bridge:stop_job(frame)
-  local job = self:job_of(frame.task)
-  if not job or job.returned then -- one that has returned has its own outcome, which may be what ended the lease
-    return
-  end
-  local words = ("Stopped: %s."):format(frame.text)
-  if job.worker then
-    job.outcome = job.outcome or { frame.failed and "failed" or "cancelled", words }
-    job.worker:cancel()
-  else
-    table.remove(self.jobs, tables.find(self.jobs, job))
-    self.scope:spawn(self.send, { _ai = "done", task = frame.task, status = "cancelled", text = words })
-  end
-end
-
----Starts the agent's program as soon as it may act, so that its first task need not wait for that.
----@private
-function Bridge:warm_up()
-  local may_act = self.keeper ~= nil and self.granted and self.status.state == "ready"
-  local harness = may_act and not self.warmed and self.runner:keeping()
-  self.warmed = may_act
-  if harness then
-    self.keeper:begin(harness, self.profile, self.status)
-  end
-end
-
----Takes a frame from the room. It never waits or sends.
----@param frame table
-function Bridge:receive(frame)
-  if frame._perm == "acl" then
-    self.granted = tables.find(frame.drivers, self.name) ~= nil
-  elseif frame._sbx == "status" then
-    self.status = frame
-    if frame.state ~= "ready" then
-      self.runner:retry()
-    end
-  elseif frame._chat == "message" and not frame.style then
-    self.memory:hear(frame)
-  elseif frame._ai == "task" or frame._ai == "question" then
-    table.insert(self.jobs, { frame = frame, model = { calls = 0 } })
-  elseif frame._ai == "cancel" or frame._lease == "ended" then
-    self:stop_job(frame)
-  elseif frame._lease == "closed" and self.keeper then
-    self.keeper:drop(frame.text, frame.tag)
-  elseif frame._lease == "swept" or frame._lease == "undone" then
-    self.memory:tell(frame.text)
-  elseif frame._lease == "model" then
-    self:saw_model_call(frame)
-  elseif frame._lease == "waiting" or frame._lease == "waited" then
-    self:saw_wait(frame)
-  elseif frame._ai == "query" then
-    self.scope:spawn(self.answer_query, self, frame)
-  end
-  if frame._perm == "acl" or frame._sbx == "status" then
-    self:warm_up()
-  end
-  self.frames:emit("frame", frame)
-  self.changed:notify()
-end
-
----Sends a frame, and waits for the one that answers it.
----@param request table
----@param is_answer fun(frame: table): any
----@return table
-function Bridge:call(request, is_answer)
-  local _ <close> = fiber.spawn(self.send, request)
-  return self.frames:wait("frame", is_answer)
-end
-
----Sends a `_lease` frame that the room answers under the same id.
----@param request table
----@return table
-function Bridge:request(request)
-  self.requests = self.requests + 1
-  request.id = self.requests
-  return self:call(request, function(frame)
-    return frame._lease and frame.id == request.id
-  end)
-end
-
----@private
----@param job hh.BridgeJob
-function Bridge:handle(job)
-  local report = Report.new(self.send, job.frame.task)
-  report.meter = Meter.remote(job.frame.task, report, self.send, function(frame)
-    return self:request(frame)
-  end)
-  self.reports = job.frame._ai == "task" and { task = report } or { task = self.reports.task, question = report }
-  job.worker = fiber.spawn(perform, self, job, report)
-  local ok, status, words = fiber.try(job.worker.join, job.worker)
-  if not ok then
-    status, words = "failed", ("The agent has a bug: %s"):format(words)
-  elseif job.outcome then
-    status, words = table.unpack(job.outcome)
-  end
-  table.remove(self.jobs, 1)
-  if job.acted then
-    self.memory:keep({ text = job.frame.text, status = status, answer = words, steps = report.trail })
-  end
-  report.meter.tally()
-  report:finish(status, words)
-end
-
----Goes back from a fallback to the agent's own model, if that answers now.
-function Bridge:retry_model()
-  local wanted = self.profile.replaces
-  if wanted and fallback.answers(wanted) then
-    self.profile, self.runner = wanted, Runner.new(wanted)
-    self.keeper:drop("a model answers now")
-    self.send({ _chat = "say", style = "note", text = self:greeting() })
-  end
-end
-
----@private
----@return string
-function Bridge:greeting()
-  local about = model.provider(self.profile).about
-    or ("I use %s. When you address me, your words and the recent chat go there."):format(self:describe())
-  return ("%s Ask with /ai %s QUESTION, or give me a task with /ai %s !TASK."):format(about, self.name, self.name)
-end
-
----Works through the queue until cancelled.
----@param send fun(frame: table)
-function Bridge:run(send)
-  self.send, self.scope = send, fiber.current()
-  self.keeper = Keeper.new(send, function(frame)
-    return self:request(frame)
-  end)
-  local _ <close> = fiber.defer(function()
-    self.jobs, self.granted, self.keeper, self.warmed = {}, false, nil, nil
-    self.memory:forget_chat()
-  end)
-  self:warm_up()
-  send({ _chat = "say", style = "note", text = self:greeting() })
-  while true do
-    while not self.jobs[1] do
-      self.changed:wait()
-    end
-    self.scope:start(self.handle, self, self.jobs[1]):ended()
-  end
+  self:end_conversation("the agent left")
 end
 
 return Bridge

@@ -4,12 +4,16 @@
 --
 -- The helper supervises each, since ending an exec client would leave its processes running. The
 -- environment, with the gate's token, travels on stdin, never in an argv.
+local Sandbox = require("hh.sandbox")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
+local model = require("hh.model")
 local options = require("hh.util.options")
 local process = require("hh.async.process")
+local programs = require("hh.sandbox.programs")
 local relay = require("hh.sandbox.link.relay")
 local tables = require("hh.util.tables")
+local unattended = require("hh.agent.unattended")
 local wire = require("hh.sandbox.link.wire")
 
 local PIECE_BYTES = 256 * 1024
@@ -17,21 +21,20 @@ local PARTING_SECONDS = 0.5
 local SPAWN_OPTIONS = { "env", "cwd" }
 local EXEC_OPTIONS = { "env", "cwd", "stdin", "timeout", "limit", "on_stdout", "on_stderr" }
 
----The `granted` or `opened` frame. It also has the path of each program in the harness's `needs`, by name.
----@class hh.LeaseFrame
----@field tag string
+---What a harness needs to know of the sandbox. It also has the path of each program in its `needs`, by name.
+---@class hh.Lease
 ---@field gate string the address of the model and the tools, with the token
----@field helper string
----@field cwd string
+---@field cwd string the workspace
+---@field home string the agent's
 ---@field uid? integer
----@field gid? integer
----@field env string[]
 ---@field [string] any
 
 ---@class hh.Place
 ---@field profile hh.Profile
----@field sandbox table the status frame
----@field lease hh.LeaseFrame
+---@field lease hh.Lease
+---@field format "openai"|"anthropic" in which the gate serves the model
+---@field routes table<string, string> those on which it does so are the keys
+---@field settings fun(harness: string): table<string, string> what the provider has under that name
 ---@field spawn fun(argv: string[], options?: { env?: table<string, string>, cwd?: string }): hh.Running?, string?
 ---@field exec fun(argv: string[], options?: hh.RunOptions): hh.RunResult?, string?, string?
 
@@ -62,32 +65,30 @@ local function framed(engine)
   return stdin
 end
 
----@param lease hh.LeaseFrame
----@param changes? table<string, string>
----@return string[]
-local function environment(lease, changes)
-  local list = tables.filter(lease.env, function(entry)
-    return not (changes or {})[entry:match("^[^=]*")]
-  end)
-  for name, value in pairs(changes or {}) do
-    table.insert(list, name .. "=" .. value)
-  end
-  return list
-end
-
----@param command { argv: string[], relay?: hh.Relay } for the host
----@param setting hh.Launch
+---@param conversation hh.Conversation
+---@param argv string[]
+---@param given { env?: table<string, string>, cwd?: string }
 ---@param scope hh.Fiber the process ends with it, if not before
 ---@param outer hh.Fiber waits for the engine's command to end
 ---@return hh.Running?
 ---@return string? problem
-local function start(command, setting, scope, outer)
-  local preamble = wire.preamble(setting)
+local function start(conversation, argv, given, scope, outer)
+  local sandbox, account = conversation.sandbox, conversation.account
+  local backend, cwd = sandbox.backend, given.cwd or sandbox.workspace
+  local preamble = wire.preamble({
+    argv = {},
+    env = Sandbox.variable_list(tables.merge(sandbox:environment(account), unattended.VARIABLES, given.env)),
+    cwd = cwd:sub(1, 1) == "/" and cwd or sandbox.workspace .. "/" .. cwd,
+    uid = account.uid,
+    gid = account.gid,
+  })
+  local inside = tables.join({ sandbox.helper, "run", conversation.tag }, argv)
   local engine, problem
-  if command.relay then
-    engine, problem = relay.spawn(command.relay, scope)
+  if backend.heartbeat then
+    engine, problem =
+      relay.spawn({ link = sandbox:link_command(), inside = inside, heartbeat = backend.heartbeat }, scope)
   else
-    engine, problem = process.spawn(command.argv)
+    engine, problem = process.spawn(backend.exec(sandbox.instance.name, inside))
   end
   if not engine then
     return nil, problem
@@ -119,12 +120,21 @@ local function start(command, setting, scope, outer)
 end
 
 ---Processes end with the fiber that calls this.
----@param fields { profile: hh.Profile, sandbox: table, lease: hh.LeaseFrame }
----@param request fun(frame: table): table sends a frame to the room, and waits for its answer
+---@param conversation hh.Conversation
 ---@param outer? hh.Fiber lets the task end ahead of the engine's commands, which are slow to notice an exit
 ---@return hh.Place
-return function(fields, request, outer)
-  local lease, scope = fields.lease, fiber.current()
+return function(conversation, outer)
+  local sandbox, profile, scope = conversation.sandbox, conversation.profile, fiber.current()
+  local provider = model.provider(profile)
+  local lease = {
+    gate = ("http://127.0.0.1:%d/%s"):format(sandbox.ports.gate, conversation.token),
+    cwd = sandbox.workspace,
+    home = conversation.account.home,
+    uid = conversation.account.uid,
+  }
+  for _, program in ipairs(tables.join(programs.always(), conversation.harness.needs or {})) do
+    lease[program.name] = lease[program.name] or sandbox:program(program.name)
+  end
 
   ---@param argv string[]
   ---@param given table
@@ -138,13 +148,17 @@ return function(fields, request, outer)
     if not is_words then
       error('a command is a list of strings, such as { "ls", "-l" }', 3)
     end
-    local cwd = given.cwd or lease.cwd
-    local setting = { argv = {}, env = environment(lease, given.env), uid = lease.uid, gid = lease.gid }
-    setting.cwd = cwd:sub(1, 1) == "/" and cwd or lease.cwd .. "/" .. cwd
-    return start(request({ _lease = "command", tag = lease.tag, argv = argv }), setting, scope, outer or scope)
+    return start(conversation, argv, given, scope, outer or scope)
   end
 
-  return tables.merge(fields, {
+  return {
+    profile = profile,
+    lease = lease,
+    format = provider.format,
+    routes = provider.inference,
+    settings = function(harness)
+      return provider.settings(harness, lease.gate, profile, model.asker(profile))
+    end,
     spawn = function(argv, given)
       options.check(given, SPAWN_OPTIONS, "work.spawn")
       local running, problem = spawn(argv, given or {})
@@ -158,5 +172,5 @@ return function(fields, request, outer)
       end
       return process.collect(running, given or {})
     end,
-  })
+  }
 end

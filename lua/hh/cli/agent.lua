@@ -1,11 +1,13 @@
--- `hh agent`: a bridge as a process of its own, which rejoins after a drop.
-local Bridge = require("hh.agent.bridge")
+-- `hh agent`: keeps an agent in a room for as long as this process lives, and rejoins after a drop. The profile and
+-- its key come from here; the room carries out the tasks, as it does any agent's.
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
 local frames = require("hh.doors.frames")
+local modules = require("hh.modules")
 local profiles = require("hh.model.profiles")
 local schema = require("hh.util.schema")
 local signals = require("hh.async.signals")
+local tables = require("hh.util.tables")
 
 local FRAME_BYTES = 4 * 1024 * 1024
 local SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 5
@@ -17,12 +19,10 @@ end
 
 ---Serves one connection to its end.
 ---@param stream hh.Stream
----@param bridge hh.Bridge
 ---@return boolean joined
 ---@return string? farewell why the room sent us away, unless it was closing
-local function serve(stream, bridge)
+local function serve(stream)
   local _ <close> = stream
-  local scope <close> = fiber.scope()
   local joined = false
   for frame in frames.reader(stream, FRAME_BYTES) do
     if frame and frame._room == "bye" then
@@ -33,27 +33,22 @@ local function serve(stream, bridge)
     elseif frame and frame._room == "welcome" then
       joined = true
       tell(("joined %s as %s"):format(frame.room, frame.name))
-      scope:start(bridge.run, bridge, function(outgoing)
-        frames.send(stream, outgoing)
-      end)
-    elseif frame then
-      bridge:receive(frame)
     end
   end
   return joined
 end
 
 ---@param options table
----@param bridge hh.Bridge
+---@param profile hh.Profile
 ---@return string? problem
-local function stay(options, bridge)
-  local hello, pause = { name = options.name, kind = "agent" }, SHORTEST_PAUSE
+local function stay(options, profile)
+  local hello, pause = { name = options.name, kind = "agent", profile = profile }, SHORTEST_PAUSE
   local stream, room = control.connect(options.room, hello)
   if not stream then
     return room
   end
   while true do
-    local joined, farewell = serve(stream, bridge)
+    local joined, farewell = serve(stream)
     if farewell and joined then
       tell(farewell)
       return nil
@@ -74,7 +69,7 @@ end
 
 ---@type hh.Subcommand
 return {
-  summary = "Run an agent as a process of its own, in a room on this machine.",
+  summary = "Add an agent to a room on this machine, for as long as this command runs.",
 
   define = function(command)
     command:option("--room", "The room's name or socket; not needed while just one is open.")
@@ -82,7 +77,8 @@ return {
     command:option("--profile", "A profile in models.toml.")
     command:option("--provider", "ollama, openai, anthropic or rehearsal.")
     command:option("--model", "The model.")
-    command:option("--harness", "goose, opencode, goose-run, simple, or one of your own.")
+    local harnesses = table.concat(tables.keys(modules.own_files("harness")), ", ")
+    command:option("--harness", harnesses .. ", or one of your own.")
     command:option("--max-turns", "Model calls for each task."):convert(tonumber)
   end,
 
@@ -105,7 +101,7 @@ return {
       return nil, cause
     end
     local failure, signal = signals.until_stopped(function()
-      return stay(options, Bridge.new(options.name, profile))
+      return stay(options, profile)
     end)
     if not signal then
       return nil, failure

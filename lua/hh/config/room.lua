@@ -42,7 +42,7 @@ local uv = require("luv")
 ---@class hh.AgentOptions: hh.ProfileOptions
 ---@field drive? boolean
 ---@field sudo? boolean
----@field fallback? string a provider to use if the server does not answer at the start
+---@field fallback? string a provider to use until the server answers
 
 ---@class hh.RoomFile
 ---@field version? 1

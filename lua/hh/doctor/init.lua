@@ -60,21 +60,16 @@ local function examine_backend(name, sandbox)
   return { { ok = true, text = "usable" } }
 end
 
+---@param program hh.Program one that a harness puts into every image
 ---@return hh.Finding[]
-local function examine_goose()
-  local fetch = paths.shipped("tools/fetch-goose.sh")
-  local path, version = programs.cached("goose"), text.trim(assert(process.output({ fetch, "--version" })))
+local function examine_program(program)
+  local path = programs.cached(program.name)
+  local version = program.version and text.trim(assert(process.output(program.version))) or program.name
   if path then
     return { { ok = true, text = ("%s, at %s"):format(version, path) } }
   end
-  return {
-    {
-      ok = false,
-      minor = true,
-      text = version .. " is not here yet; the first launch downloads it",
-      cure = fetch,
-    },
-  }
+  local absent = version .. " is not here yet; the first launch downloads it"
+  return { { ok = false, minor = true, text = absent, cure = program.fetch } }
 end
 
 ---@param options hh.AgentOptions
@@ -149,7 +144,9 @@ function doctor.examine(room)
   for _, name in ipairs(modules.names("backends")) do
     add(name, name == sandbox.backend, examine_backend, name, sandbox)
   end
-  add("goose", true, examine_goose)
+  for _, program in ipairs(programs.always()) do
+    add(program.name, true, examine_program, program)
+  end
   for _, name in ipairs(tables.keys(agents)) do
     add("model of " .. name, true, examine_model, agents[name], room and room.models)
   end

@@ -6,6 +6,7 @@ local frames = require("hh.doors.frames")
 local fs = require("hh.util.fs")
 local net = require("hh.async.net")
 local paths = require("hh.util.paths")
+local profiles = require("hh.model.profiles")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
@@ -101,7 +102,16 @@ local function serve(stream, house)
   end
   local kind = hello.kind == "agent" and "agent" or "human"
   local owner = kind == "human" and (hello.name == nil or hello.name == house.room.owner)
-  frames.serve(stream, house, { name = hello.name, kind = kind, owner = owner })
+  local profile = kind == "agent" and hello.profile -- from `hh agent`
+  local problem = profile and profiles.check_resolved(profile)
+  if problem then
+    return frames.refuse(stream, problem)
+  end
+  frames.serve(stream, house, { name = hello.name, kind = kind, owner = owner }, function(client)
+    if profile then
+      house.agents:host(client, profile)
+    end
+  end)
 end
 
 ---Opens the socket until the room closes.

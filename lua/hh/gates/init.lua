@@ -1,5 +1,5 @@
 -- The gate: `/TOKEN/…` on the sandbox's loopback leads to one agent's model and tools, and to nothing
--- else. It is open to a token only while that token has a lease.
+-- else. It is open to a token only while that agent's task runs.
 local fiber = require("hh.async.fiber")
 local http = require("hh.http")
 local model_gate = require("hh.gates.model")
@@ -12,8 +12,9 @@ local BODY_BYTES = 32 * 1024 * 1024
 local REQUESTS_AT_ONCE = 16
 
 ---@class hh.Opening
----@field token string
----@field lease hh.Lease
+---@field conversation hh.Conversation whose token it takes
+---@field scope hh.Fiber
+---@field task? hh.Task
 ---@field requests integer under way
 
 ---@class hh.Gate
@@ -31,15 +32,15 @@ function Gate.new(room, scripts)
   return setmetatable({ room = room, scripts = scripts, openings = {}, added = {} }, Gate)
 end
 
----Serves a token until the lease's scope ends. A lease with no `task` is for a program that is
----starting: it may list the models and the tools, and use neither.
----@param token string
----@param lease hh.Lease
-function Gate:open(token, lease)
+---Serves a conversation's token until `scope` ends.
+---@param conversation hh.Conversation
+---@param scope hh.Fiber
+---@param task? hh.Task without one its program is starting, and may list the models and the tools but use neither
+function Gate:open(conversation, scope, task)
   self.openings = tables.filter(self.openings, function(opening)
-    return not opening.lease.scope.cancelled
+    return not opening.scope.cancelled
   end)
-  table.insert(self.openings, { token = token, lease = lease, requests = 0 })
+  table.insert(self.openings, { conversation = conversation, scope = scope, task = task, requests = 0 })
 end
 
 ---Offers a tool that needs a part of the room which is made after the gate.
@@ -49,11 +50,11 @@ function Gate:add(tool)
 end
 
 ---@private
----@param lease hh.Lease
+---@param profile hh.Profile
 ---@return hh.Tool[]
-function Gate:tools_for(lease)
+function Gate:tools_for(profile)
   local added = tables.filter(self.added, function(tool)
-    return not (self.scripts.approved[tool.name] or tool.is_shell and lease.profile.tools == "approved")
+    return not (self.scripts.approved[tool.name] or tool.is_shell and profile.tools == "approved")
   end)
   return tables.join(tools.offered(self.room, self.scripts), added)
 end
@@ -71,7 +72,7 @@ end
 ---@return hh.Opening?
 function Gate:find(token)
   return tables.first(self.openings, function(opening)
-    return not opening.lease.scope.cancelled and sys.same_secret(opening.token, token)
+    return not opening.scope.cancelled and sys.same_secret(opening.conversation.token, token)
   end)
 end
 
@@ -82,7 +83,7 @@ end
 ---@param stream hh.Stream
 ---@return boolean? goes_on the connection can take another request
 function Gate:answer(opening, request, route, stream)
-  local lease = opening.lease
+  local task, profile = opening.task, opening.conversation.profile
   opening.requests = opening.requests + 1
   local _ <close> = fiber.defer(function()
     opening.requests = opening.requests - 1
@@ -94,12 +95,14 @@ function Gate:answer(opening, request, route, stream)
   if not body then
     return model_gate.refuse(stream, status or 400, problem or "the body was cut")
   elseif route == "/mcp" then
-    tools.serve(lease, self:tools_for(lease), request, body, stream)
+    tools.serve(task, self:tools_for(profile), request, body, stream)
     return true
-  elseif not lease.task and request.method ~= "GET" then
+  elseif request.method == "GET" then
+    return model_gate.list(profile, request, route, stream)
+  elseif not task then
     return model_gate.refuse(stream, 403, "this gate serves the model only to a task that is running")
   end
-  model_gate.serve(lease, request, route, body, stream)
+  model_gate.infer(task, request, route, body, stream)
 end
 
 ---Serves one connection from the sandbox.
@@ -118,8 +121,8 @@ function Gate:serve(stream)
     if not opening then
       return model_gate.refuse(stream, 403, "this gate serves only a task that is running, by its token")
     end
-    -- Under the lease, so that its end cuts the request off.
-    local work <close> = opening.lease.scope:spawn(self.answer, self, opening, request, route, stream)
+    -- Under the task, so that its end cuts the request off.
+    local work <close> = opening.scope:spawn(self.answer, self, opening, request, route, stream)
     local goes_on = work:join()
   until goes_on ~= true
 end

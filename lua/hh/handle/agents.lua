@@ -1,5 +1,5 @@
 -- `room.agents`: starting agents, and giving them jobs.
-local inprocess = require("hh.agent.inprocess")
+local model = require("hh.model")
 local modules = require("hh.modules")
 local names = require("hh.room.names")
 local options = require("hh.util.options")
@@ -24,25 +24,15 @@ local START_OPTIONS = tables.join(tables.keys(profiles.FIELDS), { "profile", "re
 ---@field id? integer
 
 ---@param room hh.Room
----@param jobs hh.Jobs
+---@param all hh.Agents
 ---@return hh.AgentsHandle
-return function(room, jobs)
+return function(room, all)
   ---@class hh.AgentsHandle
   local agents = {}
 
-  ---@param filter? hh.JobFilter
-  ---@return hh.Job[]
-  local function matching(filter)
-    filter = filter or {}
-    local open = filter.from and jobs:from_member(filter.from, filter.agent) or jobs:of_agent(filter.agent)
-    return tables.filter(open, function(job)
-      return job.id == (filter.id or job.id)
-    end)
-  end
-
   ---@return string[] those who are here
   function agents:names()
-    return jobs:agents()
+    return tables.keys(all.bridges)
   end
 
   ---The agent that a command means: the one named, or the only one.
@@ -50,7 +40,7 @@ return function(room, jobs)
   ---@return string? agent
   ---@return string? problem
   function agents:choose(name)
-    local here = jobs:agents()
+    local here = tables.keys(all.bridges)
     local listed = table.concat(here, ", ")
     if not here[1] then
       return nil, "No agent is here. The owner starts one with /ai start."
@@ -90,7 +80,7 @@ return function(room, jobs)
   ---@return string? problem
   function agents:start(name, given)
     options.check(given, START_OPTIONS, "start")
-    return inprocess.start(room, name, given)
+    return all:start(name, given)
   end
 
   ---@param from hh.Member
@@ -100,10 +90,10 @@ return function(room, jobs)
   ---@return integer? id
   ---@return string? problem
   function agents:submit(from, agent, words, is_task)
-    if not tables.find(jobs:agents(), agent) then
+    if not all.bridges[agent] then
       return nil, ("No agent is called %s."):format(agent)
     end
-    return jobs:submit(from, agent, words, is_task)
+    return all.bridges[agent]:submit(from, words, is_task and "task" or "question")
   end
 
   ---Adds to the task that an agent is running, if the policy's `task` hook allows it.
@@ -113,14 +103,17 @@ return function(room, jobs)
   ---@return boolean? ok
   ---@return string? problem
   function agents:steer(from, agent, words)
-    return jobs:steer(from, agent, words)
+    if not all.bridges[agent] then
+      return nil, ("No agent is called %s."):format(agent)
+    end
+    return all.bridges[agent]:steer(from, words)
   end
 
   ---@param filter? hh.JobFilter
   ---@return hh.OpenJob[] oldest first
   function agents:jobs(filter)
-    return tables.map(matching(filter), function(job)
-      return { id = job.id, agent = job.agent, from = job.from.name, text = job.text, is_task = job.is_task }
+    return tables.map(all:tasks(filter), function(job)
+      return { id = job.id, agent = job.agent, from = job.from.name, text = job.text, is_task = job.kind == "task" }
     end)
   end
 
@@ -129,8 +122,8 @@ return function(room, jobs)
   ---@param reason string
   ---@return integer count
   function agents:cancel(filter, reason)
-    local chosen = matching(filter)
-    jobs:cancel(chosen, reason)
+    local chosen = all:tasks(filter)
+    all:cancel(chosen, reason)
     return #chosen
   end
 
@@ -141,11 +134,15 @@ return function(room, jobs)
   ---@return string? problem
   function agents:query(agent, about)
     if not agent then
-      return inprocess.default_models(room)
-    elseif not tables.find(jobs:agents(), agent) then
+      local profile, problem = profiles.resolve({}, room.config.models)
+      if not profile then
+        return nil, problem
+      end
+      return model.listing(profile)
+    elseif not all.bridges[agent] then
       return nil, ("No agent is called %s."):format(agent)
     end
-    return jobs:query(agent, about)
+    return all.bridges[agent]:query(about)
   end
 
   return agents

@@ -7,7 +7,7 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local BAD_REQUEST, BAD_GATEWAY = 400, 502
-local FINAL = 402 -- the one status that Goose neither retries nor takes for a bad key
+local FINAL = 402 -- the one status that agents' programs neither retry nor take for a bad key
 
 -- Statuses, and the codes and types of errors in a stream, that mean "later".
 local BUSY = { 429, 529, "overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_is_overloaded" }

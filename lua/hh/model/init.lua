@@ -1,4 +1,4 @@
--- Calls a model, for a bridge or for the gate.
+-- Calls a model, for a task's advice or for the gate.
 local Usage = require("hh.model.usage")
 local backoff = require("hh.model.backoff")
 local curl = require("hh.http.curl")
@@ -14,21 +14,24 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local LISTING_BYTES, ERROR_BYTES = 4 * 1024 * 1024, 1024 * 1024
-local LIST_SECONDS, ASK_SECONDS, FACT_SECONDS = 10, 5, 60
+local LIST_SECONDS, PROBE_SECONDS, ASK_SECONDS, FACT_SECONDS = 10, 2, 5, 60
 local SMALL_PROMPT = 1800 -- tokens that fit in any context
 
 ---@class hh.ModelCall
 ---@field route string
 ---@field body? string JSON; without it, the call is a listing
 ---@field tokens? integer an estimate of the prompt, if one has been made
----@field purpose? string "simple", "advice" or `model.FROM_A_PROGRAM`
+---@field purpose? "advice"|"simple"|"program" for an answer in chat; a harness's own call; or one through the gate
 ---@field text? string the question or task as it was typed
 ---@field headers? table<string, string> the caller's, of which the provider lets some through
 
-local model = {}
+---What a model call needs of a meter.
+---@class hh.Metering
+---@field allow fun(self, profile: hh.Profile): boolean, string? may wait for the owner
+---@field track fun(self, usage: hh.Usage): table counts it when the result is closed
+---@field note fun(self, words: string) tells the room
 
--- The `purpose` of a call from any agent's program, through the gate. Users' providers know it by this word.
-model.FROM_A_PROGRAM = "goose"
+local model = {}
 
 ---For a caller outside any room.
 ---@type hh.Metering
@@ -62,14 +65,9 @@ function model.asker(profile)
 end
 
 ---@param profile hh.Profile
----@return hh.Provider whose `goose` needs only its first argument
+---@return hh.Provider
 function model.provider(profile)
-  local provider = assert(providers.find(profile.provider))
-  local goose = provider.goose
-  function provider.goose(gate)
-    return goose(gate, profile, model.asker(profile))
-  end
-  return provider
+  return assert(providers.find(profile.provider))
 end
 
 model.address = failures.address
@@ -258,6 +256,20 @@ function model.list(profile)
     return nil, ("Listing the models of %s %s. Check the server."):format(model.address(profile), problem)
   end
   return names, problem
+end
+
+---@param profile hh.Profile
+---@return string? names of the server's models, for a person
+---@return string? problem
+function model.listing(profile)
+  local names, problem = model.list(profile)
+  return names and (names[1] and table.concat(names, ", ") or "The server has no models."), problem
+end
+
+---@param profile hh.Profile
+---@return boolean whether its server answers promptly
+function model.answers(profile)
+  return fiber.timeout(PROBE_SECONDS, model.list, profile) ~= nil
 end
 
 return model

@@ -8,14 +8,14 @@ local text = require("hh.util.text")
 local toml = require("hh.core.toml")
 
 local FILE_BYTES, KEY_BYTES = 256 * 1024, 16 * 1024
-local DEFAULTS = { provider = "ollama", harness = "goose", max_turns = 15, timeout = 900, tools = "all" }
+local DEFAULTS = { provider = "ollama", max_turns = 15, timeout = 900, tools = "all" }
 
 ---@class hh.ProfileOptions
 ---@field provider? string "ollama", "openai", "anthropic", "rehearsal", or a module of yours
 ---@field host? string
 ---@field model? string
 ---@field key_env? string the variable that holds the key
----@field harness? string "goose", "goose-run", "opencode", "simple", or a module of yours
+---@field harness? string the name of a file in hh's harness folder, or in yours
 ---@field max_turns? integer
 ---@field timeout? number seconds for each task
 ---@field budget? integer tokens that the agent may use in one room
@@ -132,6 +132,21 @@ function profiles.load(path)
   return file
 end
 
+---@param profile hh.ProfileOptions
+---@return hh.ProfileOptions the part that holds for any server
+local function apart_from_server(profile)
+  local kept = {}
+  for _, field in ipairs({ "harness", "max_turns", "timeout", "budget", "tools" }) do
+    kept[field] = profile[field]
+  end
+  return kept
+end
+
+---@return string the first word of a line in the file default-harness
+local function default_harness()
+  return ("\n" .. (fs.read(modules.config_file("default-harness")) or "")):match("\n([%w_-]+)") or ""
+end
+
 ---The profile that `options` builds on.
 ---@param options hh.ProfileOptions
 ---@param path? string of models.toml
@@ -151,16 +166,7 @@ local function base_of(options, path)
   -- Another server must not get this one's key, unless the profile was asked for by name.
   local other_host = not options.profile and options.host and options.host ~= base.host
   local other_provider = options.provider and options.provider ~= (base.provider or "ollama")
-  if other_host or other_provider then
-    return {
-      harness = base.harness,
-      max_turns = base.max_turns,
-      timeout = base.timeout,
-      budget = base.budget,
-      tools = base.tools,
-    }
-  end
-  return base
+  return (other_host or other_provider) and apart_from_server(base) or base
 end
 
 ---Fills in all that was left out. `options` beats its profile, which beats the provider's defaults.
@@ -174,7 +180,7 @@ function profiles.resolve(options, path)
     return nil, problem
   end
   local chosen = tables.merge(DEFAULTS, base, options)
-  local harness = chosen.harness == "plain" and "simple" or chosen.harness
+  local harness = chosen.harness == "plain" and "simple" or chosen.harness or default_harness()
   local provider, cause = providers.find(chosen.provider)
   if not provider then
     return nil, cause
@@ -210,33 +216,38 @@ function profiles.resolve(options, path)
   }
 end
 
----@param profile any
----@return boolean
-local function is_resolved(profile)
-  if type(profile) ~= "table" then
-    return false
-  end
-  for _, field in ipairs({ "provider", "url", "model" }) do
-    if type(profile[field]) ~= "string" then
-      return false
-    end
-  end
-  local provider = modules.find("providers", profile.provider)
-  if not provider or (profile.key ~= nil and not is_key(profile.key)) then
-    return false
-  end
-  return provider.respond ~= nil or profile.url:find("^https?://%g+$") ~= nil
+---The profile that stands in for an agent's own, while that one's server does not answer.
+---@param wanted hh.Profile
+---@param provider string
+---@param path? string of models.toml
+---@return hh.Profile?
+---@return string? problem
+function profiles.fallback(wanted, provider, path)
+  local profile, problem = profiles.resolve(tables.merge(apart_from_server(wanted), { provider = provider }), path)
+  return profile and tables.merge(profile, { replaces = wanted }), problem
 end
 
----Checks a resolved profile that came in a frame.
+local RESOLVED = schema.record(tables.merge(profiles.FIELDS, {
+  url = schema.text("an address", "^%g+$"),
+  key = schema.rule("", function(key)
+    return is_key(key), "cannot be a header's value"
+  end),
+}))
+
+---Checks a resolved profile that came in a frame, from `hh agent`.
 ---@param profile any
----@return boolean? ok
 ---@return string? problem
-function profiles.check_wire(profile)
-  if is_resolved(profile) then
-    return true
+function profiles.check_resolved(profile)
+  for _, field in ipairs({ "provider", "url", "model", "harness", "max_turns", "timeout" }) do
+    if not tables.at(profile, field) then
+      return ("The agent's profile has no %q."):format(field)
+    end
   end
-  return nil, 'a lease needs a "profile" with a known "provider", a "url" and a "model"'
+  local provider = modules.find("providers", tostring(profile.provider))
+  local has_address = provider and provider.respond or tostring(profile.url):find("^https?://")
+  return schema.check(RESOLVED, profile, function()
+    return "The agent's profile"
+  end) or not has_address and 'The agent\'s profile needs a "url" that starts with http:// or https://.' or nil
 end
 
 return profiles

@@ -19,21 +19,26 @@ local text = require("hh.util.text")
 ---@field about? string what its agents say on joining, in place of their model and host
 ---@field declines? fun(profile: hh.Profile, task: string): string? why it will not take that task
 ---@field url fun(host: string?): string?, string? the address in full
+---@field format? "openai"|"anthropic" its wire format; by default, the one that `chat` belongs to
 ---@field chat string the route for a plain conversation; one of `inference`
 ---@field inference table<string, string> POST routes that the gate serves, and their paths under the url
 ---@field listing table<string, string> the same for GET; one is "/v1/models"
 ---@field headers fun(profile: hh.Profile): table<string, string>
 ---@field request fun(profile: hh.Profile, system: string, messages: table[]): table a streamed one
 ---@field event fun(data: table): hh.ModelEvent reads one streamed event
----@field goose fun(gate: string, profile?: hh.Profile, ask?: hh.AskServer): table<string, string> Goose's variables
 ---@field passes? string[] headers of an agent's request that the gate passes on, in lower case
 ---@field context? fun(profile: hh.Profile, ask: hh.AskServer): integer?, string? its size in tokens, and how to raise it
 ---@field cure? fun(profile: hh.Profile, status: integer?, said: string?): string? the next step after a failure
----@field respond? fun(profile: hh.Profile, call: hh.ModelCall): hh.Response answers in place of a server
+---@field respond? fun(profile: hh.Profile, call: hh.ModelCall): { type: string, body: string|hh.Stream } answers in place of a server
+---@field [string] any under a harness's name, an hh.HarnessSettings
+
+---Variables for one harness's program, where the wire format does not say enough. A plain table will do too.
+---@alias hh.HarnessSettings fun(gate: string, profile: hh.Profile, ask: hh.AskServer): table<string, string>
 
 local providers = {}
 
-local NEEDED = { "url", "headers", "request", "event", "goose" }
+local FORMATS = { "openai", "anthropic" }
+local NEEDED = { "url", "headers", "request", "event" }
 
 ---For each function, what is wrong with its results, if anything.
 ---@type table<string, fun(result: any, second: any): string?>
@@ -70,16 +75,6 @@ function FAULTS.event(event)
   end
 end
 
-function FAULTS.goose(variables)
-  local ok = type(variables) == "table"
-  for name, value in pairs(ok and variables or {}) do
-    ok = ok and type(name) == "string" and (type(value) == "string" or type(value) == "number")
-  end
-  if not ok then
-    return "it must return a table of strings"
-  end
-end
-
 function FAULTS.cure(cure)
   if cure and type(cure) ~= "string" then
     return "it must return a string or nothing"
@@ -97,9 +92,21 @@ end
 function FAULTS.respond(response, failure)
   if not response and type(failure) == "table" and type(failure.text) == "string" then
     return nil
-  elseif type(response) ~= "table" or type(response.type) ~= "string" or getmetatable(response.body) ~= Stream then
-    return "it must return { status, type, body }, whose body is a stream"
   end
+  local body = tables.typed(response, "string", "type") and response.body
+  if type(body) ~= "string" and getmetatable(body) ~= Stream then
+    return "it must return { type, body }, whose body is a string or a stream"
+  end
+end
+
+---@param variables any
+---@return string? fault
+local function settings_fault(variables)
+  local ok = type(variables) == "table"
+  for name, value in pairs(ok and variables or {}) do
+    ok = ok and type(name) == "string" and (type(value) == "string" or type(value) == "number")
+  end
+  return not ok and "it must return a table of strings" or nil
 end
 
 ---@param info debuginfo
@@ -174,6 +181,14 @@ local function guarded(name, module)
   for _, list in ipairs({ "inference", "listing", "passes" }) do
     provider[list] = type(module[list]) == "table" and module[list] or {}
   end
+  provider.format = module.format or module.chat == "/v1/messages" and "anthropic" or "openai"
+  function provider.settings(harness, ...)
+    local given = module[harness] or {}
+    if type(given) == "function" then
+      return (guard(name, harness, given, settings_fault)(...))
+    end
+    return not settings_fault(given) and given or error(mistake(name, harness, "it must be a table of strings"), 0)
+  end
   local url = provider.url
   function provider.url(host)
     local ok, address, problem = fiber.try(url, host)
@@ -193,15 +208,23 @@ function providers.find(name)
   local module, problem = modules.find("providers", name)
   if not module then
     return nil, problem
+  elseif module.format and not tables.find(FORMATS, module.format) then
+    return nil, ("The %s provider's `format` must be %s"):format(name, table.concat(FORMATS, " or "))
   end
   return guarded(name, module)
 end
 
----The body of a provider's own response, whose reads run the provider's code too.
+---The body of a provider's own response, as a stream. Reading the provider's own stream runs its code too.
 ---@param name string
----@param body hh.Stream
+---@param body string|hh.Stream
 ---@return hh.Stream
 function providers.guard_body(name, body)
+  if type(body) == "string" then
+    local pieces = { body }
+    return Stream.from(function()
+      return table.remove(pieces)
+    end)
+  end
   local read = guard(name, "respond", body.read)
   return Stream.from(function()
     local ok, chunk, problem = fiber.try(read, body)

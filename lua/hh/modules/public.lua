@@ -17,6 +17,7 @@ public.MODULES = {
   ["hh.async.fiber"] = ADAPTERS,
   ["hh.async.process"] = ADAPTERS,
   ["hh.backend"] = { backends = true },
+  ["hh.harness"] = { harness = true },
   ["hh.acp"] = { harness = true },
   ["backends."] = { backends = true },
   ["harness."] = { harness = true },

@@ -30,10 +30,11 @@ return {
     return url and (url:gsub("/v1$", "")), problem
   end,
 
+  format = "anthropic",
   chat = "/v1/messages",
   inference = { ["/v1/messages"] = "/v1/messages" },
   listing = { ["/v1/models"] = "/v1/models" },
-  passes = { "anthropic-beta" }, -- it turns on fields that Goose sends for some models
+  passes = { "anthropic-beta" }, -- it turns on fields that agents send for some models
 
   headers = function(profile)
     return { ["x-api-key"] = profile.key, ["anthropic-version"] = "2023-06-01" }
@@ -60,9 +61,5 @@ return {
       input = input_tokens(usage),
       output = at(usage, "output_tokens"),
     }
-  end,
-
-  goose = function(gate)
-    return { GOOSE_PROVIDER = "anthropic", ANTHROPIC_HOST = gate, ANTHROPIC_API_KEY = "added-by-the-gate" }
   end,
 }

@@ -1,5 +1,4 @@
 -- Ollama, through its OpenAI-compatible routes.
-local net = require("hh.async.net")
 local openai = require("hh.providers.openai")
 local tables = require("hh.util.tables")
 
@@ -48,13 +47,15 @@ local function url(host)
     return nil, ("%q is not an Ollama host; write it like 127.0.0.1:11434"):format(given:match("^[^?]*"))
   end
   port = port or SCHEME_PORTS[scheme] or OWN_PORT
-  return ("%s://%s%s"):format(scheme or "http", net.join(THIS_MACHINE[name] or name, port), path)
+  name = THIS_MACHINE[name] or name
+  return ("%s://%s:%d%s"):format(scheme or "http", name:find(":") and "[" .. name .. "]" or name, port, path)
 end
 
 ---@type hh.Provider
 return {
   model = "qwen2.5:3b",
   url = url,
+  format = "openai",
   chat = openai.chat,
   inference = { ["/v1/chat/completions"] = "/v1/chat/completions" },
   listing = { ["/v1/models"] = "/v1/models", ["/api/tags"] = "/api/tags" },
@@ -65,6 +66,7 @@ return {
     return tables.merge(openai.request(...), { temperature = TEMPERATURE })
   end,
 
+  -- Goose has a client of its own for Ollama, and the variable that people know.
   goose = function(gate)
     return { GOOSE_PROVIDER = "ollama", OLLAMA_HOST = gate, GOOSE_TEMPERATURE = tostring(TEMPERATURE) }
   end,

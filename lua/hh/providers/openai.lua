@@ -81,6 +81,7 @@ return {
     return url:find("^https?://[^/]+$") and url .. "/v1" or url
   end,
 
+  format = "openai",
   chat = "/v1/chat/completions",
   inference = { ["/v1/chat/completions"] = "/chat/completions", ["/v1/responses"] = "/responses" },
   listing = { ["/v1/models"] = "/models" },
@@ -116,19 +117,12 @@ return {
     }
   end,
 
+  -- Most compatible servers lack the responses API. A request with no input finds out, and costs nothing.
   goose = function(gate, profile, ask)
-    -- Most compatible servers lack the responses API. A request with no input finds out, and costs nothing.
-    local chat_only = profile
-      and ask
-      and profile.url ~= OWN_URL
+    local chat_only = profile.url ~= OWN_URL
       and reasons(profile.model)
       and tables.find(NO_SUCH_ROUTE, (ask("/responses", { model = (split_effort(profile.model)) })))
-    return {
-      GOOSE_PROVIDER = "openai",
-      OPENAI_HOST = gate,
-      OPENAI_API_KEY = "added-by-the-gate",
-      -- Goose keeps to a route that is not its default. This one is absolute, so it repeats the gate's path.
-      OPENAI_BASE_PATH = chat_only and gate:match("^%a+://[^/]*(.*)") .. "/v1/chat/completions" or nil,
-    }
+    -- Goose keeps to a route that is not its default. This one is absolute, so it repeats the gate's path.
+    return { OPENAI_BASE_PATH = chat_only and gate:match("^%a+://[^/]*(.*)") .. "/v1/chat/completions" or nil }
   end,
 }

@@ -3,8 +3,7 @@
 --
 -- As a fallback it runs only what follows "$ ". Nobody chose it then, and "rm the unused import in app.py" is
 -- meant for a model.
-local Stream = require("hh.async.stream")
-local frame = require("hh.core.frame")
+local json = require("hh.util.json")
 local ollama = require("hh.providers.ollama")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -41,7 +40,7 @@ local function improvise(profile, request, call)
     end
   end
   local command = command_in(profile, call.text or "")
-  if command and call.purpose == "goose" then -- from any agent's program, through the gate
+  if command and call.purpose == "program" then
     return { text = NOTE .. " Running the task's text as a shell command.", shell = command }
   elseif command and call.purpose == "simple" then
     return { text = ("%s\n````sh\n%s\n````"):format(NOTE, command) }
@@ -85,7 +84,7 @@ local function tool_call(reply, request)
     index = 0,
     id = "call_" .. text.token(4),
     type = "function",
-    ["function"] = { name = name, arguments = frame.encode(arguments or frame.object()) },
+    ["function"] = { name = name, arguments = json.encode(arguments or json.object()) },
   }
 end
 
@@ -97,7 +96,7 @@ local function events(reply, request)
   local function add(delta, finish_reason)
     local choice = { index = 0, delta = delta, finish_reason = finish_reason }
     local chunk = { id = "rehearsal", model = "rehearsal", choices = { choice } }
-    table.insert(lines, ("data: %s\n\n"):format(frame.encode(chunk)))
+    table.insert(lines, ("data: %s\n\n"):format(json.encode(chunk)))
   end
   if reply.text then
     add({ role = "assistant", content = reply.text })
@@ -105,19 +104,8 @@ local function events(reply, request)
   if call then
     add({ role = "assistant", tool_calls = { call } })
   end
-  add(frame.object(), call and "tool_calls" or "stop")
+  add(json.object(), call and "tool_calls" or "stop")
   return table.concat(lines) .. "data: [DONE]\n\n"
-end
-
----@param content_type string
----@param body string
----@return hh.Response
-local function response(content_type, body)
-  local pieces = { body }
-  local stream = Stream.from(function()
-    return table.remove(pieces)
-  end)
-  return { status = 200, type = content_type, body = stream }
 end
 
 ---@type hh.Provider
@@ -139,10 +127,10 @@ return tables.merge(ollama, {
 
   respond = function(profile, call)
     if call.body then
-      local request = frame.decode(call.body)
-      return response("text/event-stream", events(next_reply(profile, request, call), request))
+      local request = json.decode(call.body)
+      return { type = "text/event-stream", body = events(next_reply(profile, request, call), request) }
     end
     local listing = { data = { { id = "rehearsal" } }, models = { { name = "rehearsal" } } }
-    return response("application/json", frame.encode(listing))
+    return { type = "application/json", body = json.encode(listing) }
   end,
 })

@@ -7,7 +7,7 @@ local throttle = require("hh.core.throttle")
 
 local MESSAGE_BYTES = 32 * 1024
 local COMMAND_BYTES, COMMANDS_AT_ONCE = 512 * 1024, 32
-local FAMILIES = { "_sbx", "_chat", "_room", "_ai", "_lease", "_perm" }
+local FAMILIES = { "_sbx", "_chat", "_room", "_ai", "_perm" }
 
 ---@class hh.Client
 ---@field room hh.Room

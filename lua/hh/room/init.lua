@@ -65,7 +65,7 @@ function Room.new(config)
     status = { _sbx = "status", state = "stopped" },
     history = {},
     history_bytes = 0,
-    routes = { _chat = { say = Client.say }, _room = {}, _sbx = {}, _perm = {}, _ai = {}, _lease = {} },
+    routes = { _chat = { say = Client.say }, _room = {}, _sbx = {}, _perm = {}, _ai = {} },
   }, Room)
   self.acl, self.questions = Acl.new(self), Questions.new(self)
   self.members[self.owner] = Member.new(self, { name = self.owner })

@@ -19,6 +19,7 @@ local INSTALL = [[
 ---@field name string its file name in hh's folder in the sandbox
 ---@field title? string its name in messages
 ---@field fetch string a script on the host that prints the program's path, and downloads it unless given --cached
+---@field version? string[] a command on the host that prints which version that is, for `hh doctor`
 ---@field always? boolean it goes into every prepared image; any other is copied in when an agent first needs it
 ---@field files? fun(): string[] more files on the host that a prepared image depends on
 ---@field variables? fun(): table<string, string> for sandbox-bootstrap.sh

@@ -7,6 +7,7 @@ local Turn = require("hh.agent.acp.turn")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local random = require("spec.support.random")
+local safe_event = require("hh.agent.report.safe_event")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
 
@@ -37,7 +38,14 @@ end
 
 local function new_turn(agent, permit)
   local told = {}
-  local report = Report.new(frame.encode, 1)
+  local report = Report.new({
+    say = function(_, words)
+      frame.encode(words)
+    end,
+    emit = function(_, event)
+      frame.encode(safe_event(event))
+    end,
+  })
   local work = { report = report, profile = { max_turns = 1e9 }, permit = permit }
   local client = { stop = function() end }
   function client.tell(words)

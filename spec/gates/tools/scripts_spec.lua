@@ -32,9 +32,9 @@ describe("approved scripts", function()
   end
 
   local function mcp(body, method)
-    local lease, stream = { room = room.room, sandbox = room.house.broker:current(), agent = "bob", task = 1 }, fed("")
+    local task, stream = { room = room.room, sandbox = room.house.broker:current(), agent = "bob", id = 1 }, fed("")
     tools.serve(
-      lease,
+      task,
       tools.offered(room.room, room.house.scripts),
       { method = method or "POST" },
       type(body) == "table" and hh.json.encode(body) or body,

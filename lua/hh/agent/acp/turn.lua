@@ -173,18 +173,18 @@ end
 
 ---@private
 ---@param call hh.AcpCall
----@return boolean
+---@return boolean? yes nil if the task has ended
 function Turn:judge(call)
   local known = self:await_arguments(call)
   local _ <close> = self.asking:lock() -- so that a yes for the rest of the task covers those that wait
   self:show(call)
-  ---@type boolean, string?
+  ---@type boolean?, string?
   local yes, reason = false, known and "another call has the same id" or "its arguments never came"
   if known and not call.ambiguous then
     yes, reason = self.work.permit(call)
   end
   call.allowed = yes
-  if not yes then
+  if yes == false then
     self.client.tell(REFUSED:format(text.brief(summarize(call), 200), reason))
   end
   return yes

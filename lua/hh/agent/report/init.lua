@@ -1,11 +1,10 @@
--- Shows one job as it happens: in chat, throttled and capped; as `_ai` events; and in a log.
+-- Shows one task as it happens: in chat, throttled and capped; as `_ai` events; and in a log.
 -- A harness calls its methods and knows nothing of frames.
 local Bounded = require("hh.agent.report.bounded")
 local Live = require("hh.agent.report.live")
 local Thoughts = require("hh.model.thoughts")
 local excerpt = require("hh.agent.report.excerpt")
 local fiber = require("hh.async.fiber")
-local frame = require("hh.core.frame")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")
@@ -25,14 +24,20 @@ local OUTCOMES = {
   max_turns = "■ turn limit",
 }
 
+---Where a report goes. A task is one.
+---@class hh.ReportSink
+---@field say fun(self, words: string, style?: string, continues?: boolean)
+---@field emit fun(self, event: table)
+
+---@type hh.ReportSink
+local NOWHERE = { say = function() end, emit = function() end }
+
 ---@class hh.Report
 ---@field steps integer tool calls so far
 ---@field trail string[] the last of those, each in a line
----@field tokens? integer
----@field estimated? boolean some of those tokens are
----@field meter? hh.RemoteMeter
----@field package send fun(frame: table)
----@field package id integer
+---@field tokens? integer by the harness's own count, for when the meter has none
+---@field meter? hh.Meter
+---@field package sink hh.ReportSink
 ---@field package began number
 ---@field package chat hh.core.Throttle
 ---@field package live hh.Live
@@ -49,13 +54,13 @@ local OUTCOMES = {
 local Report = {}
 Report.__index = Report
 
----@param send fun(frame: table)
----@param id integer
+---@param sink hh.ReportSink
+---@param meter? hh.Meter
 ---@return hh.Report
-function Report.new(send, id)
+function Report.new(sink, meter)
   local self = setmetatable({
-    send = send,
-    id = id,
+    sink = sink,
+    meter = meter,
     began = fiber.now(),
     chat = throttle.new(CHAT),
     prose = Bounded.new(ANSWER_BYTES),
@@ -78,7 +83,7 @@ function Report.new(send, id)
     end
   end)
   self.live = Live.new(function(call, output) -- it has a cap of its own
-    send({ _ai = "event", task = id, kind = "output", call = text.brief(call, CALL_BYTES), text = output })
+    sink:emit({ kind = "output", call = text.brief(call, CALL_BYTES), text = output })
   end)
   self:event({ kind = "start" })
   return self
@@ -91,10 +96,9 @@ function Report:event(event)
   if self.events > MOST_EVENTS and event.kind ~= "end" then
     return
   end
-  event._ai, event.task = "event", self.id
   event.text = event.text and text.shorten(event.text, EVENT_BYTES)
   event.call = event.call and text.brief(event.call, CALL_BYTES)
-  self.send(event)
+  self.sink:emit(event)
 end
 
 ---@package
@@ -106,7 +110,7 @@ function Report:say(words, style)
   if not words:find(continues and "." or "%S") then -- in mid-prose, a blank may be a line break or an indent
     return
   end
-  self.send({ _chat = "say", text = words, task = self.id, style = style, continues = continues })
+  self.sink:say(words, style, continues)
   self.continues = is_prose
   if is_prose then
     self:event({ kind = "text", text = words })
@@ -200,8 +204,6 @@ function Report:tool(name, summary, detail, more)
   self.logged:append(("\n%s\n%s"):format(summary, detail and detail .. "\n" or ""))
   tables.keep(self.trail, text.brief(summary, LINE_BYTES), TRAIL)
   local call, arguments = more and more.call or tostring(self.steps), more and more.arguments
-  local encodable, encoded = pcall(frame.encode, arguments)
-  arguments = encodable and #encoded <= ANSWER_BYTES and arguments or nil
   self:event({ kind = "tool", tool = name, text = summary, call = call, arguments = arguments })
 end
 
@@ -256,8 +258,7 @@ end
 ---A report that shows nothing, for a reply that the harness wants to read before the room does.
 ---@return hh.Report
 function Report:aside()
-  local quiet = Report.new(function() end, self.id)
-  quiet.meter = self.meter
+  local quiet = Report.new(NOWHERE, self.meter)
   function quiet.thinking(_, delta)
     self:thinking(delta)
   end
@@ -269,7 +270,7 @@ function Report:log()
   return self.logged:contents()
 end
 
----Closes the job in chat and sends its `done`. The cap applies to none of this.
+---Closes the task in chat. The cap applies to none of this.
 ---@param status string
 ---@param words string the answer, or the cause and the cure
 function Report:finish(status, words)
@@ -291,12 +292,13 @@ function Report:finish(status, words)
     table.insert(facts, text.count(self.steps, "step"))
   end
   table.insert(facts, ("%.1f s"):format(seconds))
-  if self.tokens and self.tokens > 0 then
-    table.insert(facts, (self.estimated and "~" or "") .. text.count(self.tokens, "token"))
+  local meter = self.meter or { tokens = 0 }
+  local tokens = meter.tokens > 0 and meter.tokens or self.tokens
+  if tokens and tokens > 0 then
+    table.insert(facts, (meter.estimated and "~" or "") .. text.count(tokens, "token"))
   end
   self:say(table.concat(facts, " · "), is_answer and "done" or "failed")
-  self:event({ kind = "end", status = status, steps = self.steps, seconds = seconds, tokens = self.tokens })
-  self.send({ _ai = "done", task = self.id, status = status, text = words })
+  self:event({ kind = "end", status = status, steps = self.steps, seconds = seconds, tokens = tokens })
 end
 
 return Report

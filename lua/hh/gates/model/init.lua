@@ -12,8 +12,8 @@ local LISTING_BYTES, BACKLOG_BYTES = 16 * 1024 * 1024, 64 * 1024
 
 local gate = {}
 
----By lease: the failure that a retry would only meet again, with the request if it holds for that alone.
----@type table<hh.Lease, { failure: hh.ModelFailure, body?: string }>
+---By task: the failure that a retry would only meet again, with the request if it holds for that alone.
+---@type table<hh.Task, { failure: hh.ModelFailure, body?: string }>
 local lasting = setmetatable({}, { __mode = "k" })
 
 ---@param stream hh.Stream
@@ -25,14 +25,14 @@ function gate.refuse(stream, status, message, code)
   http.respond(stream, status, body, { ["content-type"] = "application/json", connection = "close" })
 end
 
----@param lease hh.Lease
+---@param task hh.Task
 ---@param call hh.ModelCall
 ---@param request hh.Inspection
 ---@param stream hh.Stream
 ---@return hh.ModelFailure?
 ---@return boolean? started
 ---@return string? problem with a reply that arrived whole
-local function relay(lease, call, request, stream)
+local function relay(task, call, request, stream)
   local text_calls = request.tools and call.route:find("/chat/completions$") and TextCalls.new(request.tools)
   local function start(content_type)
     local headers = { ["content-type"] = content_type, ["transfer-encoding"] = "chunked", connection = "close" }
@@ -46,7 +46,7 @@ local function relay(lease, call, request, stream)
       lines = {}
     end
   end
-  local failure, started = model.call(lease.profile, call, lease.meter, {
+  local failure, started = model.call(task.profile, call, task.meter, {
     start = function(response)
       start(response.type)
     end,
@@ -68,29 +68,26 @@ local function relay(lease, call, request, stream)
   return failure, started, text_calls and text_calls.broken and failures.TEXT_CALL or nil
 end
 
----@param lease hh.Lease
+---@param task hh.Task
 ---@param call hh.ModelCall
 ---@param request hh.Inspection
 ---@param stream hh.Stream
-local function infer(lease, call, request, stream)
-  local known = lasting[lease]
+local function answer(task, call, request, stream)
+  local known = lasting[task]
   local failure, started, problem
   if known and (known.body or call.body) == call.body then
     failure = known.failure
   else
-    failure, started, problem = relay(lease, call, request, stream)
+    failure, started, problem = relay(task, call, request, stream)
   end
   -- A failure in mid-reply reaches the agent only as a cut stream. Keeping it lets the agent's retry learn the cause.
   if failure and (failure.final or failure.full) then
-    lasting[lease] = { failure = failure, body = failure.full and call.body or nil }
+    lasting[task] = { failure = failure, body = failure.full and call.body or nil }
   end
-  -- An agent's program may hide a failure, so the bridge is told of it first, from here.
-  lease.client:deliver({
-    _lease = "model",
-    task = lease.task,
-    text = failure and failure.text or problem,
-    no_tools = failure and failure.no_tools,
-  })
+  -- An agent's program may hide a failure, so its harness is told of it first, from here.
+  local seen = task.model
+  seen.calls, seen.problem, seen.no_tools =
+    seen.calls + 1, failure and failure.text or problem, failure and failure.no_tools
   if not failure then
     stream:send(http.chunk("")) -- a reply that was cut lacks this last chunk
   elseif not started then
@@ -99,53 +96,72 @@ local function infer(lease, call, request, stream)
   stream:drain()
 end
 
----@param lease hh.Lease
----@param call hh.ModelCall
+---Refuses the request, unless the profile's provider has its route.
+---@param profile hh.Profile
+---@param routes "inference"|"listing"|nil
+---@param route string
 ---@param stream hh.Stream
-local function list(lease, call, stream)
-  local response, failure = model.open(lease.profile, call)
-  if response then
-    local body <close> = response.body
-    local listing, problem = body:all(LISTING_BYTES)
-    if listing then
-      http.respond(stream, 200, listing, { ["content-type"] = response.type, connection = "close" })
-      return
-    end
-    failure = failures.cut(lease.profile, tostring(problem))
+---@return hh.Provider?
+local function provider_for(profile, routes, route, stream)
+  local found, provider = pcall(model.provider, profile)
+  if not found then -- its file has gone
+    return gate.refuse(stream, 502, tostring(provider))
+  elseif not (routes and provider[routes][route]) then
+    return gate.refuse(stream, 403, "this gate serves only inference and model listing")
   end
-  ---@cast failure -?
-  gate.refuse(stream, failure.status, failure.text)
+  return provider
 end
 
----@param lease hh.Lease
+---If the agent hangs up, the model need not go on.
+---@param stream hh.Stream
+---@param work fun()
+local function until_hangup(stream, work)
+  fiber.race(work, function()
+    stream:read()
+  end)
+end
+
+---@param profile hh.Profile
+---@param head hh.HttpRequest
+---@param route string
+---@param stream hh.Stream
+function gate.list(profile, head, route, stream)
+  if not provider_for(profile, "listing", route, stream) then
+    return
+  end
+  until_hangup(stream, function()
+    local response, failure = model.open(profile, { route = route, purpose = "program", headers = head.headers })
+    if response then
+      local body <close> = response.body
+      local listing, problem = body:all(LISTING_BYTES)
+      if listing then
+        return http.respond(stream, 200, listing, { ["content-type"] = response.type, connection = "close" })
+      end
+      failure = failures.cut(profile, tostring(problem))
+    end
+    ---@cast failure -?
+    gate.refuse(stream, failure.status, failure.text)
+  end)
+end
+
+---@param task hh.Task
 ---@param head hh.HttpRequest
 ---@param route string
 ---@param body string
 ---@param stream hh.Stream
-function gate.serve(lease, head, route, body, stream)
-  local found, provider = pcall(model.provider, lease.profile)
-  if not found then -- its file has gone
-    return gate.refuse(stream, 502, tostring(provider))
+function gate.infer(task, head, route, body, stream)
+  local provider = provider_for(task.profile, head.method == "POST" and "inference" or nil, route, stream)
+  if not provider then
+    return
   end
-  local call, request =
-    { route = route, purpose = model.FROM_A_PROGRAM, text = lease.text, headers = head.headers }, nil
-  if head.method == "POST" and provider.inference[route] then
-    request = inspection.of(body, lease.profile.model)
-    if request.objection then
-      return gate.refuse(stream, 403, request.objection)
-    end
-    call.body, call.tokens = provider.respond and rehearsed(body, lease.text) or body, request.tokens
-  elseif head.method ~= "GET" or not provider.listing[route] then
-    return gate.refuse(stream, 403, "this gate serves only inference and model listing")
+  local request = inspection.of(body, task.profile.model)
+  if request.objection then
+    return gate.refuse(stream, 403, request.objection)
   end
-  fiber.race(function()
-    if request then
-      infer(lease, call, request, stream)
-    else
-      list(lease, call, stream)
-    end
-  end, function()
-    stream:read() -- if the agent hangs up, the model need not go on
+  local call = { route = route, purpose = "program", text = task.text, headers = head.headers, tokens = request.tokens }
+  call.body = provider.respond and rehearsed(body, task.text) or body
+  until_hangup(stream, function()
+    answer(task, call, request, stream)
   end)
 end
 

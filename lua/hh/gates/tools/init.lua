@@ -21,7 +21,7 @@ local tools = {}
 ---@field properties table<string, table> the JSON schema of each argument
 ---@field required string[]
 ---@field is_shell? boolean it runs any command, so an agent with `tools = "approved"` does not get it
----@field call fun(lease: hh.Lease, arguments: table): string?, string? text for the model, or nil and a problem
+---@field call fun(task: hh.Task, arguments: table): string?, string? text for the model, or nil and a problem
 
 ---@param given any
 ---@return string[]?
@@ -44,17 +44,17 @@ local function script_tool(scripts, script)
     description = script.description,
     properties = { args = { type = "array", items = { type = "string" } } },
     required = {},
-    call = function(lease, arguments)
+    call = function(task, arguments)
       local words = words_in(arguments.args or {})
       if not words then
         return nil,
           ('"args" must be a list of at most %d strings, %s in all'):format(ARGUMENT_LIMIT, text.size(ARGUMENT_BYTES))
       end
-      local path, problem = scripts:locate(lease.sandbox, script)
+      local path, problem = scripts:locate(task.sandbox, script)
       local run
       if path then
-        local options = { member = lease.agent, limit = OUTPUT_LIMIT, timeout = SCRIPT_SECONDS }
-        run, problem = lease.sandbox:exec(tables.join({ path }, words), options)
+        local options = { member = task.agent, limit = OUTPUT_LIMIT, timeout = SCRIPT_SECONDS }
+        run, problem = task.sandbox:exec(tables.join({ path }, words), options)
       end
       if not run then
         return nil, problem
@@ -82,23 +82,23 @@ function tools.offered(room, scripts)
   )
 end
 
----@param lease hh.Lease
+---@param task hh.Task
 ---@param offered hh.Tool[]
 ---@param name any
 ---@param arguments table
 ---@return string? output
 ---@return string? problem
-local function call(lease, offered, name, arguments)
+local function call(task, offered, name, arguments)
   for _, tool in ipairs(offered) do
     if tool.name == name then
-      lease.room.events:emit("tool", { agent = lease.agent, task = lease.task, name = name, arguments = arguments })
-      return tool.call(lease, arguments)
+      task.room.events:emit("tool", { agent = task.agent, task = task.id, name = name, arguments = arguments })
+      return tool.call(task, arguments)
     end
   end
   return nil, ("there is no tool %s; the owner may have withdrawn it"):format(text.brief(tostring(name), 80))
 end
 
----@type table<string, fun(lease: hh.Lease, params: table, offered: hh.Tool[]): table>
+---@type table<string, fun(task: hh.Task?, params: table, offered: hh.Tool[]): table>
 local METHODS = {
   initialize = function(_, params)
     return {
@@ -118,20 +118,20 @@ local METHODS = {
       end),
     }
   end,
-  ["tools/call"] = function(lease, params, offered)
+  ["tools/call"] = function(task, params, offered)
     local arguments = type(params.arguments) == "table" and params.arguments or {}
-    local output, problem = call(lease, lease.task and offered or {}, params.name, arguments)
+    local output, problem = call(task --[[@as hh.Task]], task and offered or {}, params.name, arguments)
     return { content = { { type = "text", text = output or tostring(problem) } }, isError = not output }
   end,
 }
 
----Answers one request. The caller cancels it when the lease ends.
----@param lease hh.Lease
+---Answers one request. The caller cancels it when the task ends.
+---@param task? hh.Task without one, the tools are only listed
 ---@param offered hh.Tool[]
 ---@param request hh.HttpRequest
 ---@param body string
 ---@param stream hh.Stream
-function tools.serve(lease, offered, request, body, stream)
+function tools.serve(task, offered, request, body, stream)
   if request.method ~= "POST" then
     return http.respond(stream, 405, "", { allow = "POST" })
   end
@@ -143,7 +143,7 @@ function tools.serve(lease, offered, request, body, stream)
     return http.respond(stream, 202, "")
   elseif METHODS[message.method] then
     reply.id, reply.result =
-      id, METHODS[message.method](lease, type(message.params) == "table" and message.params or {}, offered)
+      id, METHODS[message.method](task, type(message.params) == "table" and message.params or {}, offered)
   else
     reply.id, reply.error = id, { code = -32601, message = "no such method" }
   end

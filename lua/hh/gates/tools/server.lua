@@ -34,19 +34,18 @@ local function await_words(terminals, terminal)
   end)
 end
 
----@param lease hh.Lease
+---@param task hh.Task
 ---@param name string
 ---@param command string
 ---@return boolean allowed
 ---@return string? reason
-local function judge(lease, name, command)
-  local _ <close> = lease.meter:waiting()
-  local allowed, reason = approvals.redeem(lease, { name = name, command = command })
+local function judge(task, name, command)
+  local allowed, reason = approvals.redeem(task, { name = name, command = command })
   if allowed then
-    local request = { action = "open", terminal = { name = name, owner = lease.agent, command = command } }
-    local question = ("Let %s open the terminal %s?"):format(lease.agent, name)
-    allowed, reason = lease.room:decide("terminal", lease.client.member, request, function(options)
-      return lease.meter:ask(question, options)
+    local request = { action = "open", terminal = { name = name, owner = task.agent, command = command } }
+    local question = ("Let %s open the terminal %s?"):format(task.agent, name)
+    allowed, reason = task.room:decide("terminal", task.member, request, function(options)
+      return task:ask(question, options)
     end)
   end
   return allowed, reason
@@ -56,14 +55,14 @@ end
 ---@param terminals hh.Terminals
 ---@return hh.Tool
 return function(shells, terminals)
-  ---@param lease hh.Lease
+  ---@param task hh.Task
   ---@param name string
   ---@param command string
   ---@return string? output
   ---@return string? problem
-  local function start(lease, name, command)
-    local room, agent = lease.room, lease.agent
-    local allowed, reason = judge(lease, name, command)
+  local function start(task, name, command)
+    local room, agent = task.room, task.agent
+    local allowed, reason = judge(task, name, command)
     if not allowed then
       return nil, "refused: " .. tostring(reason)
     end
@@ -71,7 +70,7 @@ return function(shells, terminals)
     if before and before.owner == agent then
       shells:shut(before, agent)
     end
-    local terminal, problem = shells:serve(lease.client.member, name, command)
+    local terminal, problem = shells:serve(task.member, name, command)
     if not terminal then
       return nil, problem
     end
@@ -89,26 +88,26 @@ return function(shells, terminals)
       .. "gives the latest output; with `stop` it ends.",
     properties = { name = { type = "string" }, command = { type = "string" }, stop = { type = "boolean" } },
     required = { "name" },
-    call = function(lease, arguments)
+    call = function(task, arguments)
       local name, command = arguments.name, arguments.command or ""
       if type(name) ~= "string" or not text.is_label(name, 32) then
         return nil, '"name" must be up to 32 letters, digits, hyphens or underscores'
-      elseif name == "root" or lease.room.members[name] then
+      elseif name == "root" or task.room.members[name] then
         return nil, ("the name %s is kept for something else; pick another"):format(name)
       elseif type(command) ~= "string" or #command > COMMAND_BYTES or command:find("\0", 1, true) then
         return nil, ('"command" must be a shell line of at most %s'):format(text.size(COMMAND_BYTES))
       elseif command ~= "" and arguments.stop ~= true then
-        return start(lease, name, command)
+        return start(task, name, command)
       end
       local terminal = terminals:get(name)
-      if not (terminal and terminal.command) or terminals.access:refusal(lease.client.member, "view", terminal) then
+      if not (terminal and terminal.command) or terminals.access:refusal(task.member, "view", terminal) then
         return nil, ("there is no server %s; give a command to start one"):format(name)
       elseif arguments.stop ~= true then
         return report(terminal)
-      elseif terminal.owner ~= lease.agent then
+      elseif terminal.owner ~= task.agent then
         return nil, ("%s is not yours to stop"):format(name)
       end
-      shells:shut(terminal, lease.agent)
+      shells:shut(terminal, task.agent)
       return name .. " has stopped."
     end,
   }

@@ -19,7 +19,7 @@ local HOLD_SECONDS, TYPED_SECONDS = 2, 600
 ---@field private room hh.Room
 ---@field private broker hh.Broker
 ---@field private terminals hh.Terminals
----@field private watched table<hh.Lease, hh.Watched>
+---@field private watched table<hh.Task, hh.Watched>
 local Tasks = {}
 Tasks.__index = Tasks
 
@@ -77,17 +77,17 @@ function Tasks:saw(name, typed)
 end
 
 ---@private
----@param lease hh.Lease
-function Tasks:before(lease)
-  local checkpoints = Workspace.of(lease.sandbox).history
+---@param task hh.Task
+function Tasks:before(task)
+  local checkpoints = task.workspace.history
   local span, problem = checkpoints:begin()
   if not span then
     local warning = "No checkpoint could be taken, so %s's task %d cannot be undone: %s."
-    return self.room:notice("warn", warning:format(lease.agent, lease.task, problem))
+    return self.room:notice("warn", warning:format(task.agent, task.id, problem))
   end
-  span.crowded = span.crowded or self.terminals:any_busy(lease.agent)
-  local sudo = lease.client.member:has("sudo")
-  self.watched[lease] = { checkpoints = checkpoints, span = span, agent = lease.agent, sudo = sudo }
+  span.crowded = span.crowded or self.terminals:any_busy(task.agent)
+  local sudo = task.member:has("sudo")
+  self.watched[task] = { checkpoints = checkpoints, span = span, agent = task.agent, sudo = sudo }
 end
 
 ---Waits until the shared shell has run what an agent typed, and is at rest at its prompt.
@@ -104,59 +104,59 @@ function Tasks:await_prompt(watched)
   end
 end
 
----@param lease hh.Lease
+---@param task hh.Task
 ---@param watched hh.Watched
 ---@return fun(uid: integer): boolean whether the task could have made a file of that account
-local function ownership(lease, watched)
-  local own, shared = lease.conversation.account.uid, lease.sandbox.accounts.shared.uid
-  local sudo = watched.sudo or lease.client.member:has("sudo")
+local function ownership(task, watched)
+  local own, shared = task.conversation.account.uid, task.sandbox.accounts.shared.uid
+  local sudo = watched.sudo or task.member:has("sudo")
   return function(uid)
     return not own or uid == own or uid == shared and watched.screen ~= nil or sudo and not Accounts.is_member(uid)
   end
 end
 
 ---@private
----@param lease hh.Lease
+---@param task hh.Task
 ---@param watched hh.Watched
-function Tasks:conclude(lease, watched)
+function Tasks:conclude(task, watched)
   if watched.screen then
     fiber.timeout(TYPED_SECONDS, self.await_prompt, self, watched)
   end
-  local about = { task = lease.task, agent = lease.agent, is_own = ownership(lease, watched) }
+  local about = { task = task.id, agent = task.agent, is_own = ownership(task, watched) }
   local record, problem = watched.checkpoints:finish(watched.span, about)
-  self.watched[lease] = nil
+  self.watched[task] = nil
   if not record then
     local warning = "No checkpoint could be taken after %s's task %d, so it cannot be undone: %s."
-    return self.room:notice("warn", warning:format(lease.agent, lease.task, problem))
+    return self.room:notice("warn", warning:format(task.agent, task.id, problem))
   end
-  lease.outcome.files = describe.paths(record.files)
+  task.outcome.files = describe.paths(record.files)
   if record.repositories[1] then
     self.room:notice("warn", describe.lost_repositories(record))
   end
   if record.files[1] then
-    self.room:say(lease.agent, describe.counts(record) .. " · /diff · /undo", { task = lease.task, style = "note" })
+    self.room:say(task.agent, describe.counts(record) .. " · /diff · /undo", { task = task.id, style = "note" })
   end
 end
 
 ---What an agent typed may run long after its task. Then the `done` goes out first, and chat hears later.
 ---@private
----@param lease hh.Lease
-function Tasks:after(lease)
-  local watched = self.watched[lease]
+---@param task hh.Task
+function Tasks:after(task)
+  local watched = self.watched[task]
   if watched and not watched.checkpoints.closed then
-    local concluding = lease.sandbox.scope:spawn(self.conclude, self, lease, watched)
+    local concluding = task.sandbox.scope:spawn(self.conclude, self, task, watched)
     fiber.timeout(watched.screen and HOLD_SECONDS, concluding.ended, concluding)
   end
 end
 
----@return hh.LeaseStep
+---@return hh.TaskStep
 function Tasks:step()
   return {
-    before = function(lease)
-      self:before(lease)
+    before = function(task)
+      self:before(task)
     end,
-    after = function(lease)
-      self:after(lease)
+    after = function(task)
+      self:after(task)
     end,
   }
 end

@@ -95,14 +95,12 @@ end
 ---@param undone hh.Undone
 ---@param words string
 local function announce(member, record, undone, words)
-  local agent, verb = member.room.members[record.agent], undone.redone and "took back the undo of" or "undid"
+  local verb = undone.redone and "took back the undo of" or "undid"
   local deed = ("%s %s %s's task %d"):format(member.name, verb, record.agent, record.task)
   local sequel = undone.full and "carries on, once the disk has room" or "reverses that"
   local news = ("%s (%s). /undo %d %s."):format(deed, text.count(#undone.files, "file"), record.task, sequel)
   member.room:notice("info", news, { task = record.task, undone = not undone.redone })
-  if agent and agent.kind == "agent" then
-    agent:deliver({ _lease = "undone", task = record.task, text = ("%s. %s"):format(deed, words:match("[^\n]*")) })
-  end
+  member.room.events:emit("undone", { agent = record.agent, text = ("%s. %s"):format(deed, words:match("[^\n]*")) })
 end
 
 ---@param house hh.House

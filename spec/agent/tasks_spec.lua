@@ -171,14 +171,12 @@ describe("agents in a room", function()
     assert.same({ nil, 1 }, { has_member(room, "twin"), #room.acl.drivers })
   end)
 
-  it("refuse a lease or an event from anyone but the task's own agent", function()
+  it("refuse a done from anyone but the task's own agent", function()
     local bob = room:join("bob")
     room:grant("bob")
     model:script({ { hang = true } })
     assert(room:command("/ai oracle wait"))
     local id = room:wait("step").task
-    bob.send({ _lease = "request", task = id })
-    assert.matches("agent's own open task", bob.chat[#bob.chat].text)
     bob.send({ _ai = "done", task = id, status = "ok" })
     assert.matches("Only an agent", bob.chat[#bob.chat].text)
     assert.matches("working on", room:command("/ai list"))
@@ -196,32 +194,35 @@ describe("the local shell", function()
 end)
 
 describe("hh agent", function()
-  it("runs Goose from a process of its own, rejoins a reopened room, and leaves when stopped", function()
-    local model <close> = Model.start({ { shell = "echo hi >made" }, "Made." })
-    local file = { name = sandboxes.unique(), sandbox = { backend = "podman", image = "hh-base" } }
-    local room = hh.room(file)
-    local agent <close> = assert(
-      process.spawn(
-        { paths.program, "agent", "--room", file.name, "--name", "far", "--model", "m", "--max-turns", "4" },
-        { env = { OLLAMA_HOST = model.host } }
+  it(
+    "adds an agent with the profile of its own environment, rejoins a reopened room, and leaves when stopped",
+    function()
+      local model <close> = Model.start({ { shell = "echo hi >made" }, "Made." })
+      local file = { name = sandboxes.unique(), sandbox = { backend = "podman", image = "hh-base" } }
+      local room = hh.room(file)
+      local agent <close> = assert(
+        process.spawn(
+          { paths.program, "agent", "--room", file.name, "--name", "far", "--model", "m", "--max-turns", "4" },
+          { env = { OLLAMA_HOST = model.host } }
+        )
       )
-    )
-    local _ <close> = fiber.defer(function()
-      room:close()
-    end)
-    local function joined()
-      return has_member(room, "far")
-    end
-    wait("the agent", joined)
-    room:grant("far")
-    assert.equal("Made.", room:task("far", "make it").text)
-    assert.equal("hi\n", room.sandbox:read("made"))
+      local _ <close> = fiber.defer(function()
+        room:close()
+      end)
+      local function joined()
+        return has_member(room, "far")
+      end
+      wait("the agent", joined)
+      room:grant("far")
+      assert.equal("Made.", room:task("far", "make it").text)
+      assert.equal("hi\n", room.sandbox:read("made"))
 
-    room:close()
-    room = hh.room({ name = file.name })
-    wait("the agent to come back", joined)
-    assert.equal("advised", room:task("far", "again").status)
-    assert(room:command("/ai stop far"))
-    assert.equal(0, agent:wait())
-  end)
+      room:close()
+      room = hh.room({ name = file.name })
+      wait("the agent to come back", joined)
+      assert.equal("advised", room:task("far", "again").status)
+      assert(room:command("/ai stop far"))
+      assert.equal(0, agent:wait())
+    end
+  )
 end)

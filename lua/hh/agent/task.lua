@@ -1,0 +1,379 @@
+-- One task or question, from the moment it is given to its one `done`. `Task:run` is its whole life.
+local Clock = require("hh.agent.clock")
+local Member = require("hh.room.member")
+local Meter = require("hh.agent.meter")
+local Report = require("hh.agent.report")
+local Workspace = require("hh.workspace")
+local fiber = require("hh.async.fiber")
+local harnesses = require("hh.agent.harnesses")
+local model = require("hh.model")
+local outside = require("hh.agent.outside")
+local safe_event = require("hh.agent.report.safe_event")
+local tables = require("hh.util.tables")
+local throttle = require("hh.core.throttle")
+
+---@class hh.Task: hh.ReportSink
+---@field id integer
+---@field kind "task"|"question"
+---@field text string as it was typed
+---@field from hh.Member who gave it
+---@field room hh.Room
+---@field bridge hh.Bridge
+---@field agent string
+---@field member hh.Member the agent
+---@field fiber hh.Fiber ends once its `done` is out
+---@field scope hh.Fiber ends the moment that it stops. Its requests at the gate, and its questions, run under this.
+---@field meter hh.Meter
+---@field model { calls: integer, problem?: string, no_tools?: boolean } what the gate saw of the latest model call
+---@field questions integer open ones, on which it waits
+---@field result? { status: hh.TaskStatus, text: string, reason?: string } once it has stopped
+---@field outcome table more fields for its `done`, which an `after` step may set
+---@field profile hh.Profile from its turn on, unless an outside program carries it out
+---@field report hh.Report the same
+---@field sandbox hh.Sandbox once it may act
+---@field workspace hh.Workspace the same
+---@field conversation hh.Conversation the same
+---@field givers hh.Member[] the same: `from`, and those who have steered it
+---@field acting? boolean its agent has it, and the gate is open
+---@field steer? fun(words: string): string? gives a problem if the words were not taken
+---@field trusted? hh.Member who said yes for the rest of the task
+---@field tickets? string[] servers' commands that have had a yes, and have not reached the gate yet
+---@field private agents hh.Agents
+---@field private worker? hh.Fiber the part of `run` that a stop cuts short
+---@field private began? number when its turn came
+---@field private clock? hh.Clock
+---@field private decided? { refusal?: string, basis?: string } the `task` hook's answer; without a basis it is final
+---@field private grant? hh.Grant the one under which it acts
+---@field private steps hh.TaskStep[] those whose `before` has run
+local Task = {}
+Task.__index = Task
+
+---@param bridge hh.Bridge
+---@param from hh.Member
+---@param words string
+---@param kind "task"|"question"
+---@return hh.Task task which begins when the caller next waits
+function Task.start(bridge, from, words, kind)
+  local agents = bridge.agents
+  agents.count = agents.count + 1
+  local self = setmetatable({
+    id = agents.count,
+    kind = kind,
+    text = words,
+    from = from,
+    room = bridge.room,
+    agents = agents,
+    bridge = bridge,
+    agent = bridge.name,
+    member = bridge.client.member,
+    model = { calls = 0 },
+    questions = 0,
+    outcome = {},
+    steps = {},
+  }, Task)
+  self.meter = Meter.new(self, agents.spent)
+  agents.open = tables.join(agents.open, { self })
+  self.fiber = self.room.scope:spawn(self.run, self)
+  self.scope = fiber.scope(self.fiber)
+  return self
+end
+
+---@package
+function Task:run()
+  local _ <close> = fiber.defer(function()
+    self:announce_done() -- even after an error, or if the room closes
+  end)
+  self:until_stopped(function()
+    self:authorize() -- before it queues, so that waiting for the owner holds up nobody else's task
+    self:await_turn()
+    local problem = self:begin_report()
+    if problem then
+      return "failed", problem
+    end
+    local refusal, failure = self:join_conversation()
+    if failure then
+      return "failed", failure
+    elseif not self.conversation then
+      return self:carry_out(harnesses.advise, refusal)
+    end
+    self:run_before_steps() -- the first checkpoint
+    self.agents.gate:open(self.conversation, self.scope, self)
+    self.acting = true
+    return self:carry_out(harnesses.act)
+  end)
+  local killed = self:kill()
+  self:end_report(killed)
+  self:run_after_steps() -- the second checkpoint
+end
+
+---Runs `work` until it returns a status and a text, or until someone stops the task.
+---@private
+---@param work fun(): hh.TaskStatus, string
+function Task:until_stopped(work)
+  if not self.result then
+    self.scope:start(function()
+      local ok, status, words = self.fiber
+        :start(function()
+          self.worker = fiber.current()
+          return fiber.try(work)
+        end)
+        :join()
+      self:stop(ok and status or "failed", ok and words or ("The agent has a bug: %s"):format(status))
+    end)
+  end
+  while not self.result do
+    self.agents.changed:wait()
+  end
+end
+
+---Shuts the gate at once, and lets `run` go on to the kill. The first call decides the result. It never waits.
+---@param status hh.TaskStatus
+---@param words string the answer, or the cause and the cure
+---@param reason? string
+function Task:stop(status, words, reason)
+  if not self.result then
+    self.result = { status = status, text = words, reason = reason }
+    if self.worker then
+      self.worker:cancel()
+    end
+    self.scope:cancel()
+    self.agents.changed:notify()
+  end
+end
+
+---Stops it from outside.
+---@param reason string
+---@param failed? boolean nobody asked for that
+function Task:interrupt(reason, failed)
+  self:stop(failed and "failed" or "cancelled", ("Stopped: %s."):format(reason), reason)
+end
+
+---The policy is asked once, and again only if its yes may be out of date: the asker's rights, or the policy itself,
+---have changed. A refusal, or a person's approval, stands.
+---@private
+---@return string? refusal why it may not act in the sandbox
+function Task:authorize()
+  local from, decided = self.from, self.decided
+  local basis = ("%s %s %p"):format(from:has("drive"), from:has("sudo"), self.room.policy.hooks)
+  if self.kind == "question" then
+    return nil
+  elseif not self.member:has("drive") then
+    return ("I do not have drive (/grant %s)"):format(self.agent)
+  elseif from.watch_only then
+    return Member.WATCH_ONLY:format(from.name)
+  elseif decided and (decided.basis or basis) == basis then
+    return decided.refusal
+  end
+  local question = ("Let %s give %s this task?\n%s"):format(from.name, self.agent, self.text)
+  local allowed, reason, decision = self.room:decide("task", from, { agent = self.agent, text = self.text }, question)
+  self.decided = {
+    refusal = not allowed and tostring(reason) or nil,
+    basis = allowed and not decision.answer and basis or nil,
+  }
+  return self:authorize() -- the agent may have lost drive while a person was asked
+end
+
+---@private
+function Task:await_turn()
+  table.insert(self.bridge.queue, self)
+  while self.bridge.queue[1] ~= self do
+    self.agents.changed:wait()
+  end
+  self.began = fiber.now()
+end
+
+---Shows that the task has begun, and chooses its model. An outside program does both for itself.
+---@private
+---@return string? problem if that model will not take it
+function Task:begin_report()
+  local bridge = self.bridge
+  if not bridge.profile then
+    return nil
+  end
+  self.report = Report.new(self, self.meter)
+  bridge.reports = { task = self.kind == "question" and bridge.reports.task or nil, [self.kind] = self.report }
+  if bridge.profile.replaces and model.answers(bridge.profile.replaces) then
+    bridge:use(bridge.profile.replaces)
+  end
+  self.profile = bridge.profile
+  local declines = self.kind == "task" and model.provider(self.profile).declines
+  return declines and declines(self.profile, self.text) or nil
+end
+
+---Gets the task a sandbox, and a conversation that is ready there, if it may act.
+---@private
+---@return string? refusal why it gets only advice
+---@return string? failure
+function Task:join_conversation()
+  if self.kind == "question" then
+    return nil
+  end
+  while self.room.status.state == "starting" and self.member:has("drive") do
+    self.agents.changed:wait()
+  end
+  local refusal, sandbox = self:authorize(), self.agents:sandbox()
+  local harness, problem = self.bridge:harness()
+  if refusal or not sandbox or sandbox.paused then
+    return refusal or sandbox and "the sandbox is paused" or "no sandbox is running"
+  elseif not harness then
+    return nil, problem
+  end
+  local conversation = self.bridge:conversation_in(sandbox, harness)
+  conversation:await_ready()
+  refusal = self:authorize() -- rights may have changed meanwhile, and nothing waits between this and `begin_task`
+  local closed, unfit = conversation.closed, harnesses.cannot_ask(self, harness)
+  if refusal or closed and closed.kind == "refused" or unfit and not self.profile then
+    return refusal or closed and closed.reason or unfit
+  elseif closed and closed.kind == "unusable" then
+    problem = harnesses.fall_back(self, closed.reason)
+    if not problem then
+      return self:join_conversation()
+    end
+    return nil, problem
+  elseif closed or unfit then
+    return nil, closed and closed.text or ("It cannot run: %s."):format(unfit)
+  end
+  self.sandbox, self.workspace, self.conversation = sandbox, Workspace.of(sandbox), conversation
+  self.givers, self.grant = { self.from }, self.room.acl:grant_of(self.agent, "drive")
+  conversation:begin_task(self)
+  if sandbox.backend.warning then
+    self.room:notice("warn", ("%s is starting a task. %s"):format(self.agent, sandbox.backend.warning))
+  end
+end
+
+---@private
+function Task:run_before_steps()
+  for _, step in ipairs(self.agents.steps) do
+    if step.before then
+      step.before(self)
+    end
+    table.insert(self.steps, step)
+  end
+end
+
+---Has the agent do its part, within its time limit.
+---@private
+---@param how fun(task: hh.Task, refusal: string?): hh.TaskStatus, string
+---@param refusal? string
+---@return hh.TaskStatus
+---@return string text
+function Task:carry_out(how, refusal)
+  if not self.profile then
+    return outside.run(self, refusal)
+  end
+  local seconds = self.profile.timeout
+  self.clock = Clock.start(seconds)
+  self.scope:spawn(function()
+    self.clock:await_end()
+    local words = "It timed out after %g s. Give it a smaller task, or raise the agent's timeout."
+    self:stop("failed", words:format(seconds))
+  end)
+  return how(self, refusal)
+end
+
+---Ends every process that the task started. The harness may still be winding up, and is not waited for.
+---@private
+---@return string[] commands that it had left running
+function Task:kill()
+  local acl, grant = self.room.acl, self.grant
+  if grant and grant.once and acl:grant_of(self.agent, "drive") == grant then
+    acl:take(self.agent, "drive", nil, true)
+  end
+  return self.conversation and self.conversation:end_task(not self.bridge.unusable) or {}
+end
+
+---@private
+---@param killed string[]
+function Task:end_report(killed)
+  local result, memory = assert(self.result), self.bridge.memory
+  if self.worker then
+    self.worker:ended()
+  end
+  self.meter:close()
+  if self.report then
+    self.report:finish(result.status, result.text)
+  end
+  if self.report and self.acting then
+    memory:keep({ text = self.text, status = result.status, answer = result.text, steps = self.report.trail })
+  end
+  if killed[1] then
+    local words = ("The task's end stopped what it had left running: %s"):format(table.concat(killed, "; "))
+    self:say(words, "note")
+    memory:tell(words)
+  end
+end
+
+---@private
+function Task:run_after_steps()
+  for _, step in ipairs(self.steps) do
+    if step.after and not self.sandbox.scope.cancelled then
+      local running <close> = self.sandbox.scope:spawn(step.after, self)
+      running:ended()
+    end
+  end
+end
+
+---@private
+function Task:announce_done()
+  self:interrupt("the room closed")
+  local result = assert(self.result)
+  local frame = tables.merge({ files = {} }, self.outcome, {
+    _ai = "done",
+    name = self.agent,
+    task = self.id,
+    status = result.status,
+    text = throttle.clean(result.text),
+    tokens = self.meter.tokens,
+    seconds = self.began and math.floor((fiber.now() - self.began) * 1000) / 1000 or 0,
+  })
+  self.agents.open = tables.without(self.agents.open, self)
+  self.bridge.queue = tables.without(self.bridge.queue, self)
+  self.room:broadcast(frame)
+  self.room.events:emit("done", frame)
+  self.agents.changed:notify()
+end
+
+---Speaks in chat as the agent.
+---@param words string
+---@param style? string
+---@param continues? boolean it goes on from the agent's last message
+function Task:say(words, style, continues)
+  self.room:say(self.agent, words, { task = self.id, style = style, continues = continues })
+end
+
+---Tells everyone of one step.
+---@param given table its fields, of which only the known ones pass
+function Task:emit(given)
+  local event = tables.merge(safe_event(given), { _ai = "event", name = self.agent, task = self.id })
+  event.from = event.kind == "start" and self.from.name or nil
+  self.room:broadcast(event)
+  self.room.events:emit("step", event)
+end
+
+---@return table frame that tells members whether the task waits for an answer
+function Task:asking_frame()
+  return { _ai = "asking", name = self.agent, task = self.id, open = self.questions > 0 }
+end
+
+---Puts a question on which the task waits, and its clock with it. Everyone learns that, though few see the question.
+---@param question string
+---@param options? hh.AskOptions
+---@return boolean|string answer as `Room:ask` gives it
+---@return string? reason
+---@return hh.Answered?
+function Task:ask(question, options)
+  local _ <close> = self.clock and self.clock:stop()
+  self.questions = self.questions + 1
+  local _ <close> = fiber.defer(function()
+    self.questions = self.questions - 1
+    if self.questions == 0 then
+      self.room:broadcast(self:asking_frame())
+    end
+  end)
+  if self.questions == 1 then
+    self.room:broadcast(self:asking_frame())
+  end
+  return self.room:ask(question, options)
+end
+
+return Task

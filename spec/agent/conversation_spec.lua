@@ -1,0 +1,109 @@
+-- A task that meets its conversation at a bad moment. spec/e2e/conversation_spec.lua has the real agents.
+local fiber = require("hh.async.fiber")
+local hh = require("hh")
+local sandboxes = require("spec.support.sandboxes")
+local wait = require("spec.support.wait")
+
+describe("a kept conversation", function()
+  local room, configured
+  local harness = {}
+  package.loaded["spec.agent.harness"] = harness
+
+  before_each(function()
+    harness.opened, harness.runs, harness.open, harness.run, harness.stale = 0, 0, os.time, nil, nil
+    configured = sandboxes.configure(
+      "harness/kept.lua",
+      [[local given = require("spec.agent.harness")
+      return {
+        open = function()
+          given.opened = given.opened + 1
+          return given.open()
+        end,
+        stale = function() return given.stale end,
+        run = function(work)
+          given.runs = given.runs + 1
+          return "ok", given.run and given.run(work) or "ran"
+        end,
+      }]]
+    )
+    local oracle = { provider = "rehearsal", harness = "kept" }
+    room = hh.room({ sandbox = { backend = "local" }, agents = { oracle = oracle } })
+  end)
+
+  after_each(function()
+    local _ <close> = configured
+    room:close()
+  end)
+
+  it("is given up by a revoke while it starts, and the task that waited for it only advises", function()
+    harness.open = fiber.forever
+    assert(room:grant("oracle"))
+    local running = fiber.spawn(room.task, room, "oracle", "go")
+    room:wait("step")
+    assert(room:revoke("oracle"))
+    assert.same({ "advised", 0 }, { running:join().status, harness.runs })
+  end)
+
+  it("does not act for a guest who lost drive while it started", function()
+    local bob, release = assert(room:join("bob")), nil
+    local asked <close> = sandboxes.answering(room, false)
+    function harness.open()
+      return wait("the spec's word", function()
+        return release
+      end)
+    end
+    assert(room:grant("oracle") and room:grant("bob"))
+    local running = fiber.spawn(bob.task, bob, "oracle", "go")
+    room:wait("step")
+    assert(room:revoke("bob"))
+    release = true
+    assert.same({ "advised", 0, 1 }, { running:join().status, harness.runs, #asked })
+  end)
+
+  it("fails a task with its harness's words if it cannot start, and tries again at the next", function()
+    function harness.open()
+      return nil, "failed", "No luck."
+    end
+    assert(room:grant("oracle"))
+    assert.equal("No luck.", room:task("oracle", "go").text)
+    harness.open = os.time
+    assert.equal("ran", room:task("oracle", "go").text)
+  end)
+
+  it("is begun once for each task when its harness always calls it stale", function()
+    harness.stale = "it is old"
+    assert(room:grant("oracle"))
+    assert.equal("ok", room:task("oracle", "one").status)
+    local before = harness.opened
+    assert.equal("ok", room:task("oracle", "two").status)
+    assert.equal(before + 1, harness.opened)
+  end)
+
+  it("outlasts a harness's error, which ends that task alone", function()
+    assert(room:grant("oracle"))
+    function harness.run()
+      error("oops")
+    end
+    assert.matches("The agent has a bug: .*oops", room:task("oracle", "one").text)
+    harness.run = nil
+    assert.same({ "ran", 1 }, { room:task("oracle", "two").text, harness.opened })
+  end)
+
+  it("has its gate shut the moment that a task stops, while the harness still winds up", function()
+    local statuses = {}
+    function harness.run(work)
+      local function ask()
+        table.insert(statuses, hh.http({ url = work.lease.gate .. "/v1/models" }).status)
+      end
+      local _ <close> = fiber.defer(ask)
+      ask()
+      fiber.forever()
+    end
+    assert(room:grant("oracle") and room:command("/ai !go"))
+    wait("the first request", function()
+      return statuses[1]
+    end)
+    assert(room:command("/ai cancel"))
+    assert.same({ 200, 403 }, statuses)
+  end)
+end)
