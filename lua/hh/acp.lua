@@ -1,7 +1,6 @@
 -- A client of the Agent Client Protocol (ACP), version 1. `acp.harness` makes a harness of any agent that
 -- speaks it: the agent's process is kept, and each task is a prompt in the same session.
-local Dispatch = require("hh.agent.acp.dispatch")
-local Transport = require("hh.agent.acp.transport")
+local Rpc = require("hh.agent.acp.rpc")
 local Turn = require("hh.agent.acp.turn")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -36,7 +35,7 @@ local EXIT_SECONDS = 2
 ---@field steer? fun(client: hh.AcpClient, prompt: table): hh.AcpPending? adds to the running prompt
 
 ---@class hh.AcpClient
----@field rpc hh.AcpDispatch
+---@field rpc hh.AcpRpc
 ---@field session string
 ---@field info? table the `_meta` of the latest session_info_update
 ---@field package agent hh.AcpAgent
@@ -117,7 +116,7 @@ local function open(agent, place)
   local self = setmetatable({ agent = agent, process = process, settings = settings }, Client)
   self.remark = agent.remark and agent.remark()
   self.stderr = fiber.spawn(outcomes.tail, process.stderr)
-  self.rpc = Dispatch.start(Transport.new(process.stdout, process.stdin), {
+  self.rpc = Rpc.start(process.stdout, process.stdin, {
     notifications = {
       ["session/update"] = function(params)
         self:on_update(params)

@@ -112,7 +112,7 @@ function House.assemble(config, record)
   gate:add(server_tool(shells, terminals))
   local agents = Agents.new(room, broker, gate)
   local checkpoints = TaskCheckpoints.new(room, broker, terminals)
-  agents:around(checkpoints:step())
+  agents:around(checkpoints)
   terminal_routes(room.routes._sbx, terminals, views)
   local doors = {}
   local previews = Previews.new(room, broker, egress, doors)

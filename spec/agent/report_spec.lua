@@ -20,7 +20,7 @@ local function reported(work)
         end,
       })
       work(report, frames)
-      report:finish("ok", report:answer())
+      report:finish("ok", report:answer(), { tokens = 7 })
     end)
     :join()
   local chat = tables.map(frames, function(sent)
@@ -37,7 +37,6 @@ describe("a report", function()
       report:tool("shell", "$ seq 9\necho more")
       report:result("1\n2\n3\n4\n5\n6", { code = 2, failed = true })
       report:text("\27[31mSix\27[0m lines.")
-      report.tokens = 7
     end)
     assert.matches("^✓ done · 1 step · [%d.]+ s · 7 tokens$", table.remove(chat))
     assert.same(

@@ -288,7 +288,7 @@ describe("a task's report", function()
         for _ = 1, 10001 do
           report:tool("shell", "$ true")
         end
-        report:finish("ok", "")
+        report:finish("ok", "", { tokens = 0 })
       end)
       :join()
     assert.same({ "tool", "end" }, { table.unpack(kinds, 10000) })

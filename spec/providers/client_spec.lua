@@ -39,8 +39,16 @@ describe("a model", function()
       end
     end
     server:script({ reply })
-    got.problem = model.chat(used, { system = "Be brief.", user = "Hi" }, sink)
-    got.tokens = sink.tokens
+    local meter = { note = function() end }
+    function meter.allow()
+      return true
+    end
+    function meter.track(_, usage)
+      return fiber.defer(function()
+        got.tokens = (usage.input or 0) + (usage.output or 0) -- as the server reported them
+      end)
+    end
+    got.problem = model.chat(used, { system = "Be brief.", user = "Hi" }, meter, sink)
     return got
   end
 

@@ -1,5 +1,5 @@
 -- Keeps each ACP message that hh sends, and checks them against the protocol's published schema.
-local Transport = require("hh.agent.acp.transport")
+local Rpc = require("hh.agent.acp.rpc")
 local frame = require("hh.core.frame")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
@@ -34,14 +34,14 @@ print(*sorted(seen))]]
 local acp = {}
 
 function acp.record()
-  local send, lines = Transport.send, {}
-  function Transport.send(self, message)
-    send(self, message)
+  local write, lines = Rpc.write, {}
+  function Rpc.write(self, message)
+    write(self, message)
     table.insert(lines, frame.encode(message))
   end
   return setmetatable(lines, {
     __close = function()
-      Transport.send = send
+      Rpc.write = write
     end,
   })
 end

@@ -111,7 +111,6 @@ return function(line, report, seen)
     render_message(at(event, "table", "message") or {}, report, seen)
   elseif kind == "complete" then
     seen.complete = true
-    report.tokens = math.tointeger(at(event, "number", "total_tokens"))
   elseif kind == "error" then
     complain(seen, at(event, "string", "error"))
   end

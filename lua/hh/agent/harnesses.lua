@@ -47,7 +47,7 @@ local harnesses = {}
 ---@return string? reply
 ---@return string? problem or what ended the reply early
 local function chat(task, prompt, report)
-  local problem, stopped_by = model.chat(task.profile, prompt, report)
+  local problem, stopped_by = model.chat(task.profile, prompt, task.meter, report)
   if problem or report:answer() == "" then
     return nil, problem or failures.EMPTY_REPLY
   end

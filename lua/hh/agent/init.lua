@@ -12,8 +12,8 @@ local EVENTS = { "join", "connect", "disconnect", "message", "undone", "policy",
 
 ---Work that the room does around each task that acts. Both may wait.
 ---@class hh.TaskStep
----@field before? fun(task: hh.Task) the agent has not been told yet
----@field after? fun(task: hh.Task) the task's processes are gone, and its `done` is not yet out
+---@field before fun(self, task: hh.Task) the agent has not been told yet
+---@field after fun(self, task: hh.Task) the task's processes are gone, and its `done` is not yet out
 
 ---@class hh.Agents
 ---@field room hh.Room

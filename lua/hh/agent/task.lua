@@ -190,7 +190,7 @@ function Task:begin_report()
   if not bridge.profile then
     return nil
   end
-  self.report = Report.new(self, self.meter)
+  self.report = Report.new(self)
   bridge.reports = { task = self.kind == "question" and bridge.reports.task or nil, [self.kind] = self.report }
   if bridge.profile.replaces and model.answers(bridge.profile.replaces) then
     bridge:use(bridge.profile.replaces)
@@ -244,9 +244,7 @@ end
 ---@private
 function Task:run_before_steps()
   for _, step in ipairs(self.agents.steps) do
-    if step.before then
-      step.before(self)
-    end
+    step:before(self)
     table.insert(self.steps, step)
   end
 end
@@ -291,7 +289,7 @@ function Task:end_report(killed)
   end
   self.meter:close()
   if self.report then
-    self.report:finish(result.status, result.text)
+    self.report:finish(result.status, result.text, self.meter)
   end
   if self.report and self.acting then
     memory:keep({ text = self.text, status = result.status, answer = result.text, steps = self.report.trail })
@@ -306,8 +304,8 @@ end
 ---@private
 function Task:run_after_steps()
   for _, step in ipairs(self.steps) do
-    if step.after and not self.sandbox.scope.cancelled then
-      local running <close> = self.sandbox.scope:spawn(step.after, self)
+    if not self.sandbox.scope.cancelled then
+      local running <close> = self.sandbox.scope:spawn(step.after, step, self)
       running:ended()
     end
   end

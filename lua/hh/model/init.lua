@@ -33,18 +33,6 @@ local SMALL_PROMPT = 1800 -- tokens that fit in any context
 
 local model = {}
 
----For a caller outside any room.
----@type hh.Metering
-local UNMETERED = {
-  allow = function()
-    return true
-  end,
-  track = function()
-    return fiber.defer(function() end)
-  end,
-  note = function() end,
-}
-
 local facts = {} ---@type table<string, { status: integer?, answer: any, expires: number }> by address and model
 local warned = setmetatable({}, { __mode = "k" }) -- the meters whose room has heard of a small context
 
@@ -191,18 +179,19 @@ end
 ---One exchange without tools.
 ---@param profile hh.Profile
 ---@param prompt { system: string, user: string, purpose: string, text: string }
+---@param meter hh.Metering
 ---@param sink hh.Report
 ---@return string? problem
 ---@return string? stopped_by what ended the reply early
-function model.chat(profile, prompt, sink)
+function model.chat(profile, prompt, meter, sink)
   local provider = model.provider(profile)
   local ok, body = fiber.try(provider.request, profile, prompt.system, { { role = "user", content = prompt.user } })
   if not ok then
     return failures.mistake(profile, body).text
   end
   local call = { route = provider.chat, body = frame.encode(body), purpose = prompt.purpose, text = prompt.text }
-  local input, output, stopped_by, mistake, spoke = 0, 0, nil, nil, false
-  local failure = model.call(profile, call, sink.meter or UNMETERED, {
+  local stopped_by, mistake, spoke = nil, nil, false
+  local failure = model.call(profile, call, meter, {
     line = function(_, event)
       if type(event.thinking) == "string" then
         sink:thinking(event.thinking)
@@ -211,14 +200,12 @@ function model.chat(profile, prompt, sink)
         sink:text(event.text)
         spoke = spoke or event.text ~= ""
       end
-      input, output = Usage.valid(event.input) or input, Usage.valid(event.output) or output
       stopped_by, mistake = event.stopped_by or stopped_by, mistake or event.mistake
     end,
   })
   if mistake and not spoke then
     failure = failure or failures.mistake(profile, mistake)
   end
-  sink.tokens = input + output
   if stopped_by then
     sink:note(("The reply was ended early by %s."):format(stopped_by))
   end

@@ -21,6 +21,26 @@ local GET_A_MODEL =
 
 local used = setmetatable({}, { __mode = "k" }) -- how many of a profile's replies are spent
 
+---Each task begins with no history, whichever harness runs it. What a kept conversation had before the task is set
+---apart, under `earlier`.
+---@param request table the chat request
+---@param task string as it was typed
+local function set_history_apart(request, task)
+  local messages, start = tables.typed(request, "table", "messages") or {}, 1
+  for index, message in ipairs(messages) do
+    local parts = tables.map(tables.typed(message, "table", "content") or {}, function(part)
+      return tables.typed(part, "string", "text")
+    end)
+    local words = tables.typed(message, "string", "content") or table.concat(parts, "\n")
+    start = tables.at(message, "role") == "user" and words:find("Task: " .. task, 1, true) and index or start
+  end
+  request.messages, request.earlier = {}, {}
+  for index, message in ipairs(messages) do
+    local is_earlier = index < start and tables.at(message, "role") ~= "system"
+    table.insert(is_earlier and request.earlier or request.messages, message)
+  end
+end
+
 ---@param profile hh.Profile
 ---@param task string
 ---@return string? command
@@ -128,6 +148,7 @@ return tables.merge(ollama, {
   respond = function(profile, call)
     if call.body then
       local request = json.decode(call.body)
+      set_history_apart(request, call.text or "")
       return { type = "text/event-stream", body = events(next_reply(profile, request, call), request) }
     end
     local listing = { data = { { id = "rehearsal" } }, models = { { name = "rehearsal" } } }

@@ -1,8 +1,7 @@
 -- The ACP client against an agent that sends anything at all.
-local Dispatch = require("hh.agent.acp.dispatch")
 local Report = require("hh.agent.report")
+local Rpc = require("hh.agent.acp.rpc")
 local Stream = require("hh.async.stream")
-local Transport = require("hh.agent.acp.transport")
 local Turn = require("hh.agent.acp.turn")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -115,7 +114,7 @@ describe("ACP's dispatch", function()
       return table.remove(chunks, 1)
     end)
     local rpc =
-      Dispatch.start(Transport.new(input, output), { notifications = {}, requests = { slow = fiber.forever } })
+      Rpc.start(input, output, { notifications = {}, requests = { slow = fiber.forever } })
     wait("the end of the input", function()
       return rpc.ended
     end)

@@ -35,8 +35,6 @@ local NOWHERE = { say = function() end, emit = function() end }
 ---@class hh.Report
 ---@field steps integer tool calls so far
 ---@field trail string[] the last of those, each in a line
----@field tokens? integer by the harness's own count, for when the meter has none
----@field meter? hh.Meter
 ---@field package sink hh.ReportSink
 ---@field package began number
 ---@field package chat hh.core.Throttle
@@ -55,12 +53,10 @@ local Report = {}
 Report.__index = Report
 
 ---@param sink hh.ReportSink
----@param meter? hh.Meter
 ---@return hh.Report
-function Report.new(sink, meter)
+function Report.new(sink)
   local self = setmetatable({
     sink = sink,
-    meter = meter,
     began = fiber.now(),
     chat = throttle.new(CHAT),
     prose = Bounded.new(ANSWER_BYTES),
@@ -258,7 +254,7 @@ end
 ---A report that shows nothing, for a reply that the harness wants to read before the room does.
 ---@return hh.Report
 function Report:aside()
-  local quiet = Report.new(NOWHERE, self.meter)
+  local quiet = Report.new(NOWHERE)
   function quiet.thinking(_, delta)
     self:thinking(delta)
   end
@@ -273,7 +269,8 @@ end
 ---Closes the task in chat. The cap applies to none of this.
 ---@param status string
 ---@param words string the answer, or the cause and the cure
-function Report:finish(status, words)
+---@param meter { tokens: integer, estimated?: boolean }
+function Report:finish(status, words, meter)
   self.live:drop()
   self:flush()
   local dropped, is_answer = self.chat:dropped(), status == "ok" or status == "advised"
@@ -292,9 +289,8 @@ function Report:finish(status, words)
     table.insert(facts, text.count(self.steps, "step"))
   end
   table.insert(facts, ("%.1f s"):format(seconds))
-  local meter = self.meter or { tokens = 0 }
-  local tokens = meter.tokens > 0 and meter.tokens or self.tokens
-  if tokens and tokens > 0 then
+  local tokens = meter.tokens > 0 and meter.tokens or nil
+  if tokens then
     table.insert(facts, (meter.estimated and "~" or "") .. text.count(tokens, "token"))
   end
   self:say(table.concat(facts, " · "), is_answer and "done" or "failed")

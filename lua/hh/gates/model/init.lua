@@ -6,7 +6,6 @@ local frame = require("hh.core.frame")
 local http = require("hh.http")
 local inspection = require("hh.gates.model.inspection")
 local model = require("hh.model")
-local rehearsed = require("hh.gates.model.rehearsed")
 
 local LISTING_BYTES, BACKLOG_BYTES = 16 * 1024 * 1024, 64 * 1024
 
@@ -101,15 +100,15 @@ end
 ---@param routes "inference"|"listing"|nil
 ---@param route string
 ---@param stream hh.Stream
----@return hh.Provider?
-local function provider_for(profile, routes, route, stream)
+---@return boolean?
+local function has_route(profile, routes, route, stream)
   local found, provider = pcall(model.provider, profile)
   if not found then -- its file has gone
     return gate.refuse(stream, 502, tostring(provider))
   elseif not (routes and provider[routes][route]) then
     return gate.refuse(stream, 403, "this gate serves only inference and model listing")
   end
-  return provider
+  return true
 end
 
 ---If the agent hangs up, the model need not go on.
@@ -126,7 +125,7 @@ end
 ---@param route string
 ---@param stream hh.Stream
 function gate.list(profile, head, route, stream)
-  if not provider_for(profile, "listing", route, stream) then
+  if not has_route(profile, "listing", route, stream) then
     return
   end
   until_hangup(stream, function()
@@ -150,8 +149,7 @@ end
 ---@param body string
 ---@param stream hh.Stream
 function gate.infer(task, head, route, body, stream)
-  local provider = provider_for(task.profile, head.method == "POST" and "inference" or nil, route, stream)
-  if not provider then
+  if not has_route(task.profile, head.method == "POST" and "inference" or nil, route, stream) then
     return
   end
   local request = inspection.of(body, task.profile.model)
@@ -159,7 +157,7 @@ function gate.infer(task, head, route, body, stream)
     return gate.refuse(stream, 403, request.objection)
   end
   local call = { route = route, purpose = "program", text = task.text, headers = head.headers, tokens = request.tokens }
-  call.body = provider.respond and rehearsed(body, task.text) or body
+  call.body = body
   until_hangup(stream, function()
     answer(task, call, request, stream)
   end)

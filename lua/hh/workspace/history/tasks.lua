@@ -15,7 +15,7 @@ local HOLD_SECONDS, TYPED_SECONDS = 2, 600
 ---@field sudo boolean
 ---@field screen? string the shared shell's, when the agent last typed there
 
----@class hh.TaskCheckpoints
+---@class hh.TaskCheckpoints: hh.TaskStep
 ---@field private room hh.Room
 ---@field private broker hh.Broker
 ---@field private terminals hh.Terminals
@@ -76,7 +76,6 @@ function Tasks:saw(name, typed)
   end
 end
 
----@private
 ---@param task hh.Task
 function Tasks:before(task)
   local checkpoints = task.workspace.history
@@ -139,7 +138,6 @@ function Tasks:conclude(task, watched)
 end
 
 ---What an agent typed may run long after its task. Then the `done` goes out first, and chat hears later.
----@private
 ---@param task hh.Task
 function Tasks:after(task)
   local watched = self.watched[task]
@@ -147,18 +145,6 @@ function Tasks:after(task)
     local concluding = task.sandbox.scope:spawn(self.conclude, self, task, watched)
     fiber.timeout(watched.screen and HOLD_SECONDS, concluding.ended, concluding)
   end
-end
-
----@return hh.TaskStep
-function Tasks:step()
-  return {
-    before = function(task)
-      self:before(task)
-    end,
-    after = function(task)
-      self:after(task)
-    end,
-  }
 end
 
 return Tasks

@@ -1,9 +1,16 @@
--- JSON-RPC in both directions: matches answers to our requests, and hands the peer's to a handler.
+-- JSON-RPC with an agent's program, one object a line over its stdin and stdout. It matches answers to our
+-- requests, and hands the program's to a handler.
 local Condition = require("hh.async.condition")
 local fiber = require("hh.async.fiber")
+local frame = require("hh.core.frame")
+local log = require("hh.util.log")
+local turns = require("hh.async.turns")
+
+local debug = log.new("acp")
 
 local NO_SUCH_METHOD, BUSY = -32601, -32603
 local REQUESTS_AT_ONCE = 256
+local LINE_BYTES, BACKLOG_BYTES = 16 * 1024 * 1024, 16 * 1024 * 1024
 
 ---@class hh.AcpHandlers
 ---@field notifications table<string, fun(params: table)> these must not wait
@@ -15,47 +22,70 @@ local REQUESTS_AT_ONCE = 256
 ---@field result? table
 ---@field error? string the peer's words
 
----@class hh.AcpDispatch
+---@class hh.AcpRpc
 ---@field ended? boolean
 ---@field problem? string why, if the peer broke a rule
----@field private transport hh.AcpTransport
+---@field private output hh.Stream
 ---@field private handlers hh.AcpHandlers
 ---@field private pending table<integer, hh.AcpPending>
 ---@field private sent integer
 ---@field private serving integer
 ---@field private changed hh.Condition
-local Dispatch = {}
-Dispatch.__index = Dispatch
+local Rpc = {}
+Rpc.__index = Rpc
 
 ---Reads under the running fiber.
----@param transport hh.AcpTransport
+---@param input hh.Stream the program's stdout
+---@param output hh.Stream its stdin
 ---@param handlers hh.AcpHandlers
----@return hh.AcpDispatch
-function Dispatch.start(transport, handlers)
-  local fields = { transport = transport, handlers = handlers, pending = {}, sent = 0, serving = 0 }
+---@return hh.AcpRpc
+function Rpc.start(input, output, handlers)
+  local fields = { output = output, handlers = handlers, pending = {}, sent = 0, serving = 0 }
   fields.changed = Condition.new()
-  local self = setmetatable(fields, Dispatch)
-  fiber.spawn(self.read, self)
+  local self = setmetatable(fields, Rpc)
+  fiber.spawn(self.read, self, input)
   return self
 end
 
 ---@package
-function Dispatch:read()
+---@param input hh.Stream
+function Rpc:read(input)
   local _ <close> = fiber.defer(function()
     self.ended = true
     self.changed:notify()
   end)
-  self.problem = self.transport:run(function(message)
-    self:receive(message)
-  end)
+  local in_turn = turns()
+  while self.output:backlog() < BACKLOG_BYTES do
+    local line, problem, code = input:line(LINE_BYTES)
+    if not line then
+      self.problem = code == "E2BIG" and problem or nil
+      return
+    end
+    in_turn(self.receive, self, line)
+  end
+  self.problem = "it does not read its input"
 end
 
 ---@private
 ---@param message table
-function Dispatch:receive(message)
+function Rpc:write(message)
+  message.jsonrpc = "2.0"
+  local line = frame.encode(message)
+  debug("> %s", line)
+  self.output:send(line .. "\n")
+end
+
+---@private
+---@param line string one that is no JSON object is passed over
+function Rpc:receive(line)
+  debug("< %s", line)
+  local message = frame.decode(line)
+  if type(message) ~= "table" then
+    return
+  end
   local id, params = message.id, type(message.params) == "table" and message.params or {}
   if message.method == nil then
-    self:settle(message)
+    self:take_answer(message)
   elseif id == nil then
     local handler = self.handlers.notifications[message.method]
     if handler then
@@ -68,7 +98,7 @@ end
 
 ---@private
 ---@param message table an answer
-function Dispatch:settle(message)
+function Rpc:take_answer(message)
   local pending = self.pending[message.id]
   if not pending then
     return
@@ -87,42 +117,42 @@ end
 ---@param id string|integer
 ---@param handler? fun(params: table): table
 ---@param params table
-function Dispatch:serve(id, handler, params)
+function Rpc:serve(id, handler, params)
   if not handler then
-    return self.transport:send({ id = id, error = { code = NO_SUCH_METHOD, message = "hh does not offer that" } })
+    return self:write({ id = id, error = { code = NO_SUCH_METHOD, message = "hh does not offer that" } })
   elseif self.serving >= REQUESTS_AT_ONCE then
-    return self.transport:send({ id = id, error = { code = BUSY, message = "too many requests are open" } })
+    return self:write({ id = id, error = { code = BUSY, message = "too many requests are open" } })
   end
   self.serving = self.serving + 1
   fiber.current():start(function()
     local _ <close> = fiber.defer(function()
       self.serving = self.serving - 1
     end)
-    self.transport:send({ id = id, result = handler(params) })
+    self:write({ id = id, result = handler(params) })
   end)
 end
 
 ---@param method string
 ---@param params table
-function Dispatch:notify(method, params)
-  self.transport:send({ method = method, params = params })
+function Rpc:notify(method, params)
+  self:write({ method = method, params = params })
 end
 
 ---Sends a request, and does not wait.
 ---@param method string
 ---@param params table
 ---@return hh.AcpPending
-function Dispatch:send(method, params)
+function Rpc:send(method, params)
   self.sent = self.sent + 1
   self.pending[self.sent] = {}
-  self.transport:send({ id = self.sent, method = method, params = params })
+  self:write({ id = self.sent, method = method, params = params })
   return self.pending[self.sent]
 end
 
 ---@param pending hh.AcpPending
 ---@return table? result
 ---@return string? error with neither, the peer has gone
-function Dispatch:await(pending)
+function Rpc:await(pending)
   while not (pending.done or self.ended) do
     self.changed:wait()
   end
@@ -133,8 +163,8 @@ end
 ---@param params table
 ---@return table? result
 ---@return string? error
-function Dispatch:call(method, params)
+function Rpc:call(method, params)
   return self:await(self:send(method, params))
 end
 
-return Dispatch
+return Rpc
