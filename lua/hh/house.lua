@@ -201,16 +201,16 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function House:await_rights()
-  self.agents:settle()
-  self.shells:settle()
-  self.typed:settle()
+  self.agents:await_cleanup()
+  self.shells:await_cleanup()
+  self.typed:await_cleanup()
   return self.broker:sync_accounts()
 end
 
 ---Starts the room file's agents, then its sandbox, and waits for both.
 ---@return boolean? ok
 ---@return string? problem which the room has been told
-function House:furnish()
+function House:start()
   local room, failure = self.room, nil
   for _, remark in ipairs(assert(self.claimed).remarks) do
     room:tell_owner("warn", remark)
@@ -230,7 +230,7 @@ function House:furnish()
   return true
 end
 
----In place of `furnish`: launches a sandbox only so that its backend prepares the image. Nothing is put in or run.
+---In place of `start`: launches a sandbox only so that its backend prepares the image. Nothing is put in or run.
 ---@param image string?
 ---@param build string? a file, in place of that
 ---@param tell fun(line: string) gets the launch's progress and warnings

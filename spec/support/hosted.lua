@@ -30,7 +30,7 @@ function Hosted.open(file, limits)
     self.notices[#self.notices + 1] = frame._chat == "notice" and frame.text or nil
   end))
   if self.room.config.sandbox.backend then
-    assert(house:furnish())
+    assert(house:start())
   end
   return self
 end

@@ -210,7 +210,7 @@ function Agents:cancel(tasks, reason)
 end
 
 ---Waits until the processes of each task and conversation that has ended are gone.
-function Agents:settle()
+function Agents:await_cleanup()
   local tasks = self.open
   for _, conversation in ipairs(self.conversations) do
     conversation:await_killed()

@@ -96,7 +96,7 @@ function LocalRoom.open(config)
   if not web then
     return nil, fault
   end
-  ready, problem = house:furnish()
+  ready, problem = house:start()
   if not ready then
     return nil, problem
   end

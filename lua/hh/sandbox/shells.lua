@@ -136,7 +136,7 @@ function Shells:open_granted(name)
   end
 end
 
----Ends processes in the background. `settle` waits for that.
+---Ends processes in the background. `await_cleanup` waits for that.
 ---@private
 ---@param sandbox hh.Sandbox
 ---@param finish fun()
@@ -154,7 +154,7 @@ function Shells:clean_up(sandbox, finish)
 end
 
 ---Waits until the processes of each terminal that has closed are gone.
-function Shells:settle()
+function Shells:await_cleanup()
   while self.endings > 0 do
     self.ended:wait()
   end
@@ -238,7 +238,7 @@ function Shells:shut(terminal, by)
   else
     self:close(terminal, by)
   end
-  self:settle()
+  self:await_cleanup()
 end
 
 ---@private
@@ -338,7 +338,7 @@ end
 ---@return hh.Terminal?
 ---@return string? problem
 function Shells:serve(agent, name, command)
-  self:settle()
+  self:await_cleanup()
   if not agent:has("drive") then
     return nil, "it does not have drive"
   end
@@ -365,7 +365,7 @@ end
 ---@return string? problem
 function Shells:own(member)
   local name, rights = member.name, { member:has("drive"), member:has("own") }
-  self:settle() -- or the end of their last one would take this one along
+  self:await_cleanup() -- or the end of their last one would take this one along
   local found = self.terminals:own(name)
   if found then
     found:await_program()

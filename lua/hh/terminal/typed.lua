@@ -170,7 +170,7 @@ function Typed:stop(agent)
 end
 
 ---Waits until those jobs are gone, unless the sandbox is paused.
-function Typed:settle()
+function Typed:await_cleanup()
   local _ <close> = self.ending:lock()
 end
 

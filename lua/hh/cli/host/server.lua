@@ -167,7 +167,7 @@ local function host(settings, options, line)
     announce(house, door, options.print_json)
   end
   log_notices(room)
-  room.scope:spawn(house.furnish, house)
+  room.scope:spawn(house.start, house)
   local failure, discard = await_end(room, options)
   house:close(discard)
   return failure

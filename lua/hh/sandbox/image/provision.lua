@@ -150,7 +150,7 @@ end
 ---@param context hh.BackendContext
 ---@return boolean? ok
 ---@return string? problem
-local function furnish(sandbox, repo, devcontainer, context)
+local function set_up_workspace(sandbox, repo, devcontainer, context)
   local config = sandbox.room.config.sandbox
   context.progress("Copying the room's files in", true)
   local brought, cause = repo:furnish(sandbox, context)
@@ -215,7 +215,7 @@ function provision.prepare(sandbox, job, context)
   end
   local devcontainer = ok and job.build and job.build.devcontainer and inside.enter(sandbox, job.build, context) or nil
   if ok and not (instance.resumed or job.resume) then
-    ok, problem = furnish(sandbox, job.repo, devcontainer, context)
+    ok, problem = set_up_workspace(sandbox, job.repo, devcontainer, context)
   end
   if ok and devcontainer then
     sandbox.scope:spawn(inside.start, sandbox, devcontainer, context)
