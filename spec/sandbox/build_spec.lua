@@ -1,9 +1,9 @@
 local build = require("hh.sandbox.image.build")
 local config = require("hh.config.room")
 local fs = require("hh.util.fs")
+local goose_config = require("harness.goose.config")
+local harness = require("hh.harness")
 local has = require("spec.support.sandboxes").has
-local launch = require("harness.goose.launch")
-local modules = require("hh.modules")
 local provision = require("hh.sandbox.image.provision")
 local uv = require("luv")
 
@@ -14,12 +14,12 @@ describe("the files that go into an image", function()
     assert(fs.write(tools, '\u{feff}// ours\r\n{"version": 1, "packages": ["git", "jq",],}\r\n'))
     assert.same({ "git", "jq" }, provision.toolchain(tools))
     assert(fs.write(goose, "\u{feff}GOOSE_MODE: approve\r\n...\r\n"))
-    local _ <close> = setmetatable({ stub(modules, "config_file", goose) }, {
+    local _ <close> = setmetatable({ stub(harness, "config_file", goose) }, {
       __close = function(held)
         held[1]:revert()
       end,
     })
-    assert.equal("GOOSE_MODE: approve\r\n", launch.template())
+    assert.equal("GOOSE_MODE: approve\n", goose_config.template())
   end)
 end)
 

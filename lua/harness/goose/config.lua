@@ -12,7 +12,7 @@ end
 
 ---@return string yaml without its end marker, since the launcher adds a key
 function config.template()
-  return (assert(fs.read(config.files()[1])):gsub("^\u{feff}", ""):gsub("\n%.%.%.%s*$", "\n"))
+  return (assert(fs.read_text(config.files()[1])):gsub("\n%.%.%.%s*$", "\n"))
 end
 
 ---@param place hh.Place

@@ -107,7 +107,7 @@ end
 ---@return string? problem
 function profiles.load(path)
   path = path or modules.config_file("models.toml")
-  local source, problem = fs.read(path)
+  local source, problem = fs.read_text(path)
   if not source then
     return nil, problem
   elseif #source > FILE_BYTES then
@@ -144,7 +144,7 @@ end
 
 ---@return string the first word of a line in the file default-harness
 local function default_harness()
-  return ("\n" .. (fs.read(modules.config_file("default-harness")) or "")):match("\n([%w_-]+)") or ""
+  return ("\n" .. (fs.read_text(modules.config_file("default-harness")) or "")):match("\n([%w_-]+)") or ""
 end
 
 ---The profile that `options` builds on.

@@ -1,5 +1,6 @@
--- JSON as editors save it: with comments, trailing commas and a byte-order mark.
+-- JSON as editors save it: with comments and trailing commas.
 local frame = require("hh.core.frame")
+local fs = require("hh.util.fs")
 local lpeg = require("lpeg")
 
 local P, S = lpeg.P, lpeg.S
@@ -14,14 +15,18 @@ end
 local quoted = '"' * ("\\" * P(1) + (1 - S('"\n'))) ^ 0 * '"'
 local comment = "//" * (1 - P("\n")) ^ 0 + "/*" * (1 - P("*/")) ^ 0 * "*/"
 local trailing = "," * #((S(" \t\r\n") + comment) ^ 0 * S("]}"))
-local plain = lpeg.Cs((P("\u{feff}") / "") ^ -1 * (quoted + (comment + trailing) / blank + 1) ^ 0)
+local plain = lpeg.Cs((quoted + (comment + trailing) / blank + 1) ^ 0)
 
 local jsonc = {}
 
----@param source string
+---@param path string
 ---@return any
 ---@return string? problem with its line and column
-function jsonc.decode(source)
+function jsonc.read(path)
+  local source, problem = fs.read_text(path)
+  if not source then
+    return nil, problem
+  end
   return frame.decode(plain:match(source))
 end
 

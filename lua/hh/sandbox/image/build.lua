@@ -1,6 +1,5 @@
 -- Reads `sandbox.build`: a Dockerfile, or a devcontainer.json. The latter comes with a repository, so only the
 -- keys named here leave this file, and none of them reaches the host or the engine.
-local fs = require("hh.util.fs")
 local jsonc = require("hh.util.jsonc")
 local keys = require("hh.sandbox.image.devcontainer.keys")
 local paths = require("hh.util.paths")
@@ -114,7 +113,7 @@ local function devcontainer(file)
   if assert(uv.fs_stat(file)).size > FILE_BYTES then
     return nil, ("%s is larger than %s, which no devcontainer.json is"):format(file, text.size(FILE_BYTES))
   end
-  local config, problem = jsonc.decode(fs.read(file) or "")
+  local config, problem = jsonc.read(file)
   if type(config) ~= "table" or config[1] ~= nil then
     return nil, ("%s must be a JSON object%s"):format(file, problem and ": " .. problem or "")
   elseif config.dockerComposeFile then

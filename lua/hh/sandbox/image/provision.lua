@@ -31,7 +31,7 @@ local provision = {}
 ---@return string? problem
 function provision.toolchain(path)
   path = path or modules.config_file("sandbox-tools.json")
-  local tools, problem = jsonc.decode(fs.read(path) or "")
+  local tools, problem = jsonc.read(path)
   if type(tools) ~= "table" or not (tools.version and tools.packages) then
     local cause = problem and ": " .. problem or ""
     return nil, ('%s must be JSON like {"version": 1, "packages": ["git"]}%s'):format(path, cause)
