@@ -26,7 +26,7 @@ local LAYERS = {
   { "hh.config" },
   { "hh.backend" },
   { "backends", "harness" },
-  { "hh.handle", "hh.api.verbs" },
+  { "hh.api.verbs" },
   { "hh.house" },
   { "hh.ui" },
   { "hh.doors" },

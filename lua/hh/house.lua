@@ -44,6 +44,7 @@ local VERBS = {
   "hh.lifecycle.verbs",
   "hh.workspace.verbs",
   "hh.workspace.history.verbs",
+  "hh.agent.verbs",
   "hh.gates.egress.verbs",
   "hh.gates.previews.verbs",
   "hh.gates.tools.verbs",
@@ -142,7 +143,6 @@ function House.assemble(config, record)
     require(module)(self)
   end
   self.handle = room.verbs.handle
-  self.handle.agents = require("hh.handle.agents")(room, agents)
   self.loader = Loader.new(room, self.handle)
   return self
 end

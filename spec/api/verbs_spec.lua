@@ -151,6 +151,27 @@ describe("verbs", function()
     assert.matches("closed", select(2, remote.rights:has("bob", "drive")))
   end)
 
+  it("let a plugin or a remote script give a task, and wait for its result", function()
+    local oracle = { provider = "rehearsal", harness = "simple", drive = true }
+    local plugin = open({ sandbox = { backend = "local" }, agents = { oracle = oracle } })
+    local remote <close> = hh.connect(room.room.name)
+    for index, view in ipairs({ plugin.room, remote }) do
+      local task = view:task("oracle", "echo hello >file" .. index)
+      assert.same({ "ok", { "file" .. index }, "start" }, { task.status, task.files, task.events[1].kind })
+      assert.matches("+hello", task.diff, 1, true)
+      assert.same(task.files, view:undo(task).files)
+      local refused = view:task("nobody", "x")
+      assert.same({ "failed", "No agent is called nobody.", {} }, { refused.status, refused.text, refused.files })
+      assert.equal("That task never ran.", select(2, view:undo(refused)))
+    end
+    local bob <close> = GUESTS["over ssh"]()
+    room:on("ask", function()
+      return false
+    end)
+    assert.equal("advised", bob:task("oracle", "touch bobs").status)
+    assert.matches("No such file", select(2, room.sandbox:read("bobs")))
+  end)
+
   it("let a plugin act as whoever typed its command", function()
     local plugin = open()
     plugin:command({

@@ -83,10 +83,6 @@ return function(seat, frame)
     seat.name = frame.name
   elseif kind == "bye" then
     seat.farewell = seat.farewell or frame.text
-  elseif kind == "event" then
-    table.insert(seat:record_of(frame.task).events, frame)
-  elseif kind == "done" then
-    seat:record_of(frame.task).done = frame
   end
   return RENAMED[kind] or kind or "unknown"
 end

@@ -5,14 +5,10 @@ local Events = require("hh.async.events")
 local Terminal = require("hh.api.terminal")
 local events = require("hh.room.events")
 local fiber = require("hh.async.fiber")
-local jobs = require("hh.api.jobs")
 local mirror = require("hh.api.mirror")
-local options = require("hh.util.options")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
 local view = require("hh.api.verbs.view")
-
-local TASKS_REMEMBERED = 100
 
 local EVENTS = tables.join(events.SHARED, { "ask", "screen" })
 
@@ -44,7 +40,6 @@ local EVENTS = tables.join(events.SHARED, { "ask", "screen" })
 ---@field private calls integer
 ---@field private answering integer handlers for "ask"
 ---@field private leaves_questions boolean someone else may answer them
----@field private tasks { id: integer, events: table[], done?: table }[]
 local Seat = {}
 Seat.__index = Seat
 
@@ -56,7 +51,6 @@ Seat.__index = Seat
 function Seat.new(class, leaves_questions, parent)
   return setmetatable({
     chat = {},
-    tasks = {},
     calls = 0,
     answering = 0,
     leaves_questions = leaves_questions,
@@ -64,23 +58,6 @@ function Seat.new(class, leaves_questions, parent)
     changed = Condition.new(),
     scope = fiber.scope(parent),
   }, class)
-end
-
----What has been heard of a task.
----@param id integer
----@return { id: integer, events: table[], done?: table }
-function Seat:record_of(id)
-  for i = #self.tasks, 1, -1 do
-    if self.tasks[i].id == id then
-      return self.tasks[i]
-    end
-  end
-  local record = { id = id, events = {} }
-  table.insert(self.tasks, record)
-  while #self.tasks > TASKS_REMEMBERED and self.tasks[1].done do
-    table.remove(self.tasks, 1)
-  end
-  return record
 end
 
 ---Takes a frame from the room.
@@ -133,21 +110,20 @@ function Seat:exchange(request, event, accept, seconds)
 end
 
 ---Sends a line, and waits for its result.
+---@private
 ---@param line string a message or a command
----@return table? result its frame, if all went well
+---@return string? reply
 ---@return string? problem
-function Seat:call(line)
+function Seat:submit(line)
   self.calls = self.calls + 1
   local id = self.calls
   local result, problem = self:exchange({ _chat = "say", text = line, id = id }, "result", function(frame)
     return frame.id == id
   end)
-  if not result then
-    return nil, problem
-  elseif not result.ok then
-    return nil, result.text
+  if not (result and result.ok) then
+    return nil, result and result.text or problem
   end
-  return result
+  return result.text
 end
 
 ---Runs a slash command and waits until it has finished.
@@ -158,11 +134,7 @@ function Seat:command(line)
   if type(line) ~= "string" or not line:find("^/") then
     error('a command starts with a slash, as in "/who"', 2)
   end
-  local result, problem = self:call(line)
-  if not result then
-    return nil, problem
-  end
-  return result.text
+  return self:submit(line)
 end
 
 ---Says something. It is never taken for a command.
@@ -170,18 +142,8 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Seat:say(message)
-  local result, problem = self:call((throttle.clean(message):gsub("^/", "//")))
+  local result, problem = self:submit((throttle.clean(message):gsub("^/", "//")))
   return result and true, problem
-end
-
----Gives an agent a task and waits for its end.
----@param agent string
----@param words string
----@param given? { timeout?: number } seconds, waiting included, after which it is cancelled
----@return hh.TaskResult
-function Seat:task(agent, words, given)
-  options.check(given, { "timeout" }, "task")
-  return jobs.run(self, agent, "!" .. words, given and given.timeout)
 end
 
 ---Asks an agent a question, which never touches the sandbox.
@@ -189,7 +151,7 @@ end
 ---@param words string
 ---@return hh.TaskResult
 function Seat:ask(agent, words)
-  return jobs.run(self, agent, (words:gsub("^[%s%c!]+", "")))
+  return self.agents:ask(agent, words)
 end
 
 ---Puts a request to the policy, and does nothing with the answer.

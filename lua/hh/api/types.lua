@@ -2,6 +2,7 @@
 -- Generated: build/hh run --builtin tools/plugin-reference.lua types >lua/hh/api/types.lua
 
 ---@class hh.SeatVerbs
+---@field agents hh.AgentsHandle
 ---@field changes hh.ChangesHandle
 ---@field commands hh.CommandsHandle
 ---@field desktop hh.DesktopHandle
@@ -19,6 +20,7 @@
 ---@field reload (fun(self): string[], string[]) Load your policy, plugins and modules again. Saving one does that too.
 ---@field revoke (fun(self, name: string): boolean?, string?) Take drive away, or else own, and end that member's task and terminals.
 ---@field sudo (fun(self, name: string, term?: string): boolean?, string?) Give someone's account sudo in the sandbox.
+---@field task (fun(self, agent: string, words: string, given?: { timeout?: number }): hh.TaskResult) Gives an agent a task, and waits for its end. After `timeout` seconds, waiting included, it is cancelled.
 ---@field tell_owner (fun(self, level: hh.Level, message: string))
 ---@field undo (fun(self, task?: integer|hh.TaskResult, sure?: "yes"): hh.UndoResult?, string?) For drivers: put a task's files back. A second time, bring its changes back. `yes` asks nothing.
 ---@field unsudo (fun(self, name: string): boolean?, string?) Take sudo away.
@@ -30,6 +32,19 @@
 ---@field decide (fun(self, hook: string, member?: hh.Member, fields: table, question?: string|hh.Asking): boolean, string?, hh.Decision) Puts a request to the policy. It waits only if the hook says "ask".
 ---@field say (fun(self, from: string, message: string)) Posts a message in chat, under any name.
 ---@field wait (fun(self, event: string, accept?: fun(event: table): any): table) Waits for the next such event that `accept` likes.
+
+---@class hh.AgentsHandle
+---@field ask (fun(self, agent: string, words: string): hh.TaskResult) Asks an agent a question, which never touches the sandbox, and waits. On a seat it is also `room:ask`.
+---@field cancel (fun(self, filter: { agent?: string, from?: hh.Member, id?: integer }, reason: string): integer) Cancels tasks and questions, and waits until they are done.
+---@field choices (fun(self): { profiles: string[], providers: string[], harnesses: string[] }?, string?) What an agent can be started with.
+---@field choose (fun(self, name?: string): string?, string?) The agent that a command means: the one named, or the only one.
+---@field is_name (fun(self, name: string): boolean)
+---@field jobs (fun(self, filter?: { agent?: string, from?: hh.Member, id?: integer }): hh.OpenJob[])
+---@field names (fun(self): string[])
+---@field query (fun(self, agent?: string, about: "profile"|"log"|"models"|"reset"): string?, string?) Asks an agent about itself.
+---@field start (fun(self, name: string, given: hh.AgentOptions): boolean?, string?) Returns once the agent has joined.
+---@field steer (fun(self, from: hh.Member, agent: string, words: string): boolean?, string?) Adds to the task that an agent is running, if the policy's `task` hook allows it.
+---@field submit (fun(self, from: hh.Member, agent: string, words: string, is_task: boolean): integer?, string?) Queues a task or a question, and returns at once.
 
 ---@class hh.ChangesHandle
 ---@field diff (fun(self, task?: integer|hh.TaskResult): string?, string?) Show what a task changed; by default the latest that changed files.

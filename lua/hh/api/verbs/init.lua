@@ -45,7 +45,6 @@ local view = require("hh.api.verbs.view")
 ---@field config hh.RoomConfig
 ---@field members table<string, hh.Member>
 ---@field as fun(self, call: hh.Call): hh.RoomHandle the room as whoever made that call may use it
----@field agents hh.AgentsHandle
 
 ---@alias hh.Caller { client: hh.Client, by?: string, folder?: string }
 
@@ -169,7 +168,8 @@ function Verbs:command_for(verb)
       local values, problem = arguments.read(verb, call)
       if not values then
         local others = table.concat(self.room.commands:subcommands(verb.command), ", ")
-        return nil, others == "" and problem or ("%s. It also has: %s."):format(tostring(problem):gsub("%.$", ""), others)
+        return nil,
+          others == "" and problem or ("%s. It also has: %s."):format(tostring(problem):gsub("%.$", ""), others)
       end
       return select(2, self:perform(verb, call, values))
     end,
