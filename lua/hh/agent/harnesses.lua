@@ -162,7 +162,8 @@ local function run(task, harness, work)
     local rule = "The %s harness must return a status (%s) and a text. Mend its run function."
     return "failed", rule:format(task.bridge:harness_name(), table.concat(STATUSES, ", "))
   elseif status ~= "unusable" then
-    return status --[[@as hh.TaskStatus]], words
+    ---@cast status hh.TaskStatus
+    return status, words
   end
   local simple, problem = nil, harnesses.fall_back(task, words)
   if not problem then

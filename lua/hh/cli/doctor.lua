@@ -45,7 +45,7 @@ end
 
 ---@type hh.Subcommand
 return {
-  summary = "Check the engines, Goose, the model and your overrides. Fails if the room could not work.",
+  summary = "Check the engines, the agent's program, the model and your overrides. Fails if the room could not work.",
 
   define = function(command)
     command:argument("room", "The room file to check for; the default room otherwise."):args("?")

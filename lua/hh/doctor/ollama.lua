@@ -3,7 +3,7 @@ local model = require("hh.model")
 local ollama = require("hh.providers.ollama")
 local paths = require("hh.util.paths")
 
-local NEEDED = 16384 -- tokens, for Goose's prompt and its tools' output
+local NEEDED = 16384 -- tokens, for an agent's prompt and its tools' output
 
 ---@param value any
 ---@return table

@@ -34,12 +34,12 @@
 ---@field notice fun(level: hh.Level, message: string)
 ---@field ask fun(question: string, options?: hh.AskOptions): boolean|string, string? asks the owner
 
----A running sandbox. A backend may keep fields of its own here.
+---A running sandbox. A backend may keep fields of its own here. One with the name of a program that a harness
+---needs gives that program's path, if the backend brings it.
 ---@class hh.Instance
 ---@field name string the handle in the status frame, and what `exec` gets
 ---@field prefix? string hh's folder inside, which holds `helper`; /opt/hh by default
 ---@field workspace? string /workspace by default
----@field goose? string the program's path, if the backend brings it
 ---@field provision? boolean run sandbox-bootstrap.sh in it
 ---@field provisioned? fun() called once that is over for a pristine one, however it went, and after `prepared`
 ---@field base? string names the image that it came from, for the list of package mirrors

@@ -113,8 +113,7 @@ describe("ACP's dispatch", function()
     local input = Stream.from(function()
       return table.remove(chunks, 1)
     end)
-    local rpc =
-      Rpc.start(input, output, { notifications = {}, requests = { slow = fiber.forever } })
+    local rpc = Rpc.start(input, output, { notifications = {}, requests = { slow = fiber.forever } })
     wait("the end of the input", function()
       return rpc.ended
     end)
