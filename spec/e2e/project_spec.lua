@@ -100,7 +100,7 @@ describe("a fetch from a full disk", function()
     local function says_full()
       local said = assert(room.sandbox:fetch()).text
       sandboxes.has(said, "main has 1 new commit")
-      assert.matches("NOT fetched %(the sandbox's disk is full%)", said)
+      assert.matches("NOT fetched: the uncommitted work %(the sandbox's disk is full%)", said)
       assert.equal("", sandboxes.sh(room, "ls -d ~/.hh-fetch; pgrep git; true"))
     end
     says_full()

@@ -258,7 +258,7 @@ describe("a project", function()
     has(refusal(room, "/sbx fetch"), "a branch's name is longer than")
     sh(room, "git branch -D " .. long .. "; head -c 9000 /dev/urandom >large")
     do
-      local _ <close> = bounds.lowered("hh.workspace.git.fetch", "PACK_BYTES", 16 << 30, 1000)
+      local _ <close> = bounds.lowered("hh.workspace.git.outward.receive", "PACK_BYTES", 16 << 30, 1000)
       has(refusal(room, "/sbx fetch"), "exceeds maximum allowed size")
     end
     assert.equal(before, repo:sh("git for-each-ref"))

@@ -1,6 +1,6 @@
 -- In and out, with real git on the local backend. spec/e2e/project_spec.lua has Podman and the ssh door.
-local Checkout = require("hh.workspace.git.checkout")
 local Repos = require("spec.support.repos")
+local config = require("hh.workspace.git.config")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local hh = require("hh")
@@ -28,7 +28,7 @@ describe("sandbox.repo", function()
       git tag -am v1 v1; git branch other; echo stashed >a; git stash -q; git switch -qc fix
       echo staged >a; git add a; echo unstaged >>a; rm b c; mkdir c; echo in >c/d; ln -s a link
       echo new >'é "x"
-y'; echo x >run; chmod +x run; echo SECRET >.env; echo local >>.git/info/exclude; touch local key.pem
+y'; echo x >run; chmod +x run; echo SECRET >.env; echo local >>.git/info/exclude; touch local
       git remote add origin https://me:SECRET@example.org/app.git; git config alias.x SECRET
       echo SECRET >.git/hooks/pre-commit]])
     local status, before = repo:sh(STATUS), repo:state() .. repo:sh("find .git/objects -type f | sort")
@@ -43,7 +43,6 @@ y'; echo x >run; chmod +x run; echo SECRET >.env; echo local >>.git/info/exclude
       sh(room, "grep -rl SECRET .; git cat-file --batch-all-objects --batch | grep -a 'SECRET\\|stashed'; :")
     )
     sandboxes.lacks(room, "local")
-    has(told(room), "every driver can read them: key.pem.")
   end)
 
   it("takes every kind of credential out of a remote's address", function()
@@ -56,7 +55,7 @@ y'; echo x >run; chmod +x run; echo SECRET >.env; echo local >>.git/info/exclude
       ["/home/me/a"] = false,
       ["ext::ssh -i key"] = false,
     }) do
-      assert.equal(public or nil, Checkout.public_url(url))
+      assert.equal(public or nil, config.public_url(url))
     end
   end)
 
@@ -93,10 +92,6 @@ y'; echo x >run; chmod +x run; echo SECRET >.env; echo local >>.git/info/exclude
       'echo x >a; commit second; git config uploadpack.allowFilter true; git clone -q --filter=blob:none "file://$PWD" ../p',
       top = "/../p",
       says = "partial clone",
-    },
-    ["LFS"] = {
-      "echo 'a filter=lfs' >.gitattributes; commit lfs; git config filter.lfs.clean false",
-      says = "LFS come as pointers, and /sbx push copies the real ones: a.",
     },
   }) do
     it("goes in and out of " .. kind, function()
@@ -187,7 +182,7 @@ describe("a fetch", function()
     repo:sh("echo mine >c; commit mine; echo dirty >c")
     local before, inside = repo:state(), sh(room, STATUS)
     local result = assert(room.sandbox:fetch())
-    assert.equal("a$(b)\nmain\nwip", fetched())
+    assert.equal("a$(b)\nmain\ntags/t\nwip", fetched())
     assert.equal("b\nnew", repo:sh(("git diff --name-only %s/main %s/wip"):format(remote, remote)))
     assert.equal(before, repo:state())
     assert.equal(inside, sh(room, STATUS))
@@ -198,7 +193,7 @@ describe("a fetch", function()
     assert.equal(packs, objects())
     sh(room, "git add -A; git commit -qm rest")
     assert.same({}, assert(room.sandbox:fetch()).kept)
-    assert.equal("a$(b)\nmain", fetched())
+    assert.equal("a$(b)\nmain\ntags/t", fetched())
   end)
 
   it("copes with a branch called wip, and one that takes the place of a folder of branches", function()
@@ -239,13 +234,6 @@ describe("a fetch", function()
     has(select(2, room.sandbox:stop({ confirm = confirm })), "was not all fetched")
     assert.equal("one", sh(room, "cat a"))
     assert(room.sandbox:stop({ discard = true }))
-  end)
-
-  it("names what it does not bring", function()
-    sh(room, "echo x >a; git stash -q; git init -q inner; cd inner; touch f; git add f; git commit -qm f")
-    local said = assert(room.sandbox:fetch()).text
-    has(said, "inner is a repository of its own")
-    has(said, "stash is not fetched")
   end)
 
   it("refuses objects that git finds unsound, and keeps none of them", function()
@@ -296,20 +284,20 @@ describe("a fetch", function()
     end)
 
     it("as it reads the uncommitted work brings the commits, and a stop that asked first is called off", function()
-      kill("add --all")
+      kill("diff-files")
       assert.is_nil(room.sandbox:stop({
         confirm = function()
           return true
         end,
       }))
-      has(told(room), "The uncommitted work was NOT fetched (git was killed)")
+      has(told(room), "NOT fetched: the uncommitted work (git was killed)")
       has(told(room), "main has 1 new commit")
       assert.equal("unsaved", sh(room, "cat b"))
     end)
 
     it("as it looks for submodules says so", function()
-      kill("ls-files -z --stage")
-      has(assert(room.sandbox:fetch()).text, "Submodules were NOT fetched: git was killed by signal 9.")
+      kill("ls-files -zs")
+      has(assert(room.sandbox:fetch()).text, "NOT fetched: submodules (git was killed by signal 9).")
     end)
 
     it("as it checks the objects keeps none", function()

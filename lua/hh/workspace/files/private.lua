@@ -169,12 +169,10 @@ end
 ---@param alone? boolean go by those files in any case
 ---@return string[]
 local function ignored_in(folder, alone)
-  local git = Git.at(folder)
-  local listed = not alone and git:run(IGNORED)
+  local listed = not alone and Git.once(folder, IGNORED)
   if not listed then
-    local scratch <close> = fs.scratch()
-    Git.at(scratch.path):run({ "init", "-q", "--bare", "--template=" })
-    listed = git:with({ GIT_DIR = scratch.path, GIT_WORK_TREE = folder }):run(IGNORED)
+    local git <close> = Git.open(folder, true)
+    listed = git and git:run(IGNORED)
   end
   return tables.without(Git.split(listed), "./")
 end
@@ -185,14 +183,14 @@ end
 ---@param names string[]
 ---@return string[] the names but for readable files that match the last commit, byte for byte
 local function without_committed(folder, prefix, names)
-  local git, blobs = Git.at(folder .. "/" .. prefix), {}
-  for id, name in (names[1] and git:run({ "ls-tree", "-rz", "HEAD" }) or ""):gmatch("100%d+ blob (%x+)\t([^\0]+)") do
+  local git <close>, blobs = names[1] and Git.open(folder .. "/" .. prefix), {}
+  for id, name in (git and git:run({ "ls-tree", "-rz", "HEAD" }) or ""):gmatch("100%d+ blob (%x+)\t([^\0]+)") do
     blobs[prefix .. name] = id
   end
   return tables.filter(names, function(name)
     local path = folder .. "/" .. name
     local is_file = blobs[name] and is_open(path) and assert(uv.fs_lstat(path)).type == "file"
-    return not is_file or git:run({ "hash-object", "--no-filters", "--", path }) ~= blobs[name]
+    return not (git and is_file) or git:run({ "hash-object", "--no-filters", "--", path }) ~= blobs[name]
   end)
 end
 
@@ -207,7 +205,7 @@ function private.survey(path)
   if not stat then
     return survey
   end
-  local is_ignored = Git.at(parent):run({ "check-ignore", "-q", "--", "./" .. real:match("[^/]*$") }) ~= nil
+  local is_ignored = Git.once(parent, { "check-ignore", "-q", "--", "./" .. real:match("[^/]*$") }) ~= nil
   local is_secret = is_private(real, stat.mode, stat.type == "file" and is_open(parent))
   survey.whole = is_secret and "private" or is_ignored and "ignored" or nil
   if stat.type ~= "directory" or not uv.fs_access(real, "RX") then

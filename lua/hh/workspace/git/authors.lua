@@ -4,17 +4,19 @@ local Git = require("hh.workspace.git.git")
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local uv = require("luv")
 
 local DOMAIN = "@hh.invalid" -- for those who have given no address
 local SECONDS = 10
 local HOLD_SECONDS = 1 -- that typing waits for the file
 
 -- Arguments: the name, the address, whether they replace what the account has, all that as a new file's text, then
--- git's sections for them.
+-- git's sections for them. GIT_CONFIG_SYSTEM has git trust the workspace, but git 2.30 does not read that variable, and
+-- git-lfs drops it.
 local OWN = [[
 name=$1 email=$2
 cd /
+trust() { git config --global --replace-all safe.directory '*' '^[*]$'; }
+[ -z "$GIT_CONFIG_SYSTEM" ] || trap trust EXIT
 [ -e ~/.gitconfig ] || [ -e ~/.config/git/config ] || { printf %s "$4" >~/.gitconfig; exit; }
 [ -n "$3" ] || ! git config --global user.email || exit 0
 shift 4
@@ -81,9 +83,9 @@ function Authors:of(name)
   if name ~= room.owner then
     return { name = name, email = email or name .. DOMAIN, given = email ~= nil }
   elseif not self.owner then
-    local git, own = Git.at(room.config.sandbox.repo or uv.os_homedir() or "/"), {}
-    for _, entry in ipairs(Git.split(git:run({ "config", "-z", "--get-regexp", "^user\\.(name|email)$" }))) do
-      local key, value = entry:match("^user%.(%l+)\n?(.*)$")
+    local values, own = Git.config_in(room.config.sandbox.repo), {}
+    for _, key in ipairs({ "name", "email" }) do
+      local value = values["user." .. key] or ""
       own[key] = value:find("%S") and text.brief(value, 200) or nil
     end
     email = email or own.email

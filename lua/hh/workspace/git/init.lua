@@ -1,31 +1,24 @@
--- The room's project: what a new sandbox gets from the host (`sandbox.repo` and `sandbox.files`), and the
--- fetch that brings work back. The sandbox is reached only through its link, so any backend will do.
+-- The room's project: what a new sandbox gets from the host (`sandbox.repo` and `sandbox.files`), the sync that
+-- brings it more, and the fetch that brings work back. The sandbox is reached only through its link.
 local Authors = require("hh.workspace.git.authors")
-local Checkout = require("hh.workspace.git.checkout")
 local Mutex = require("hh.async.mutex")
-local clone = require("hh.workspace.git.clone")
-local fetch = require("hh.workspace.git.fetch")
+local Pair = require("hh.workspace.git.pair")
+local clone = require("hh.workspace.git.inward.clone")
+local fetch = require("hh.workspace.git.outward.fetch")
 local fiber = require("hh.async.fiber")
+local inside = require("hh.workspace.git.inside")
 local push = require("hh.workspace.files.push")
-local refs = require("hh.workspace.git.refs")
-local summary = require("hh.workspace.git.summary")
+local sync = require("hh.workspace.git.inward.sync")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
 
-local PROGRESS_SECONDS = 2
-
----What is known of one clone.
----@class hh.CloneNotes
----@field tree? string the working tree that went in
----@field dirty? boolean that was not the last commit's
----@field source? string the mark that the clone carries
----@field fetched table<string, string> commits by name
+local PROGRESS_SECONDS, ASK_SECONDS = 2, 30
 
 ---@class hh.Repo
 ---@field authors hh.Authors
 ---@field private room hh.Room
----@field private fetching hh.Mutex
+---@field private busy hh.Mutex held during a fetch or a sync
 local Repo = {}
 Repo.__index = Repo
 
@@ -36,7 +29,7 @@ function Repo.new(room, terminals)
   return setmetatable({
     room = room,
     authors = Authors.new(room, terminals),
-    fetching = Mutex.new(),
+    busy = Mutex.new(),
   }, Repo)
 end
 
@@ -50,13 +43,6 @@ local function paced(tell)
       tell(line)
     end
   end
-end
-
----@param sandbox hh.Sandbox
----@return table<string, hh.CloneNotes> by each one's path in the project, which is "." for the project itself
-local function clones_in(sandbox)
-  sandbox.notes.git = sandbox.notes.git or { version = 1, clones = {} }
-  return sandbox.notes.git.clones
 end
 
 ---@param sandbox hh.Sandbox
@@ -82,10 +68,10 @@ end
 ---@return string? problem
 function Repo:bring(sandbox, folder, progress)
   local room = self.room
-  local checkout, problem = Checkout.find(folder)
+  local pair <close>, problem = Pair.open(sandbox, folder, progress)
   if problem then
     return problem
-  elseif not checkout then
+  elseif not pair then
     room:notice("info", ("Copying %s, which git does not track…"):format(folder))
     local pushed, cause = copy(sandbox, { folder .. "/.", clean = true }, ".", progress)
     if pushed and pushed.remark then
@@ -95,17 +81,16 @@ function Repo:bring(sandbox, folder, progress)
   elseif (sandbox:exec({ "test", "-e", ".git" }) or {}).code == 0 then
     return room:tell_owner("warn", ("The workspace is a repository already, so %s was not cloned."):format(folder))
   end
+  local checkout = pair.checkout
   local _, branch = checkout:head()
   local whole = checkout.top ~= uv.fs_realpath(folder) and "the whole of " or ""
   local at = branch and "on " .. text.brief(branch:gsub("^refs/heads/", ""), 100) or "at its detached HEAD"
   room:notice("info", ("Cloning %s%s, %s, without its ignored files…"):format(whole, checkout.top, at))
-  local job = { sandbox = sandbox, progress = progress, notes = {}, clones = clones_in(sandbox) }
-  problem = fiber.spawn(clone.run, job, checkout):join()
-  sandbox:save_notes()
-  for _, note in ipairs(problem and {} or job.notes) do
-    room:tell_owner("warn", note)
+  local lines, cause = fiber.spawn(clone.run, pair):join()
+  for _, line in ipairs(lines or {}) do
+    room:tell_owner("warn", line)
   end
-  return problem
+  return cause
 end
 
 ---Gives a new sandbox the room file's repository, then its files.
@@ -137,50 +122,34 @@ function Repo:furnish(sandbox, context)
   return true
 end
 
----Fetches one repository, and those inside it.
+---Does a fetch or a sync, one at a time.
 ---@private
----@param job hh.Fetching
----@return hh.Fetched?
+---@generic T
+---@param sandbox hh.Sandbox
+---@param progress? fun(line: string)
+---@param verb "fetch to"|"sync from"
+---@param run fun(pair: hh.Pair): T?, string?
+---@return T?
 ---@return string? problem
-function Repo:fetch_one(job)
-  local checkout, clones = job.checkout, clones_in(job.sandbox)
-  local git, top, key = checkout.git, checkout.top, job.place:sub(#job.sandbox.workspace + 2):gsub("^$", ".")
-  local known = clones[key] or { fetched = {} }
-  local surveying <close> = fiber.spawn(function()
-    return checkout:head(), checkout:nested()
-  end)
-  local offer, problem = fetch.objects(tables.merge(job, { tree = known.tree, source = known.source }))
-  if not offer then
-    return nil, problem
+---@return string? code
+function Repo:exchange(sandbox, progress, verb, run)
+  local folder, cure = self.room.config.sandbox.repo, verb == "fetch to" and "/sbx pull" or "/sbx push"
+  if not folder then
+    return nil, ("this room has no repository to %s. Open it with `hh DIR`, or use %s"):format(verb, cure), "ENOENT"
   end
-  local reading <close> = fiber.spawn(function()
-    return offer.wip and git:run({ "rev-parse", offer.wip .. "^{tree}" })
-  end)
-  -- A git that is killed while it changes refs leaves their locks behind.
-  local fetched, cause = fiber.shield(refs.record, git, refs.remote(self.room.name), offer, known.fetched)
-  if not fetched then
-    return nil, cause
-  elseif fetched.wip then
-    fetched.wip.untouched = reading:join() == known.tree
+  local _ <close> = self.busy:lock()
+  local pair <close>, problem = Pair.open(sandbox, folder, paced(progress))
+  if not (pair or problem) then
+    return nil, ("%s is no git repository, so there is nothing to %s. Use %s"):format(folder, verb, cure), "ENOENT"
   end
-  clones[key] = known
-  job.sandbox:save_notes()
-  fetched.folder, fetched.warnings, fetched.nested = top, offer.warnings, {}
-  local commit, inner, _, unlisted = surveying:join()
-  fetched.warnings[#fetched.warnings + 1] = unlisted and ("Submodules were NOT fetched: %s."):format(unlisted)
-  fetched.dirty, fetched.unborn = known.dirty == true, not commit
-  for _, path in ipairs(inner) do
-    local nested, fault = Checkout.find(top .. "/" .. path)
-    if nested then
-      fetched.nested[#fetched.nested + 1], fault =
-        self:fetch_one(tables.merge(job, { checkout = nested, place = job.place .. "/" .. path }))
-    end
-    fetched.warnings[#fetched.warnings + 1] = fault and ("%s was NOT fetched: %s."):format(text.brief(path, 200), fault)
+  local result
+  if pair then
+    result, problem = fiber.spawn(run, pair):join()
   end
-  return fetched
+  return result, problem and ("cannot %s %s: %s"):format(verb, folder, problem)
 end
 
----Brings the sandbox's branches and uncommitted work to refs/remotes/hh-ROOM/ in the room's repository.
+---Brings the sandbox's git work to refs/remotes/hh-ROOM/ in the room's repository.
 ---@param sandbox hh.Sandbox
 ---@param options? { progress?: fun(line: string), only_clone?: boolean }
 ---@return hh.Fetched?
@@ -188,57 +157,35 @@ end
 ---@return string? code "ENOENT" if there is no repository to fetch to
 function Repo:fetch(sandbox, options)
   options = options or {}
-  local folder = self.room.config.sandbox.repo
-  if not folder then
-    return nil, "this room has no repository to fetch to. Open it with `hh DIR`, or use /sbx pull", "ENOENT"
-  end
-  local _ <close> = self.fetching:lock()
-  local checkout, problem = Checkout.find(folder)
-  if not (checkout or problem) then
-    return nil, ("%s is no git repository, so there is nowhere to fetch to. Use /sbx pull"):format(folder), "ENOENT"
-  elseif checkout then
-    local job = { sandbox = sandbox, checkout = checkout, place = sandbox.workspace }
-    job.progress, job.only_clone = paced(options.progress), options.only_clone
-    local fetched, cause = self:fetch_one(job)
-    if fetched then
-      return tables.merge(fetched, { text = summary.of(fetched) })
-    end
-    problem = cause
-  end
-  return nil, ("cannot fetch to %s: %s"):format(folder, problem)
+  return self:exchange(sandbox, options.progress, "fetch to", function(pair)
+    return fetch(pair, options.only_clone)
+  end)
 end
 
----@param sandbox hh.Sandbox
----@return boolean whether this room cloned a repository into it
-function Repo:has_cloned(sandbox)
-  return tables.at(sandbox.notes, "git", "clones", ".", "source") ~= nil
-end
-
----Brings the project's branches and uncommitted work to refs/remotes/host/ in the sandbox.
+---Brings the project's branches and uncommitted work to refs/remotes/host/ in the sandbox, whose own branch moves
+---forward if that loses nothing.
 ---@param sandbox hh.Sandbox
 ---@param options? { progress?: fun(line: string) }
 ---@return { text: string? }?
 ---@return string? problem
 ---@return string? code "ENOENT" if there is no repository to sync from
 function Repo:sync(sandbox, options)
-  local folder = self.room.config.sandbox.repo
-  local _ <close> = self.fetching:lock()
-  local checkout, problem
-  if folder then
-    checkout, problem = Checkout.find(folder)
-  end
-  if not checkout then
-    return nil, problem or "this room has no repository to sync from. Use /sbx push", not problem and "ENOENT" or nil
-  end
-  local job = { sandbox = sandbox, progress = paced(options and options.progress), clones = clones_in(sandbox) }
-  local said, cause = clone.update(job, checkout)
-  return said and { text = said ~= "" and said or nil }, cause and ("cannot sync from %s: %s"):format(folder, cause)
+  return self:exchange(sandbox, options and options.progress, "sync from", function(pair)
+    local lines, problem = sync.run(pair)
+    return lines and { text = lines[1] and table.concat(lines, "\n") }, problem
+  end)
+end
+
+---@param sandbox hh.Sandbox
+---@return boolean whether its workspace is known to be a clone of the room's repository
+function Repo:has_cloned(sandbox)
+  return (Pair.notes(sandbox, "") or {}).source ~= nil
 end
 
 ---@param fetched hh.Fetched
 ---@return string[] what stayed behind
 local function left_by(fetched)
-  return tables.join(fetched.warnings, table.unpack(tables.map(fetched.nested, left_by)))
+  return tables.join(fetched.left, table.unpack(tables.map(fetched.nested, left_by)))
 end
 
 ---The fetch from a sandbox that is about to stop.
@@ -258,7 +205,10 @@ function Repo:parting_fetch(sandbox)
     local left = left_by(fetched)
     return fetched.text, left[1] ~= nil, left
   elseif code and not self:has_cloned(sandbox) then
-    return nil
+    local source = inside.run(sandbox, 'enter "$1" && mark', { sandbox.workspace }, { timeout = ASK_SECONDS })
+    if (source or "") == "" then -- one without notes may still be a clone
+      return nil
+    end
   end
   local words = code and "Nothing was fetched: " .. problem or tostring(problem):gsub("^c", "C")
   return words .. ".", true, { "all git work since the last fetch" }

@@ -1,10 +1,15 @@
 -- Carries a pack of objects from one git to another, between the host and the sandbox.
 local Git = require("hh.workspace.git.git")
 local fiber = require("hh.async.fiber")
+local inside = require("hh.workspace.git.inside")
 local process = require("hh.async.process")
+local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local SAID_BYTES = 8192
+
+-- The host has these objects, so nothing waits for the disk.
+local RECEIVE = 'enter "$1" && shift && git -c core.fsync=none index-pack --stdin -v "$@" >/dev/null'
 
 local pack = { SILENCE_SECONDS = 120 }
 
@@ -75,6 +80,43 @@ function pack.carry(sender, receiver, on_bytes)
   end, function()
     return sender:failure() or fiber.forever()
   end)
+end
+
+---Starts a command in the sandbox, and gives it what a process on the host prints.
+---@param pair hh.Pair
+---@param sender hh.Process
+---@param lines string[] the sender's input
+---@param argv string[]
+---@param on_bytes? fun(total: integer)
+---@return string? problem
+function pack.deliver(pair, sender, lines, argv, on_bytes)
+  local receiver <close>, problem = pair.sandbox:spawn(argv, { plain = true, cwd = "/" })
+  if not receiver then
+    return problem
+  end
+  sender.stdin:send(Git.lines(lines))
+  sender.stdin:shutdown()
+  local from = pack.watch(sender, "on this machine", pair.progress)
+  return pack.carry(from, pack.watch(receiver, "in the sandbox", pair.progress), on_bytes)
+end
+
+---Sends objects to a clone.
+---@param pair hh.Pair
+---@param git hh.Git one that has them
+---@param wanted string[] ids; one after a ^ is left out, with all that it leads to
+---@return string? problem
+function pack.send(pair, git, wanted)
+  local command = { "pack-objects", "--revs", "--stdout", "--delta-base-offset", "--all-progress" }
+  local sender <close>, problem = git:spawn(tables.join(command, { git.partial and "--missing=allow-any" or nil }))
+  if not sender then
+    return problem
+  end
+  return pack.deliver(
+    pair,
+    sender,
+    wanted,
+    inside.command(RECEIVE, { pair.place, git.partial and "--promisor" or nil })
+  )
 end
 
 ---Runs `work`, and gives up on it if it has not called its argument for too long.

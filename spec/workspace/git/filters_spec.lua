@@ -1,0 +1,87 @@
+-- Real Git LFS goes both ways, and no file of a filter comes home unfiltered and unnamed.
+local gits = require("spec.support.gits")
+local sandboxes = require("spec.support.sandboxes")
+
+local has = sandboxes.has
+
+gits.describe("a filter's files", function(project)
+  describe("in LFS", function()
+    before_each(function()
+      project:home([[
+        git lfs install --local >/dev/null; git lfs track '*.bin' >/dev/null; seq 1000 >old.bin; seq 2000 >same.bin
+        commit first; git branch earlier; seq 3000 >old.bin; commit second]])
+    end)
+
+    it("go in with their content, edits and history", function()
+      project:home(
+        "seq 4000 >old.bin; seq 5000 >'new one.bin'; touch same.bin empty.bin; seq 7 >aside.bin; git stash -qu -- aside.bin"
+      )
+      project:open()
+      project:agree("cksum *.bin; git status --porcelain; git diff; git lfs ls-files")
+      assert.is_nil(project:fetch().text)
+      assert.equal("5", project:inside("find .git/lfs/objects -type f | wc -l"))
+      assert.equal("1000", project:inside("git checkout -qf earlier; wc -l <old.bin"))
+    end)
+
+    it("come home as pointers, with their content", function()
+      project:open()
+      project:inside("seq 10 >old.bin; git commit -qam ten; seq 20 >new.bin")
+      local fetched = project:fetch()
+      assert.same({}, fetched.warnings)
+      has(project:home(("git cat-file blob %s/wip:new.bin"):format(project.remote)), "oid sha256:")
+      project:obey("home", fetched.text, "git merge")
+      project:obey("home", fetched.text, "cherry%-pick")
+      project:agree("cksum *.bin")
+      project:home("git lfs fsck")
+    end)
+
+    it("follow a sync", function()
+      project:open()
+      project:home("seq 30 >old.bin; commit thirty; seq 40 >same.bin")
+      has(project:sync(), "moved forward by 1 commit")
+      project:agree("cksum *.bin; git status --porcelain")
+    end)
+
+    it("are named if they are no pointers, or their content is missing or false", function()
+      project:open()
+      project:inside([[
+        seq 10 >lost.bin; seq 20 >false.bin; git add .; seq 500 >raw.bin
+        git update-index --add --cacheinfo "100644,$(git hash-object -w --no-filters raw.bin),raw.bin"; git commit -qm x
+        stored() { find .git/lfs/objects -name "$(sha256sum <$1 | cut -c -64)"; }
+        rm "$(stored lost.bin)"; seq 20 | tr 1 2 >"$(stored false.bin)"; git checkout -q earlier -f]])
+      local said = project:fetch().text
+      has(said, "did NOT pass through the filter lfs: raw.bin.")
+      has(said, "NOT fetched: the LFS content of false.bin, lost.bin.")
+      assert.not_matches("git merge", said)
+    end)
+  end)
+
+  it("of git-crypt stay encrypted in the room, and plain text is never advised for a merge", function()
+    project:home([[
+      git-crypt init 2>/dev/null; echo '*.secret filter=git-crypt' >.gitattributes; echo SECRET >db.secret; commit secret
+      echo SECRET >new.secret]])
+    project:open()
+    has(project:told(), "filter git-crypt, so these are as git stores them, without your edits: ")
+    assert.equal("", project:inside("grep -rl SECRET . || :"))
+    project:inside(
+      [[
+      git switch -qc fine; echo x >a; git commit -qam fine; git switch -qc passing main; echo plain >x.secret; git add .
+      git commit -qm add; git rm -q x.secret .gitattributes; git commit -qm remove; git switch -q main; echo typed >db.secret]]
+    )
+    for _ = 1, 2 do
+      local said = project:fetch().text
+      has(said, "did NOT pass through the filter git-crypt: db.secret, x.secret.")
+      has(said, ("git merge %s/fine"):format(project.remote))
+      assert.not_matches("git merge %S+/passing", said)
+      assert.not_matches("cherry%-pick", said)
+    end
+    project:home(("git show %s/wip:db.secret >db.secret; git add db.secret"):format(project.remote))
+    assert.equal("GITCRYPT", project:home("git cat-file blob :db.secret | head -c 9 | tail -c 8"))
+  end)
+
+  it("are named if only the room's commits give them a filter", function()
+    project:open()
+    project:inside("mkdir d; echo 'key filter=vault' >d/.gitattributes; echo plain >d/key; git add .; git commit -qm x")
+    has(project:fetch().text, "did NOT pass through the filter vault: d/key.")
+  end)
+end)
