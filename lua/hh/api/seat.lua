@@ -260,18 +260,16 @@ function Seat:take_verbs(invoke, folder)
     end
     return invoke(...)
   end
-  local sandbox = {}
-  for _, name in ipairs({ "type", "expect", "screen" }) do
-    sandbox[name] = function(_, ...)
-      return self[name](self, ...)
-    end
-  end
-  self.sandbox = sandbox
   self.events:on("verbs", function(frame)
     view.attach(self, frame.list, self.invoke)
   end)
   self.send({ _room = "verbs", folder = folder })
   self:exchange({ _room = "ping" }, "pong")
+  for _, name in ipairs(self.sandbox and { "type", "expect", "screen" } or {}) do
+    self.sandbox[name] = function(_, ...)
+      return self[name](self, ...)
+    end
+  end
 end
 
 ---Calls `hang_up` when the seat is closed, or when the fiber that made it ends.

@@ -67,7 +67,7 @@ return function(room, verbs)
       local peer = peers[client]
       if not peer then
         return 'Send {"_room":"verbs"} before a call.'
-      elseif peer.guest and tables.size(peer.serving) >= GUEST_CALLS then
+      elseif kind == "call" and peer.guest and tables.size(peer.serving) >= GUEST_CALLS then
         return client:close(("You have %d calls unanswered, which is the limit."):format(GUEST_CALLS))
       end
       return peer:receive(frame)

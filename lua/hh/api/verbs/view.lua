@@ -13,6 +13,8 @@ local tables = require("hh.util.tables")
 
 local view = {}
 
+local Group = {} -- marks the tables that are a view's own, so that no verb is put into a seat's `status`
+
 ---@param verb hh.DeclaredVerb
 ---@return hh.ListedVerb
 function view.describe(verb)
@@ -36,8 +38,8 @@ function view.attach(target, verbs, invoke)
       return result or tables.merge(verb.otherwise, { text = problem })
     end
     if group then
-      target[group] = target[group] or {}
-      if type(target[group]) == "table" then
+      target[group] = target[group] or setmetatable({}, Group)
+      if getmetatable(target[group]) == Group then
         target[group][name] = method
       end
     else
