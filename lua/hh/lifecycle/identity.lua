@@ -278,10 +278,13 @@ end
 ---@param git_config string? that workspace's .git/config, in which a clone has the mark of its source
 ---@return boolean? nil if there is nothing to go by
 function identity.is_clone_of(folder, git_config)
-  local source = (git_config or ""):match("%[hh%][^[]*source = (%x+)")
+  local source = (git_config or ""):match("%[hh%][^[]*source = ([%x ]+)")
   if source and folder then
     local checkout = Checkout.find(folder)
-    return checkout ~= nil and checkout:mark() == source
+    local own = checkout and { checkout:marks() } or {}
+    return tables.first(own, function(mark)
+      return source:find(mark, 1, true)
+    end) ~= nil
   end
 end
 

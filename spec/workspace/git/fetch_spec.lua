@@ -144,7 +144,7 @@ gits.describe("a fetch", function(project)
         project.sandbox.notes = tried
         local words, failed, left = project:parting_fetch()
         has(words, cause)
-        assert.same({ true, { "all git work since the last fetch" } }, { failed, left })
+        assert.same({ true }, { failed, left })
       end
     end
     project:home("mv .git ../old.git")

@@ -192,7 +192,7 @@ end
 ---@param sandbox hh.Sandbox?
 ---@return string? words for the owner
 ---@return boolean? failed wholly or in part
----@return string[]? left phrases for the git work that did not come home; nil if no fetch ran
+---@return string[]? left phrases for the git work that did not come home; nil if nothing was fetched
 function Repo:parting_fetch(sandbox)
   if not (sandbox and (self.room.config.sandbox.repo or self:has_cloned(sandbox))) then
     return nil
@@ -211,7 +211,7 @@ function Repo:parting_fetch(sandbox)
     end
   end
   local words = code and "Nothing was fetched: " .. problem or tostring(problem):gsub("^c", "C")
-  return words .. ".", true, { "all git work since the last fetch" }
+  return words .. ".", true
 end
 
 return Repo
