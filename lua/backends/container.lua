@@ -1,6 +1,7 @@
 -- The one backend for Podman and Docker, made from what differs between them. container/ has its parts.
 local Engine = require("backends.container.engine")
 local Remote = require("backends.container.remote")
+local forks = require("backends.container.forks")
 local owners = require("backends.container.owners")
 local schema = require("hh.util.schema")
 local start = require("backends.container.start")
@@ -18,10 +19,23 @@ local container = {}
 ---@return table the part of a backend that deals with images
 local function snapshot_functions(engine)
   local backend = { examine = store.examine }
-  for _, name in ipairs({ "snapshots", "forget", "import", "litter" }) do
+  for _, name in ipairs({ "snapshots", "forget", "import" }) do
     backend[name] = function(...)
       return store[name](engine, ...)
     end
+  end
+
+  function backend.litter(recipe)
+    local found, problem = store.litter(engine, recipe)
+    return found and tables.join(forks.litter(engine), found), problem
+  end
+
+  function backend.fork_base(instance, mark)
+    return forks.base(engine, instance, mark)
+  end
+
+  function backend.drop_fork_base(instance)
+    return instance.has_fork_base and forks.release(engine, instance.name)
   end
 
   function backend.save(instance, snapshot)
@@ -66,7 +80,7 @@ local function engine_functions(engine)
   function backend.start(spec, context)
     local instance, problem = start(engine, spec, context)
     if instance then
-      instance.name, instance.gateway = spec.name, engine.gateway
+      instance.name, instance.gateway, instance.is_fork = spec.name, engine.gateway, spec.fork ~= nil
     end
     return instance, problem
   end
@@ -78,7 +92,11 @@ local function engine_functions(engine)
   end
 
   function backend.stop(instance)
-    return engine:remove(instance.id)
+    local removed, problem = engine:remove(instance.id)
+    if removed and instance.is_fork then
+      forks.release(engine, instance.name)
+    end
+    return removed, problem
   end
 
   function backend.sleep(name)
@@ -86,8 +104,10 @@ local function engine_functions(engine)
   end
 
   function backend.size(name)
-    local said = engine:run({ "container", "inspect", "--size", "--format={{json .SizeRw}}", name })
-    return math.tointeger(tonumber(said or ""))
+    local format = '--format={{json .SizeRw}} {{index .Config.Labels "hh.fork"}}'
+    local said = engine:run({ "container", "inspect", "--size", format, name }) or ""
+    local bytes = math.tointeger(tonumber(said:match("^%d+") or ""))
+    return bytes and bytes + (said:find(" yes") and forks.share(engine, name) or 0)
   end
 
   function backend.processes(name)

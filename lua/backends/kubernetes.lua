@@ -55,6 +55,8 @@ local function origin_of(spec, context)
   if spec.snapshot then
     local saved = assert(snapshots.read(spec.snapshot.label))
     return { name = saved.image, saved = saved }
+  elseif spec.fork then
+    return { name = tables.at(spec.fork, "image") }
   end
   local copy, is_stale = pushed.find({ image = spec.image, build = spec.build, packages = spec.packages })
   if spec.build and not copy then
@@ -148,6 +150,18 @@ local kubernetes = tables.merge(bound_to(DEFAULTS), {
 ---@param instance hh.PodInstance
 function kubernetes.stop(instance)
   return Pod.remove(instance.pod.cluster, instance.pod.id)
+end
+
+---A pod has no commit, so a fork starts from its image, and gets all that has changed since.
+---@param instance hh.PodInstance
+function kubernetes.fork_base(instance)
+  local shared = tables.first(instance.pod.found.spec.volumes, function(volume)
+    return volume.persistentVolumeClaim and not volume.persistentVolumeClaim.readOnly or volume.hostPath or volume.nfs
+  end)
+  if shared then
+    return nil, ("a fork would share the volume %s with the room"):format(shared.name)
+  end
+  return { image = snapshots.exact_image(instance.pod), since = "/opt/hh/entered", whole = { "workspace", "home" } }
 end
 
 ---@param instance hh.PodInstance

@@ -75,6 +75,11 @@ return {
     return true
   end,
 
+  -- A fork is one more folder. It has other paths, and the host's ports.
+  fork_base = function()
+    return { whole = { "workspace", "home" } }
+  end,
+
   size = function(folder)
     local counted = process.run({ "du", "--summarize", "--block-size=1", "--", folder })
     return math.tointeger(tonumber(counted and counted.stdout:match("^%d+") or ""))

@@ -6,6 +6,7 @@ local Apis = require("hh.gates.apis")
 local Broker = require("hh.sandbox.broker")
 local Desktop = require("hh.sandbox.desktop")
 local Egress = require("hh.gates.egress")
+local Forks = require("hh.lifecycle.forks")
 local Gate = require("hh.gates")
 local Lifecycle = require("hh.lifecycle")
 local Loader = require("hh.room.loader")
@@ -65,6 +66,7 @@ local VERBS = {
 ---@field previews hh.Previews
 ---@field desktop hh.Desktop
 ---@field lifecycle hh.Lifecycle
+---@field forks hh.Forks
 ---@field agents hh.Agents
 ---@field checkpoints hh.TaskCheckpoints
 ---@field handle hh.RoomHandle what plugins get
@@ -97,6 +99,7 @@ end
 ---@return hh.House
 function House.assemble(config, record)
   local room = Room.new(config)
+  record = record or Record.new(config.name, false)
   local terminals, egress, scripts = Terminals.new(room), Egress.new(room), Scripts.new(room)
   local gate = Gate.new(room, scripts)
   local repo = Repo.new(room, terminals)
@@ -131,7 +134,8 @@ function House.assemble(config, record)
     broker = broker,
     previews = previews,
     desktop = Desktop.new(room, broker),
-    lifecycle = Lifecycle.new(room, broker, repo, terminals, record or Record.new(config.name, false)),
+    lifecycle = Lifecycle.new(room, broker, repo, terminals, record),
+    forks = Forks.new(room, broker, record),
     agents = agents,
     checkpoints = checkpoints,
     doors = doors,
@@ -257,6 +261,7 @@ function House:close(discard)
     local _ <close> = self.claimed
     local _ <close> = self.room
     self.agents:cancel(self.agents:tasks(), "the room closed")
+    self.forks:close()
     local outcome, is_bad = self.lifecycle:close(discard)
     if outcome and (is_bad or self.opening.hosted) then
       io.stderr:write("hh: ", outcome, "\n") -- for a supervisor's journal, or a script's user

@@ -6,6 +6,7 @@
 local Model = require("spec.support.model")
 local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
+local forks = require("spec.support.forks")
 local fs = require("hh.util.fs")
 local hh = require("hh")
 local modules = require("hh.modules")
@@ -275,6 +276,7 @@ local function conformance(target)
     if backend.accounts then
       accounts(it_has)
     end
+    forks(it_has, it, assert)
     lifecycle(it_has)
   end)
 end

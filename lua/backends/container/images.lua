@@ -179,7 +179,7 @@ function images.without_volumes(engine, origin, recipe)
     return nil, problem
   end
   local labels = { ["hh.base"] = origin.base, ["hh.recipe"] = recipe }
-  local made, cause = store.commit(engine, text.trim(id), name, labels, true)
+  local made, cause = store.commit(engine, text.trim(id), name, labels, "flat")
   if not made then
     return nil, cause
   end

@@ -14,7 +14,8 @@ local owners = {}
 function owners.flags(spec)
   return tables.join(
     { "--label", "hh.room=" .. spec.room, "--label", "hh.lock=" .. spec.lock },
-    { "--label", "hh.user=" .. USER, "--label", "hh.machine=" .. ownership.machine() }
+    { "--label", "hh.user=" .. USER, "--label", "hh.machine=" .. ownership.machine() },
+    spec.fork and { "--label", "hh.fork=yes" } or {}
   )
 end
 
@@ -96,6 +97,7 @@ function owners.list(engine)
       lock = lock,
       machine = machine,
       state = state,
+      is_fork = found.Config.Labels["hh.fork"] ~= nil,
       running = found.State.Status == "running",
     }
   end, 8)

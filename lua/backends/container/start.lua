@@ -2,6 +2,7 @@
 -- kind, and no network interface unless the room asks for an open one.
 local build = require("backends.container.build")
 local fiber = require("hh.async.fiber")
+local forks = require("backends.container.forks")
 local images = require("backends.container.images")
 local limits = require("backends.container.limits")
 local owners = require("backends.container.owners")
@@ -17,6 +18,8 @@ local HELPER = "/opt/hh/helper"
 ---@field id string
 ---@field prepared_as? string the image to cache it as
 ---@field recipe? string
+---@field is_fork? boolean
+---@field has_fork_base? boolean
 
 ---@param engine hh.Engine
 ---@param spec hh.SandboxSpec
@@ -264,6 +267,26 @@ end
 
 ---@param engine hh.Engine
 ---@param spec hh.SandboxSpec
+---@return hh.ContainerInstance?
+---@return string? problem
+local function create_fork(engine, spec)
+  local base, instance = spec.fork --[[@as hh.ContainerForkBase]], nil
+  local _ <close> = fiber.defer(function()
+    return not instance and forks.release(engine, spec.name)
+  end)
+  local describing <close> = fiber.spawn(engine.inspect, engine, "image", base.image)
+  local claimed, problem = fiber.shield(forks.claim, engine, spec.name, base.image)
+  local image = claimed and describing:join()
+  if not image then
+    return nil, problem or "its image is gone"
+  end
+  local origin = { image = base.image, shown = "the fork", base = base.base, config = image.Config, is_prepared = true }
+  instance, problem = create(engine, spec, origin --[[@as hh.Origin]])
+  return instance and tables.merge(instance, { env = image_variables(image.Config) }), problem
+end
+
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
 ---@param context hh.BackendContext
 ---@return hh.ContainerInstance?
 ---@return string? problem
@@ -271,6 +294,8 @@ return function(engine, spec, context)
   local there = (spec.wake or spec.build) and engine:inspect("container", spec.name)
   if there then
     return take_over(engine, spec, there, context)
+  elseif spec.fork then
+    return create_fork(engine, spec)
   elseif spec.build then
     local image, problem = build.image(engine, spec, context)
     if not image then

@@ -72,10 +72,10 @@ end
 ---@param id string
 ---@param name string
 ---@param labels table<string, string|integer> plain words only
----@param flat? boolean
+---@param how? "flat"|"running" in one layer; or without pausing it
 ---@return boolean? ok
 ---@return string? problem
-function store.commit(engine, id, name, labels, flat)
+function store.commit(engine, id, name, labels, how)
   local container, problem = engine:inspect("container", id)
   if not container then
     return nil, problem
@@ -98,11 +98,12 @@ function store.commit(engine, id, name, labels, flat)
   end)
   local parent = engine:inspect("image", container.Image)
   local ok
-  if flat or parent and #parent.RootFS.Layers >= store.MOST_LAYERS then
+  if how == "flat" or parent and #parent.RootFS.Layers >= store.MOST_LAYERS then
     ok, problem = flatten(engine, container, changes, draft, staging.path .. "/files.tar")
   else
     local options = tables.merge(Engine.SLOW, { env = { TMPDIR = staging.path } })
-    ok, problem = engine:try(tables.join({ "commit" }, changes, { id, draft }), options)
+    local commit = { "commit", how == "running" and "--pause=false" or nil }
+    ok, problem = engine:try(tables.join(commit, changes, { id, draft }), options)
   end
   if not ok then
     return nil, problem

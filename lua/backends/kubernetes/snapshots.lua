@@ -74,7 +74,7 @@ end
 
 ---@param pod hh.Pod
 ---@return string its image by digest where a registry gave it, since a tag may move on
-local function exact_image(pod)
+function snapshots.exact_image(pod)
   local named, pulled = pod.found.spec.containers[1].image, trouble.status(pod.found, manifest.SANDBOX).imageID or ""
   local repository, digest = named:gsub("@.*", ""):gsub(":[^/]*$", ""), pulled:match("@sha256:%x+$")
   local is_same = digest and pulled:find(repository .. digest, 1, true) and not named:find("^localhost/")
@@ -107,7 +107,7 @@ function snapshots.save(instance, snapshot)
   end
   local earlier = snapshots.read(snapshot.label)
   local note = { format = snapshot.format, created = os.date("!%Y-%m-%dT%H:%M:%SZ"), bytes = bytes }
-  note.tar, note.image = ("%s.%s.tar"):format(snapshot.label, text.token(4)), exact_image(instance.pod)
+  note.tar, note.image = ("%s.%s.tar"):format(snapshot.label, text.token(4)), snapshots.exact_image(instance.pod)
   ok, problem = uv.fs_rename(draft.path, path_of(note.tar))
   if ok then
     ok, problem = fs.write(path_of(snapshot.label .. ".json"), frame.encode(note))

@@ -25,6 +25,7 @@ local HEADINGS = { "ROOM", "STATE", "SIZE", "LAST USE", "PROJECT", "SANDBOX" }
 ---@field running? boolean
 ---@field machine? string
 ---@field used? integer
+---@field try? integer
 
 ---@param item hh.Item
 ---@return hh.ListedRoom
@@ -36,6 +37,7 @@ local function row_for(item)
     project = item.record and item.record.project,
     backend = item.backend,
     sandbox = item.name,
+    try = kept.number,
     running = instance.running,
     machine = instance.machine or kept.machine,
     used = item.state ~= "open" and kept.used and math.floor(kept.used) or nil,
@@ -98,7 +100,7 @@ local function cells(row, bytes)
   elseif row.state == "open" and row.running == false then
     sandbox = sandbox .. ", not running"
   elseif row.state ~= "open" and row.running then
-    sandbox = sandbox .. ", still running"
+    sandbox = sandbox .. (row.state == "try" and ", running" or ", still running")
   elseif row.status == "error" then
     sandbox = sandbox .. ", failed"
   end
@@ -107,7 +109,7 @@ local function cells(row, bytes)
   local used = row.state == "open" and "now" or row.used and words.date(row.used) or "-"
   -- Whoever shares the engine may have written these names.
   local size = bytes and text.size(bytes) or "-"
-  return tables.map({ row.room, row.state, size, used, project, sandbox }, function(cell)
+  return tables.map({ row.room, row.state == "try" and "try " .. row.try or row.state, size, used, project, sandbox }, function(cell)
     return text.brief(cell, 4096)
   end)
 end

@@ -34,6 +34,8 @@ local uv = require("luv")
 ---@field files? table<string, string|{ [1]: string, clean?: boolean, private?: boolean }> path in the sandbox = file or folder on the host
 ---@field setup? (string|string[]|{ user: string })[] commands to run in a new sandbox
 ---@field start? table<string, string> shell lines to run at every launch, each in a terminal of that name
+---@field check? string a shell line that runs at the end of each try
+---@field forks? integer how many may be awake at once
 ---@field env? table<string, string>
 ---@field limits? { memory?: string, disk?: string, cpus?: number, processes?: integer, files?: integer }
 ---@field snapshot? string a label to start from
@@ -202,6 +204,8 @@ local function rules(folder)
       files = schema.map(schema.text("a path in the sandbox", "."), source),
       setup = schema.list(schema.either({ string = schema.string }, setup_words)),
       start = schema.map(terminal, schema.text("a shell line", "^[^%z]+$")),
+      check = schema.text("a shell line", "^[^%z]+$"),
+      forks = schema.number(1, 64),
       env = schema.map(schema.text("a variable's name", "^[%a_][%w_]*$"), schema.string),
       limits = schema.record({
         memory = size,

@@ -17,7 +17,7 @@ inventory.MUCH = { bytes = 20 << 30, aside = 10 } -- from either on, the owner i
 
 ---@class hh.Item
 ---@field room string
----@field state hh.Claim|"asleep"|"set aside"
+---@field state hh.Claim|"asleep"|"set aside"|"try"
 ---@field backend string
 ---@field name string
 ---@field record? hh.Record
@@ -29,8 +29,8 @@ inventory.MUCH = { bytes = 20 << 30, aside = 10 } -- from either on, the owner i
 ---@param instance hh.Listed
 ---@return hh.KeptSandbox?
 function inventory.entry_for(record, kind, instance)
-  return tables.first(record.sandboxes, function(kept)
-    return kept.backend == kind and kept.listed == instance.name
+  return tables.first(record:kept(), function(kept)
+    return kept.backend == kind and storage.is_instance(kept, instance)
   end)
 end
 
@@ -40,6 +40,8 @@ end
 local function state_of(record, kept)
   if kept.machine ~= ownership.machine() then
     return "elsewhere"
+  elseif tables.find(record.forks, kept) then
+    return tables.at(kept, "unfinished") and not record:is_open() and "left behind" or "try"
   elseif kept.aside then
     return "set aside"
   end
@@ -54,7 +56,7 @@ function inventory.list(found)
   local records, problems = Record.all()
   local items, spoken_for = {}, {}
   for _, record in ipairs(records) do
-    for _, kept in ipairs(record.sandboxes) do
+    for _, kept in ipairs(record:kept()) do
       local item = { room = record.name, state = state_of(record, kept), record = record, kept = kept }
       item.backend, item.name = kept.backend, kept.listed or kept.name
       item.found = tables.first(found, function(one)
@@ -93,7 +95,9 @@ end
 ---@param item hh.Item
 ---@return string
 function inventory.title(item)
-  local what = item.kept and item.kept.rescued and "rescue copy" or item.backend .. " sandbox"
+  local number = tables.at(item.kept, "number")
+  local what = item.kept and item.kept.rescued and "rescue copy"
+    or item.backend .. (number and (" fork of try %d,"):format(number) or " sandbox")
   return ("the %s %s"):format(what, text.brief(item.name, 4096)) -- whoever shares the engine may have named it
 end
 
@@ -102,7 +106,7 @@ end
 function inventory.describe(item)
   local bytes, kept = inventory.size(item), item.kept
   local facts = tables.join(
-    { ("%s in the room %s"):format(item.state, text.brief(item.room, 200)) },
+    { ("%s in the room %s"):format(item.state == "try" and "kept" or item.state, text.brief(item.room, 200)) },
     { kept and "last used " .. words.date(kept.used) },
     { bytes and text.size(bytes) }
   )
@@ -133,7 +137,7 @@ function inventory.delete(item)
   end
   local record = Record.read(assert(item.record.id))
   local kept = record
-    and tables.first(record.sandboxes, function(one)
+    and tables.first(record:kept(), function(one)
       return one.name == listed.name and one.used == listed.used
     end)
   if not (record and kept) then

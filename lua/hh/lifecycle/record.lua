@@ -41,6 +41,7 @@ local VERSION = 1
 ---@field commits? string[] some that its repository had
 ---@field sleeps? boolean the room wakes its sandbox, and does not start anew
 ---@field sandboxes hh.KeptSandbox[]
+---@field forks hh.KeptFork[]
 ---@field agents table<string, hh.AgentOptions> those that were started in the room
 ---@field starting? { backend: string, place?: table } a launch that has not ended
 local Record = {}
@@ -49,7 +50,7 @@ Record.__index = Record
 ---@param fields table
 ---@return hh.Record
 local function from(fields)
-  return setmetatable(tables.merge({ sandboxes = {}, agents = frame.object() }, fields), Record)
+  return setmetatable(tables.merge({ sandboxes = {}, forks = {}, agents = frame.object() }, fields), Record)
 end
 
 ---@param name string
@@ -101,6 +102,11 @@ function Record:is_open()
   return Lock.held(self:lock_path())
 end
 
+---@return hh.KeptSandbox[] its sandboxes, and then its forks
+function Record:kept()
+  return tables.join(self.sandboxes, self.forks)
+end
+
 ---@return hh.KeptSandbox? the sandbox that the room uses, or would wake
 function Record:current()
   return tables.first(self.sandboxes, function(kept)
@@ -128,7 +134,7 @@ end
 function Record:is_empty()
   local stores = self:own_stores()
   local has_files = fs.exists(self:path("allowlist.json")) or stores and fs.exists(stores)
-  return not (self.sandboxes[1] or self.starting or next(self.agents) or has_files)
+  return not (self.sandboxes[1] or self.forks[1] or self.starting or next(self.agents) or has_files)
 end
 
 function Record:delete()

@@ -62,6 +62,15 @@ function storage.snapshot(backend, kept)
   end), problem
 end
 
+---A fork that is being made has no `listed` yet. Its name starts with a token, which every backend's name for it keeps.
+---@param kept hh.KeptSandbox
+---@param instance hh.Listed
+---@return boolean
+function storage.is_instance(kept, instance)
+  local token = not kept.listed and kept.name:match("^hh%-(try%-%x+%-)")
+  return instance.name == kept.listed or token and instance.name:find(token, 1, true) ~= nil or false
+end
+
 ---Removes those of a backend's sandboxes that `is_wanted` picks.
 ---@param backend hh.Backend
 ---@param is_wanted fun(instance: hh.Listed): boolean
@@ -98,7 +107,7 @@ function storage.delete(record, kept, backend)
     problem = select(
       2,
       storage.remove_listed(backend, function(instance)
-        return instance.name == kept.listed
+        return storage.is_instance(kept, instance)
       end)
     )
   end
@@ -118,8 +127,8 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function storage.drop(record, kept)
-  record.sandboxes = tables.without(record.sandboxes, kept)
-  for _, ending in ipairs(record.id and { ".tar", ".size" } or {}) do
+  record.sandboxes, record.forks = tables.without(record.sandboxes, kept), tables.without(record.forks, kept)
+  for _, ending in ipairs(record.id and { ".tar", ".size", ".history" } or {}) do
     fs.remove(record:path(kept.name .. ending))
   end
   return record:save()
@@ -140,7 +149,7 @@ function storage.size(record, kept)
   end
   local backend = storage.backend(kept)
   local bytes = backend and (storage.snapshot(backend, kept) or {}).bytes
-  bytes = bytes or backend and backend.size and backend.size(kept.listed)
+  bytes = bytes or backend and backend.size and kept.listed and backend.size(kept.listed)
   if bytes and not kept.running and fs.exists(record:path("room.json")) then
     fs.write(file, ("%s %d"):format(stamp, bytes))
   end

@@ -23,10 +23,17 @@
 ---@field image? string only if the user named one
 ---@field build? hh.Build an image to make, in place of that; only for a backend that `builds`
 ---@field snapshot? hh.Snapshot to start from, in place of an image
+---@field fork? hh.ForkBase it is a fork: start from this, in place of an image, unless it is there already
 ---@field network hh.Network
 ---@field limits hh.Limits
 ---@field recipe string changes whenever hh would provision an image in another way
 ---@field packages string[] what this room adds to that recipe
+
+---What a sandbox's forks start from. hh then copies in, through the helper, all in which the sandbox differs from it.
+---A backend may keep fields of its own here, as JSON.
+---@class hh.ForkBase
+---@field since? string a file inside. The base has whatever last changed before that was written
+---@field whole? string[] folders that the base lacks, relative to / or, without `accounts`, to `prefix`
 
 ---How a backend talks to the room.
 ---@class hh.BackendContext
@@ -115,6 +122,8 @@
 ---@field resume? fun(name: string): boolean?, string?
 ---@field save? fun(instance: hh.Instance, snapshot: hh.Snapshot): boolean?, string? a failure keeps the earlier snapshot of that label
 ---@field save_restarts? boolean saving ends every process in the sandbox
+---@field fork_base? fun(instance: hh.Instance, mark: fun(): string?, string?): hh.ForkBase?, string? it must not pause the sandbox. To copy one, first call `mark`, which gives `since`; hh calls again once much has changed. It goes with `instances`, and `sleep` or `save`
+---@field drop_fork_base? fun(instance: hh.Instance) no more forks of it will be made. Those that exist live on
 ---@field snapshots? fun(): hh.Snapshot[]?, string? none if the engine is not installed
 ---@field forget? fun(label: string): boolean?, string? deletes a snapshot
 ---@field export? fun(label: string, path: string): boolean?, string? writes a portable tar

@@ -27,9 +27,11 @@ local tables = require("hh.util.tables")
 ---@field progress hh.Progress
 ---@field project? string the folder whose snapshots the room sees
 ---@field events hh.Events "launched", with the sandbox and its request; "up", with the sandbox, whenever its
----shell has started; "down", with a reason and whether it is a failure
+---shell has started; "down", with a reason, whether it is a failure, and the sandbox; "fork up" and "fork down", alike
+---@field parts hh.BrokerParts
+---@field servers hh.Servers
 ---@field private room hh.Room
----@field private parts hh.BrokerParts
+---@field private forks hh.Sandbox[] those that are ready; a new list at each change
 ---@field package sandbox? hh.Sandbox while one is ready
 ---@field private life? hh.Fiber
 ---@field private stops integer under way
@@ -71,6 +73,8 @@ function Broker.new(room, parts)
     progress = progress,
     events = Events.new(),
     project = room.config.project,
+    servers = { gate = parts.gate, proxy = parts.egress, apis = parts.apis },
+    forks = {},
     stops = 0,
     changed = Condition.new(),
   }, Broker)
@@ -157,14 +161,48 @@ function Broker:update_accounts()
   end
 end
 
----Waits until the sandbox's accounts and sudo rules match the room.
+---Waits until the accounts and sudo rules of the sandbox, and of its forks, match the room.
 ---@return boolean? ok
 ---@return string? problem
 function Broker:sync_accounts()
-  if not self.sandbox or self.sandbox.paused then
-    return true
+  local problem
+  for _, sandbox in ipairs(tables.join({ self.sandbox }, self.forks)) do
+    local cause = not sandbox.paused and select(2, sandbox.accounts:sync())
+    local has_stopped = sandbox.fork and not tables.find(self.forks, sandbox) -- and gets them when it wakes
+    problem = problem or not has_stopped and cause or nil
   end
-  return self.sandbox.accounts:sync()
+  return not problem or nil, problem
+end
+
+---Rights may change during any wait, and until a sandbox is ready nothing follows them.
+---@param sandbox hh.Sandbox
+---@return string? problem
+local function catch_up(sandbox)
+  repeat
+    local synced, problem = sandbox.accounts:sync()
+    if not synced then
+      return problem
+    end
+  until sandbox.accounts:is_current()
+end
+
+---Makes a fork a part of the room, until the result is closed.
+---@param sandbox hh.Sandbox
+---@return { failure?: string }? joined set `failure` if nobody asked for its end
+---@return string? problem
+function Broker:join_fork(sandbox)
+  local problem = catch_up(sandbox)
+  if problem then
+    return nil, problem
+  end
+  self.forks = tables.join(self.forks, { sandbox })
+  self.events:emit("fork up", sandbox)
+  return (setmetatable({}, {
+    __close = function(joined)
+      self.forks = tables.without(self.forks, sandbox)
+      self.events:emit("fork down", joined.failure or "its fork was stopped", joined.failure ~= nil, sandbox)
+    end,
+  }))
 end
 
 ---Keeps the shell running, and restarts the helper if it dies while the sandbox lives.
@@ -178,12 +216,10 @@ function Broker:keep(sandbox)
     local playing <close> = fiber.spawn(main.keep, main, shell.opener(sandbox))
     if self.sandbox ~= sandbox then
       main:await_program() -- so that "ready" means one can type
-      repeat -- rights may change during any wait, and until now nothing follows them
-        local synced, problem = sandbox.accounts:sync()
-        if not synced then
-          return problem --[[@as string]]
-        end
-      until sandbox.accounts:is_current()
+      local problem = catch_up(sandbox)
+      if problem then
+        return problem
+      end
       self.sandbox = sandbox
       self:announce(
         tables.merge(self.room.status, { state = "ready", name = sandbox.instance.name, network = sandbox.network })
@@ -193,7 +229,7 @@ function Broker:keep(sandbox)
     local cause = sandbox.link:ended()
     watching:close()
     playing:close()
-    self.events:emit("down", "the link to the sandbox broke: " .. cause, true)
+    self.events:emit("down", "the link to the sandbox broke: " .. cause, true, sandbox)
     local death = reconnect(sandbox, cause, losses, self.context)
     if death then
       return death
@@ -229,11 +265,11 @@ function Broker:live(request, plan)
     plan = tables.merge(plan, { network = "none" })
   end
 
-  local sandbox = Sandbox.new(room, plan, instance, { gate = parts.gate, proxy = parts.egress, apis = parts.apis })
+  local sandbox = Sandbox.new(room, plan, instance, self.servers)
   sandbox.keep, sandbox.recipe = instance.resumed, started.stamp
   local _ <close> = fiber.defer(function()
     self.sandbox = nil
-    self.events:emit("down", "the sandbox was stopped", false)
+    self.events:emit("down", "the sandbox was stopped", false, sandbox)
     sandbox.saves:close()
     if not sandbox.keep then
       remove(sandbox)

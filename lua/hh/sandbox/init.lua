@@ -29,6 +29,7 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 
 ---@class hh.Sandbox
 ---@field room hh.Room
+---@field fork? integer the number of its try, unless it is the room's own
 ---@field kind string its backend's name
 ---@field backend hh.Backend
 ---@field instance hh.Instance
@@ -158,7 +159,9 @@ function Sandbox:connect()
   if listening and next(self.room.config.sandbox.apis or {}) then
     local before = self.ports.apis
     listening = listen("apis", API_PORT, self.servers.apis)
-    if listening and listening ~= before then
+    if listening and self.fork then
+      self.api_variables = self.servers.apis:variables(listening)
+    elseif listening and listening ~= before then
       self.api_variables = self.servers.apis:open(listening, not self.backend.accounts)
     end
   end
@@ -244,7 +247,7 @@ function Sandbox:spawn(argv, options)
   end
   if not options.plain then -- not one of hh's own jobs
     self.touched = self.touched or not options.rows -- a terminal counts once someone types in it
-    self.room.events:emit("spawn", options.member or options.user)
+    self.room.events:emit("spawn", options.member or options.user, self)
   end
   local cwd, gid = self:expand(options.cwd or self.workspace, options.user), account.gid
   if options.confined then

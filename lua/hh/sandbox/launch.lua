@@ -16,6 +16,7 @@ local DEFAULT_LIMITS = { memory = "4g", processes = 2048, files = 16384 }
 ---@field build? string the file that `sandbox.build` names
 ---@field network? hh.Network by default the room file's, else the backend's
 ---@field snapshot? hh.Snapshot
+---@field fork? hh.ForkBase
 ---@field resume? boolean the snapshot is work in progress, so the room file's files and set-up are left out
 ---@field bare? boolean only its image is wanted, so a dev container's commands are left out too
 ---@field packages? string[] beside the room file's
@@ -101,6 +102,7 @@ function launch.start(room, request, plan, context)
     image = request.image,
     build = not (request.image or request.snapshot) and wanted or nil,
     snapshot = snapshot and tables.merge(snapshot, { label = snapshot.key }),
+    fork = request.fork,
     network = plan.network,
     limits = plan.limits,
     recipe = recipe.digest,

@@ -10,9 +10,11 @@ local function note(sandbox, paused)
   if paused ~= (sandbox.paused == true) then
     sandbox.paused = paused or nil
     sandbox.resumed:notify()
-    local status = tables.merge(sandbox.room.status)
-    status.paused = sandbox.paused
-    sandbox.room:set_status(status)
+    if not sandbox.fork then
+      local status = tables.merge(sandbox.room.status)
+      status.paused = sandbox.paused
+      sandbox.room:set_status(status)
+    end
   end
 end
 

@@ -9,7 +9,7 @@ local shell = require("hh.sandbox.shell")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local MOST_SHARED, MOST_SERVERS = 32, 8 -- in the room; of one agent
+local MOST_SHARED, MOST_SERVERS = 32, 8 -- in a sandbox; of one agent there
 local END_SECONDS = 5
 
 -- Kills the processes that have this variable, which jobs in the background inherit too.
@@ -89,19 +89,30 @@ function Shells.new(room, broker, terminals, views)
       self.ending_root[sandbox] = sandbox.backend.accounts and sandbox.scope:spawn(end_root_jobs, sandbox) or nil
     end
   end)
-  broker.events:on("down", function(_, is_failure)
-    if not is_failure then -- a broken link may come back
-      self.running, self.ending_root = {}, {}
-    end
-    for terminal in pairs(tables.merge(self.lives)) do
-      self:close(terminal)
-    end
-  end)
-  broker.events:on("up", function(sandbox)
-    self.running[sandbox] = true
-    sandbox.scope:spawn(self.open_initial, self, sandbox)
-  end)
+  for _, kind in ipairs({ "", "fork " }) do
+    broker.events:on(kind .. "down", function(_, is_failure, sandbox)
+      if sandbox.fork or not is_failure then -- a broken link may come back
+        self.running[sandbox], self.ending_root[sandbox] = nil, nil
+      end
+      for terminal, life in pairs(tables.merge(self.lives)) do
+        if life.sandbox == sandbox then
+          self:close(terminal)
+        end
+      end
+    end)
+    broker.events:on(kind .. "up", function(sandbox)
+      self.running[sandbox] = true
+      sandbox.scope:spawn(self.open_initial, self, sandbox)
+    end)
+  end
   return self
+end
+
+---@param sandbox hh.Sandbox
+---@param name string
+---@return string what a terminal of that name is called there, such as "web@12" in a fork
+function Shells.name_in(sandbox, name)
+  return sandbox.fork and ("%s@%d"):format(name, sandbox.fork) or name
 end
 
 ---Starts the room file's servers, and the shell of each who was given one.
@@ -110,12 +121,12 @@ end
 function Shells:open_initial(sandbox)
   local start = self.room.config.sandbox.start or {}
   for _, name in ipairs(tables.keys(start)) do
-    local _, problem = self:open({ name = name, command = start[name], sandbox = sandbox })
+    local _, problem = self:open({ name = Shells.name_in(sandbox, name), command = start[name], sandbox = sandbox })
     if problem then
       self.room:notice("error", ("sandbox.start.%s did not start: %s."):format(name, problem))
     end
   end
-  for _, name in ipairs(self.room.acl:holders("own")) do
+  for _, name in ipairs(not sandbox.fork and self.room.acl:holders("own") or {}) do
     self:open_granted(name)
   end
 end
@@ -282,7 +293,7 @@ end
 function Shells:open(plan)
   local sandbox, size = plan.sandbox or self.broker:current(), plan.size or {}
   local alike = tables.filter(self.terminals.all, function(terminal)
-    return terminal.owner == plan.owner
+    return terminal.owner == plan.owner and (self.lives[terminal] or { sandbox = self.broker:current() }).sandbox == sandbox
   end)
   local most = plan.owner and MOST_SERVERS or MOST_SHARED
   if not sandbox then
@@ -335,9 +346,10 @@ end
 ---@param agent hh.Member
 ---@param name string
 ---@param command string
+---@param sandbox hh.Sandbox
 ---@return hh.Terminal?
 ---@return string? problem
-function Shells:serve(agent, name, command)
+function Shells:serve(agent, name, command, sandbox)
   self:await_cleanup()
   if not agent:has("drive") then
     return nil, "it does not have drive"
@@ -345,6 +357,7 @@ function Shells:serve(agent, name, command)
   return self:open({
     name = name,
     command = command,
+    sandbox = sandbox,
     owner = agent.name,
     member = Accounts.for_servers(agent.name),
     by = agent.name,

@@ -60,6 +60,16 @@ function Apis.new(room, egress)
   return setmetatable({ room = room, egress = egress, options = options, requests = 0 }, Apis)
 end
 
+---@param port integer on a sandbox's loopback
+---@return table<string, string> variables that lead there
+function Apis:variables(port)
+  local variables = {}
+  for name in pairs(self.options) do
+    variables["HH_API_" .. name:upper()] = ("http://127.0.0.1:%d%s/%s"):format(port, self.prefix, name)
+  end
+  return variables
+end
+
 ---For a new sandbox. It tells the owner of any API that cannot work.
 ---@param port integer
 ---@param is_shared boolean its loopback may be the host's, which other users can reach too
@@ -67,15 +77,13 @@ end
 function Apis:open(port, is_shared)
   self.prefix = is_shared and "/" .. text.token(16) or ""
   self.root = ("http://127.0.0.1:%d%s"):format(port, self.prefix)
-  local variables = {}
   for _, name in ipairs(tables.keys(self.options)) do
-    variables["HH_API_" .. name:upper()] = self.root .. "/" .. name
     local _, problem = settings.headers(self.options[name])
     if problem then
       self.room:tell_owner("warn", ("sandbox.apis.%s cannot be used: %s. Set it, and reopen."):format(name, problem))
     end
   end
-  return variables
+  return self:variables(port)
 end
 
 ---@param call hh.ApiCall

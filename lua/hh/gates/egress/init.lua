@@ -47,7 +47,7 @@ local USUAL_PORTS = { SSH_PORT, 80, 443 }
 ---@field private blind? boolean provisioning has opened a tunnel to a mirror, in which redirects cannot be seen
 ---@field private questions hh.EgressQuestions
 ---@field private offers hh.Offers
----@field private loopback? hh.Loopback
+---@field private loopbacks table<hh.Sandbox, hh.Loopback> a new table at each change
 ---@field private connections integer
 local Egress = {}
 Egress.__index = Egress
@@ -63,6 +63,7 @@ function Egress.new(room)
     asking = false,
     mirrors = Mirrors.new({}, room.scope),
     passages = {},
+    loopbacks = {},
     connections = 0,
   }, Egress)
   self.questions, self.offers = Asking.new(room, self), Offers.new(room, self)
@@ -233,8 +234,8 @@ function Egress:review()
       passage.fiber:cancel()
     end
   end
-  if self.loopback then
-    self.loopback:update()
+  for _, loopback in pairs(self.loopbacks) do
+    loopback:update()
   end
 end
 
@@ -272,8 +273,13 @@ end
 function Egress:attach(sandbox)
   local link = sandbox.link
   local scope = sandbox.scope:spawn(link.ended, link)
-  self.loopback = Loopback.new(self, link, scope)
-  self.loopback:update()
+  local loopback = Loopback.new(self, link, scope)
+  self.loopbacks = tables.merge(self.loopbacks, { [sandbox] = loopback })
+  sandbox:at_end(function()
+    self.loopbacks = tables.merge(self.loopbacks)
+    self.loopbacks[sandbox] = nil
+  end)
+  loopback:update()
   local nameserver, problem = Resolver.start(self, sandbox, scope)
   if not nameserver then
     local warning = "Only programs that use the proxy can reach listed names: hh cannot answer on port 53 (%s)."

@@ -53,6 +53,7 @@ mv -f ".new-$2" "./$2"
 ---@field approved table<string, hh.Script>
 ---@field proposed table<string, hh.Script>
 ---@field private room hh.Room
+---@field private followed? hh.Sandbox[] the room's, and its forks that are awake
 ---@field private sandbox? hh.Sandbox the one that has copies
 ---@field private mutex hh.Mutex
 local Scripts = {}
@@ -176,9 +177,9 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Scripts:follow(sandbox)
-  self.sandbox = sandbox
+  self.sandbox, self.followed = self.sandbox or sandbox, tables.join(self.followed or {}, { sandbox })
   sandbox:at_end(function()
-    self.sandbox = nil
+    self.sandbox, self.followed = self.sandbox ~= sandbox and self.sandbox or nil, tables.without(self.followed, sandbox)
   end)
   return self:install(sandbox)
 end
@@ -217,15 +218,16 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Scripts:changed(action, script, by)
-  local sandbox, source = self.sandbox, action == "approved" and script.source or nil
+  local source = action == "approved" and script.source or nil
   self.room.events:emit(
     "script",
     { action = action, name = script.name, digest = script.digest, by = by, source = source }
   )
-  if not sandbox then
-    return true
+  local problem
+  for _, sandbox in ipairs(self.followed or {}) do
+    problem = select(2, self:install(sandbox, script.name)) or problem
   end
-  return self:install(sandbox, script.name)
+  return not problem or nil, problem
 end
 
 ---@param script hh.Script

@@ -66,15 +66,16 @@ return function(shells, terminals)
     if not allowed then
       return nil, "refused: " .. tostring(reason)
     end
-    local before = terminals:get(name)
+    local shown = shells.name_in(task.sandbox, name)
+    local before = terminals:get(shown)
     if before and before.owner == agent then
       shells:shut(before, agent)
     end
-    local terminal, problem = shells:serve(task.member, name, command)
+    local terminal, problem = shells:serve(task.member, shown, command, task.sandbox)
     if not terminal then
       return nil, problem
     end
-    room:notice("info", ("%s started a server, which /term %s shows: %s"):format(agent, name, text.brief(command, 200)))
+    room:notice("info", ("%s started a server, which /term %s shows: %s"):format(agent, shown, text.brief(command, 200)))
     await_words(terminals, terminal)
     return report(terminal)
   end
@@ -99,7 +100,7 @@ return function(shells, terminals)
       elseif command ~= "" and arguments.stop ~= true then
         return start(task, name, command)
       end
-      local terminal = terminals:get(name)
+      local terminal = terminals:get(shells.name_in(task.sandbox, name))
       if not (terminal and terminal.command) or terminals.access:refusal(task.member, "view", terminal) then
         return nil, ("there is no server %s; give a command to start one"):format(name)
       elseif arguments.stop ~= true then

@@ -223,4 +223,24 @@ function provision.prepare(sandbox, job, context)
   return ok, problem
 end
 
+---The same for a fork, which has the room's network rules and needs none of the room file's set-up.
+---@param sandbox hh.Sandbox
+---@param job { recipe: hh.Recipe, scripts: hh.Scripts, fill?: fun(sandbox: hh.Sandbox): boolean?, string? }
+---@param context hh.BackendContext
+---@return boolean? ok
+---@return string? problem
+function provision.prepare_fork(sandbox, job, context)
+  local ok, problem = sandbox:connect()
+  if ok and job.fill then
+    ok, problem = job.fill(sandbox)
+  end
+  if ok then
+    ok, problem = refresh(sandbox, job.scripts)
+  end
+  if ok and sandbox.instance.provision and not job.fill then
+    bootstrap(sandbox, job.recipe, context)
+  end
+  return ok, not ok and problem or nil
+end
+
 return provision
