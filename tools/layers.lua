@@ -37,7 +37,7 @@ local LAYERS = {
   { "hh.cli" },
   { "hh.boot" },
 }
-local KINDS = { ["hh.plugins"] = "plugins" }
+local KINDS = { ["hh.plugins"] = "plugins", ["hh.providers"] = "providers", harness = "harness" }
 
 ---@param module string
 ---@return integer? rank

@@ -157,12 +157,11 @@ end
 ---@return hh.TaskStatus
 ---@return string text
 local function run(task, harness, work)
-  local status, words = harness.run(work)
+  local status, words = harness.run(work) ---@type any, any
   if not tables.find(STATUSES, status) or type(words) ~= "string" then
     local rule = "The %s harness must return a status (%s) and a text. Mend its run function."
     return "failed", rule:format(task.bridge:harness_name(), table.concat(STATUSES, ", "))
   elseif status ~= "unusable" then
-    ---@cast status hh.TaskStatus
     return status, words
   end
   local simple, problem = nil, harnesses.fall_back(task, words)
