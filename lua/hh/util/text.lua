@@ -74,12 +74,6 @@ function text.decode(bytes)
   return (bytes:gsub("^\u{feff}", ""):gsub("\r\n", "\n"))
 end
 
----@param bytes string a file's
----@return string without the byte-order mark that some editors put first
-function text.without_bom(bytes)
-  return (string.gsub(bytes, "^\u{feff}", ""))
-end
-
 ---Whether it is letters, digits, hyphens and underscores, and starts with a letter or digit.
 ---@param value string
 ---@param longest integer

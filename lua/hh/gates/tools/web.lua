@@ -37,7 +37,7 @@ local NO_W3M = "this sandbox lacks w3m, which turns a page into text. The owner 
 ---@field url string after redirects
 ---@field type string
 ---@field body string
----@field cut boolean
+---@field cut? boolean
 
 ---@param task hh.Task
 ---@param url string

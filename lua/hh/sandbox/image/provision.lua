@@ -153,7 +153,7 @@ end
 local function set_up_workspace(sandbox, repo, devcontainer, context)
   local config = sandbox.room.config.sandbox
   context.progress("Copying the room's files in", true)
-  local brought, cause = repo:furnish(sandbox, context)
+  local brought, cause = repo:copy_in(sandbox, context)
   if not brought then
     return nil, cause
   end
@@ -211,7 +211,7 @@ function provision.prepare(sandbox, job, context)
     bootstrap(sandbox, recipe, context)
   end
   if ok then
-    job.repo.authors:settle(sandbox)
+    job.repo.authors:attach(sandbox)
   end
   local devcontainer = ok and job.build and job.build.devcontainer and inside.enter(sandbox, job.build, context) or nil
   if ok and not (instance.resumed or job.resume) then

@@ -4,10 +4,8 @@ local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 local uv = require("luv")
 
-local NAMED = 5
 local LISTING_BYTES = 256 * 1024 * 1024
 local CERTIFICATE_BYTES = 1024 * 1024
 local OTHERS_READ = tonumber("044", 8)
@@ -106,13 +104,6 @@ function private.among(folder, names)
     end
     return false
   end)
-end
-
----@param names string[]
----@return string the first few, for a message
-function private.list(names)
-  local shown = text.brief(table.concat(names, ", ", 1, math.min(#names, NAMED)), 400)
-  return #names > NAMED and ("%s and %d more"):format(shown, #names - NAMED) or shown
 end
 
 ---@param names string[] paths; a folder's may end in a slash

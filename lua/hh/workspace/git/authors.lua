@@ -116,7 +116,7 @@ end
 
 ---Names the accounts of a sandbox that is being launched, and from now on those of new drivers.
 ---@param sandbox hh.Sandbox
-function Authors:settle(sandbox)
+function Authors:attach(sandbox)
   local room = self.room
   self.sandbox, self.named, self.typists = sandbox, {}, setmetatable({}, { __mode = "k" })
   sandbox:at_end(function()

@@ -107,7 +107,7 @@ function Checkout:read_lines(path, trusted)
   local stat = uv.fs_stat(real)
   local is_own = trusted or real:find(self.top .. "/", 1, true) == 1 or real:find(self.git.common .. "/", 1, true) == 1
   local is_read = is_own and stat and stat.type == "file" and stat.size <= RULES_BYTES
-  return Git.split(text.without_bom(is_read and fs.read(real) or ""), "\n\0")
+  return Git.split(text.decode(is_read and fs.read(real) or ""), "\n\0")
 end
 
 ---The rules that git keeps outside the working tree.

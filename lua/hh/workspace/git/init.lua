@@ -98,7 +98,7 @@ end
 ---@param context hh.BackendContext
 ---@return boolean? ok
 ---@return string? problem
-function Repo:furnish(sandbox, context)
+function Repo:copy_in(sandbox, context)
   local config, progress = self.room.config.sandbox, paced(context.progress)
   local problem = config.repo and self:bring(sandbox, config.repo, progress)
   if problem then

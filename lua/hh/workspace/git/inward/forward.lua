@@ -1,7 +1,6 @@
 -- Moves the room's branch, index and files up to the project's, if that loses nothing. Otherwise it says what to run.
 local inside = require("hh.workspace.git.inside")
 local names = require("hh.workspace.git.names")
-local private = require("hh.workspace.files.private")
 local rules = require("hh.workspace.git.inward.rules")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -219,7 +218,7 @@ function forward.run(pair, state, closed)
   local lists, conflicts = plan(said)
   local why = said.ahead[1] and "the room has commits of its own"
     or said.busy[1] and ("the room's %s is not finished"):format(text.brief(said.busy[1], 20))
-    or conflicts[1] and "the room has other changes to " .. private.list(conflicts)
+    or conflicts[1] and "the room has other changes to " .. text.list(conflicts)
     or said.unread[1] and "the shared shell cannot read all the files that would change"
   local has_changes, behind = lists.old[1] or lists.new[1] or lists.index[1], tonumber(said.behind[1]) or 0
   if not why and (has_changes or behind > 0) then

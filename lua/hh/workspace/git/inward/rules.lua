@@ -85,7 +85,7 @@ function rules.news(pair, remarks)
     if names and not names[1] then
       return nil
     end
-    local line = names and remark[1]:format(private.list(names)) or remark[1]
+    local line = names and remark[1]:format(text.list(names)) or remark[1]
     local digest = text.hex(sys.sha256(line):sub(1, 8))
     told[digest] = true
     return not (pair.known.told or {})[digest] and line or nil

@@ -8,7 +8,6 @@ local kinship = require("hh.workspace.git.kinship")
 local lfs = require("hh.workspace.git.lfs")
 local names = require("hh.workspace.git.names")
 local pack = require("hh.workspace.git.pack")
-local private = require("hh.workspace.files.private")
 local rules = require("hh.workspace.git.inward.rules")
 local survey = require("hh.workspace.git.inward.survey")
 local tables = require("hh.util.tables")
@@ -207,7 +206,7 @@ local function update(pair, found, said)
   local where = pair.prefix == "" and "the project" or text.brief(pair.prefix:sub(1, -2), 200)
   local remarks, told = rules.news(pair, rules.remarks(found, made))
   pair:remember({ digest = found.digest, told = told })
-  return tables.join(result.lines, { news[1] and ("New from %s: %s."):format(where, private.list(news)) }, remarks)
+  return tables.join(result.lines, { news[1] and ("New from %s: %s."):format(where, text.list(news)) }, remarks)
 end
 
 ---@param pair hh.Pair

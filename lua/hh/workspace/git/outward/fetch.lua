@@ -5,7 +5,6 @@ local filters = require("hh.workspace.git.outward.filters")
 local inside = require("hh.workspace.git.inside")
 local kinship = require("hh.workspace.git.kinship")
 local names = require("hh.workspace.git.names")
-local private = require("hh.workspace.files.private")
 local receive = require("hh.workspace.git.outward.receive")
 local refs = require("hh.workspace.git.outward.refs")
 local strays = require("hh.workspace.git.outward.strays")
@@ -62,7 +61,7 @@ local function note_left(fetched, pair, offer)
   for _, kind in ipairs(LEFT) do
     local list = offer.left[kind[1]]
     if list[1] then
-      leave(fetched, kind[2]:format(private.list(list)) .. where, kind[3])
+      leave(fetched, kind[2]:format(text.list(list)) .. where, kind[3])
     end
   end
 end
@@ -108,7 +107,7 @@ local function fetch_one(pair, accepted)
   note_left(fetched, pair, offer)
   if filtered.lacking[1] then
     local why = filtered.problem and text.brief(filtered.problem, 200) or "the sandbox does not have it"
-    leave(fetched, "the LFS content of " .. private.list(filtered.lacking), ("Only pointers came: %s."):format(why))
+    leave(fetched, "the LFS content of " .. text.list(filtered.lacking), ("Only pointers came: %s."):format(why))
   end
   return fetched
 end
@@ -167,7 +166,7 @@ return function(pair, only_clone)
       return folder:find(inner, 1, true) == 1 and folder:sub(#inner + 1) or folder
     end)
     local cure = "Push it to a branch of the workspace, or copy it with /sbx pull."
-    leave(fetched, ("the work in other repositories (%s)"):format(private.list(folders)), cure)
+    leave(fetched, ("the work in other repositories (%s)"):format(text.list(folders)), cure)
   end
   fetched.text = summary.of(fetched)
   return fetched

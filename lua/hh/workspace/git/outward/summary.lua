@@ -1,6 +1,5 @@
 -- What a fetch brought, in words, with the commands to review and merge it.
 local names = require("hh.workspace.git.names")
-local private = require("hh.workspace.files.private")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -62,14 +61,14 @@ local function describe(fetched)
     )
   end
   for _, filter in ipairs(tables.keys(fetched.unfiltered)) do
-    local files = private.list(fetched.unfiltered[filter])
+    local files = text.list(fetched.unfiltered[filter])
     table.insert(lines, ("These did NOT pass through the filter %s: %s."):format(text.brief(filter, 100), files))
   end
   if next(fetched.unfiltered) then
     local cure = "Take each file with `git show REF:PATH >PATH`, and `git add` then filters it."
     table.insert(lines, "Do not merge or push the commits that have them. " .. cure)
   end
-  lines[#lines + 1] = fetched.kept[1] and ("Unmerged work from before is now %s."):format(private.list(fetched.kept))
+  lines[#lines + 1] = fetched.kept[1] and ("Unmerged work from before is now %s."):format(text.list(fetched.kept))
   lines = tables.join(lines, fetched.warnings)
   lines = lines[1] and tables.join({ ("Fetched to %s."):format(fetched.folder) }, lines) or lines
   for _, nested in ipairs(fetched.nested) do
