@@ -16,6 +16,7 @@ local Repo = require("hh.workspace.git")
 local Room = require("hh.room")
 local Scripts = require("hh.gates.tools.scripts")
 local Shells = require("hh.sandbox.shells")
+local Stream = require("hh.record.stream")
 local TaskCheckpoints = require("hh.workspace.history.tasks")
 local Terminals = require("hh.terminal.registry")
 local Typed = require("hh.terminal.typed")
@@ -25,6 +26,7 @@ local fiber = require("hh.async.fiber")
 local identity = require("hh.lifecycle.identity")
 local keep_agents = require("hh.lifecycle.agents")
 local keep_allowlist = require("hh.gates.egress.changes")
+local keep_journal = require("hh.record.journal")
 local listeners = require("hh.gates.previews.listeners")
 local ownership = require("hh.sandbox.ownership")
 local server_tool = require("hh.gates.tools.server")
@@ -46,6 +48,7 @@ local VERBS = {
   "hh.workspace.verbs",
   "hh.workspace.history.verbs",
   "hh.agent.verbs",
+  "hh.agent.list.verbs",
   "hh.gates.egress.verbs",
   "hh.gates.previews.verbs",
   "hh.gates.tools.verbs",
@@ -55,6 +58,7 @@ local VERBS = {
 ---@class hh.House
 ---@field room hh.Room
 ---@field admission hh.Admission
+---@field stream hh.EntryStream
 ---@field terminals hh.Terminals
 ---@field views hh.Views
 ---@field shells hh.Shells
@@ -141,6 +145,7 @@ function House.assemble(config, record)
     doors = doors,
     opening = {},
   }, House)
+  self.stream = Stream.new(room, self.admission)
   room.verbs = Verbs.new(room)
   verb_routes(room, room.verbs)
   for _, module in ipairs(VERBS) do
@@ -174,6 +179,14 @@ function House.open(config, opening)
       self:close()
       return nil, unreadable
     end
+  end
+  if opening.hosted and config.history ~= false then
+    local unreadable = keep_journal(self.room, self.stream, record:path("journal"))
+    if unreadable then
+      self:close()
+      return nil, unreadable
+    end
+    self.agents:restore()
   end
   if type(config.policy) == "table" then
     self.room.policy:use(config.policy --[[@as hh.Hooks]])

@@ -1,5 +1,4 @@
 -- How far one person's yes to a call reaches. spec/e2e/conversation_spec.lua has the owner's, with real agents.
-local Task = require("hh.agent.task")
 local approvals = require("hh.agent.approvals")
 local hh = require("hh")
 local sandboxes = require("spec.support.sandboxes")
@@ -26,8 +25,10 @@ describe("a moderator's yes", function()
       },
     })
     carol = assert(room:join("carol", { auth = "key" }))
-    task = { room = room.room, agent = "oracle", id = 1, questions = 0, givers = { room.room.members.alice } }
-    setmetatable(task, Task)
+    task = { room = room.room, agent = "oracle", id = 1, givers = { room.room.members.alice } }
+    function task.ask(_, question, options)
+      return room.room:ask(question, options)
+    end
     carol:on("ask", function()
       return "t"
     end)

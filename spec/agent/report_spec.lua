@@ -15,6 +15,9 @@ local function reported(work)
         say = function(_, words, style, continues)
           table.insert(frames, { _chat = "say", text = words, style = style, continues = continues })
         end,
+        stop = function(_, status, words)
+          frames.stopped = status .. ": " .. words
+        end,
         emit = function(_, event)
           table.insert(frames, event)
         end,
@@ -94,20 +97,47 @@ describe("a report", function()
     end
   end)
 
-  it("caps chat, says how much it cut, and still gives the final answer", function()
+  it("caps prose, says how much it cut, and still gives every step and the final answer", function()
     local chat, frames, report = reported(function(report)
       for i = 1, 3000 do
+        report:text(("y"):rep(100) .. " ")
         report:tool("shell", "$ step " .. i)
         report:result(("x"):rep(150), { code = 0 })
       end
       report:text("The answer is 42.")
     end)
-    assert.is_true(#table.concat(chat) < 20000)
+    local all = table.concat(chat, "\n")
+    assert.is_true(select(2, all:gsub("y", "")) < 20000)
+    assert.equal(3000, select(2, all:gsub("%$ step %d+\n  x+\n  %(exit 0%)", "")))
     assert.matches("^%[[%d.]+ KiB of output cut", chat[#chat - 2])
     assert.equal("The answer is 42.", chat[#chat - 1])
     assert.same({ "The answer is 42.", 3000 }, { report:answer(), frames[#frames].steps })
-    assert.matches("^%$ step 1\n.*KiB cut.*step 3000\n.*is 42%.$", report:log())
+    assert.matches("^y+ \n%$ step 1\n.*KiB cut.*step 3000\n.*is 42%.$", report:log())
     assert.is_true(#report:log() < 270000)
+  end)
+
+  it("stops a task at its limit of steps, so that none is hidden", function()
+    reported(function(report, frames)
+      for i = 1, 5001 do
+        assert.is_nil(frames.stopped)
+        report:tool("shell", "$ step " .. i)
+        report:result("", {})
+      end
+      assert.matches("^failed: It stopped at the limit of 5000 steps", frames.stopped)
+    end)
+  end)
+
+  it("names a result's call if another line has come between them, and keeps a stopped call's output", function()
+    local chat = reported(function(report)
+      for _, command in ipairs({ "curl x", "rm y", "make" }) do
+        report:tool("shell", "$ " .. command, nil, { call = command })
+      end
+      report:result("", { call = "curl x", label = "refused", failed = true })
+      report:result("", { call = "rm y", code = 0 })
+      report:output("make", "cc a.c\n")
+    end)
+    local results = { "  ↳ $ curl x\n  (refused)", "  ↳ $ rm y\n  (exit 0)", "  ↳ $ make\n  cc a.c\n  (stopped)" }
+    assert.same(results, { table.unpack(chat, 4, 6) })
   end)
 end)
 

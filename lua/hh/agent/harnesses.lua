@@ -1,5 +1,6 @@
 -- Carries out a task: with its harness if it may act, and otherwise by having the model advise.
 local Client = require("hh.room.client")
+local Report = require("hh.agent.report")
 local approvals = require("hh.agent.approvals")
 local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
@@ -54,6 +55,22 @@ local function chat(task, prompt, report)
   return throttle.clean(report:answer()), stopped_by
 end
 
+---Judges a call, and after a yes has the room do its work before that runs.
+---@param task hh.Task
+---@param call hh.ToolCall
+---@return boolean yes
+---@return string? reason
+---@return boolean? asked
+local function admit(task, call)
+  task.progress:mark(call.id, "asking")
+  local yes, reason, asked = approvals.judge(task, call)
+  if yes then
+    task.progress:mark(call.id, "running")
+    task.around:before_call(call)
+  end
+  return yes, reason, asked
+end
+
 ---@param task hh.Task
 ---@return fun(call: hh.ToolCall): boolean?, string?, boolean? permit gives nil once the task has stopped
 local function permit_for(task)
@@ -68,11 +85,12 @@ local function permit_for(task)
     end
     local encodable, encoded = pcall(frame.encode, known)
     known = encodable and #encoded <= CALL_BYTES and known or { tool = call.tool, too_long = true }
+    known.id = call.id and Report.call_id(call.id)
     waiting = waiting + 1
     local _ <close> = fiber.defer(function()
       waiting = waiting - 1
     end)
-    local judging <close> = task.scope:spawn(approvals.judge, task, known)
+    local judging <close> = task.scope:spawn(admit, task, known)
     local yes, reason, asked = judging:join()
     if task.result then
       return nil, "the task has ended"

@@ -1,6 +1,7 @@
 -- The room's agents. Each member that is an agent has a bridge, and this passes on to it what happens in the room.
 local Bridge = require("hh.agent.bridge")
 local Condition = require("hh.async.condition")
+local List = require("hh.agent.list")
 local harnesses = require("hh.agent.harnesses")
 local model = require("hh.model")
 local outside = require("hh.agent.outside")
@@ -10,11 +11,6 @@ local tables = require("hh.util.tables")
 -- Of the room's. Each has a method here, such as `on_join`.
 local EVENTS = { "join", "connect", "disconnect", "message", "undone", "policy", "grant", "revoke", "sandbox" }
 
----Work that the room does around each task that acts. Both may wait.
----@class hh.TaskStep
----@field before fun(self, task: hh.Task) the agent has not been told yet
----@field after fun(self, task: hh.Task) the task's processes are gone, and its `done` is not yet out
-
 ---@class hh.Agents
 ---@field room hh.Room
 ---@field broker hh.Broker
@@ -23,8 +19,7 @@ local EVENTS = { "join", "connect", "disconnect", "message", "undone", "policy",
 ---@field open hh.Task[] those whose `done` is not yet out, oldest first; a new list at each change
 ---@field conversations hh.Conversation[] each until its processes are confirmed gone; the same
 ---@field steps hh.TaskStep[]
----@field count integer of tasks so far
----@field spent table<string, integer> tokens, by agent
+---@field list hh.TaskList
 ---@field changed hh.Condition for any change to a queue, a task or a conversation
 local Agents = {}
 Agents.__index = Agents
@@ -44,6 +39,7 @@ end
 
 ---@param client hh.Client
 function Agents:on_connect(client)
+  self.list:repeat_to(client, self.open)
   for _, task in ipairs(self.open) do
     if task.questions > 0 then
       client:deliver(task:asking_frame())
@@ -121,8 +117,7 @@ function Agents.new(room, broker, gate)
     open = {},
     conversations = {},
     steps = {},
-    count = 0,
-    spent = {},
+    list = List.new(room),
     changed = Condition.new(),
   }, Agents)
   for _, event in ipairs(EVENTS) do
@@ -140,6 +135,14 @@ function Agents.new(room, broker, gate)
   end)
   outside.add_routes(room.routes._ai, self.bridges)
   return self
+end
+
+---Goes on from the journal, before anyone has joined.
+function Agents:restore()
+  for _, task in ipairs(self.list:restore()) do
+    local said = { _chat = "message", from = task.name, task = task.task, opening = task.opening, style = "failed" }
+    self.room:post(tables.merge(said, { text = "■ cut off · hh ended before the task did" }))
+  end
 end
 
 ---@return hh.Sandbox? the one in which a task that began now would act

@@ -6,17 +6,20 @@ local tables = require("hh.util.tables")
 ---@field tokens integer of calls that have ended
 ---@field estimated? boolean in part
 ---@field private task hh.Task
----@field private spent table<string, integer> by agent, since the room opened
 ---@field private running table<hh.Usage, true>
 local Meter = {}
 Meter.__index = Meter
 
 ---@param task hh.Task
----@param spent table<string, integer> shared by all the room's meters
 ---@return hh.Meter
-function Meter.new(task, spent)
-  spent[task.agent] = spent[task.agent] or 0
-  return setmetatable({ task = task, spent = spent, tokens = 0, running = {} }, Meter)
+function Meter.new(task)
+  return setmetatable({ task = task, tokens = 0, running = {} }, Meter)
+end
+
+---@private
+---@return integer tokens that the task's agent has used in this room, in earlier openings too
+function Meter:spent()
+  return self.task.room.journal:kept("tokens")[self.task.agent] or 0
 end
 
 ---@param profile hh.Profile
@@ -31,7 +34,7 @@ function Meter:allow(profile)
     local count = usage:count()
     under_way = under_way + count.input + count.output
   end
-  local tokens = { task = self.tokens + under_way, room = self.spent[task.agent] + under_way }
+  local tokens = { task = self.tokens + under_way, room = self:spent() + under_way }
   local fields = { agent = task.agent, model = profile.model, tokens = tokens, budget = profile.budget }
   local question = "Let %s call %s? It has used %d tokens on this task, and %d in this room."
   local allowed, reason = task.room:decide("model", task.from, fields, function(options)
@@ -44,13 +47,14 @@ end
 ---@private
 ---@param usage hh.Usage
 function Meter:add(usage)
-  local count, agent = usage:count(), self.task.agent
+  local count, task = usage:count(), self.task
   local tokens = self.running[usage] and count.input + count.output or 0
   self.running[usage] = nil
   if tokens > 0 then
-    self.tokens, self.spent[agent] = self.tokens + tokens, self.spent[agent] + tokens
+    self.tokens = self.tokens + tokens
+    task.room.journal:keep("tokens", task.agent, self:spent() + tokens)
     self.estimated = self.estimated or count.estimated
-    self.task:emit(tables.merge(count, { kind = "usage" }))
+    task:emit(tables.merge(count, { kind = "usage" }))
   end
 end
 

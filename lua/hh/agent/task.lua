@@ -1,7 +1,9 @@
 -- One task or question, from the moment it is given to its one `done`. `Task:run` is its whole life.
+local Around = require("hh.agent.around")
 local Clock = require("hh.agent.clock")
 local Member = require("hh.room.member")
 local Meter = require("hh.agent.meter")
+local Progress = require("hh.agent.list.progress")
 local Report = require("hh.agent.report")
 local Workspace = require("hh.workspace")
 local fiber = require("hh.async.fiber")
@@ -24,6 +26,8 @@ local throttle = require("hh.core.throttle")
 ---@field fiber hh.Fiber ends once its `done` is out
 ---@field scope hh.Fiber ends the moment that it stops. Its requests at the gate, and its questions, run under this.
 ---@field meter hh.Meter
+---@field progress hh.Progress
+---@field around hh.Around
 ---@field model { calls: integer, problem?: string, no_tools?: boolean } what the gate saw of the latest model call
 ---@field questions integer open ones, on which it waits
 ---@field result? { status: hh.TaskStatus, text: string, reason?: string } once it has stopped
@@ -44,7 +48,9 @@ local throttle = require("hh.core.throttle")
 ---@field private clock? hh.Clock
 ---@field private decided? { refusal?: string, basis?: string } the `task` hook's answer; without a basis it is final
 ---@field private grant? hh.Grant the one under which it acts
----@field private steps hh.TaskStep[] those whose `before` has run
+---@field private stage "queued"|"waiting"|"starting"|"thinking" its state, but for its questions and its calls
+---@field private behind? integer the task that it waits for
+---@field private lock? hh.WorkspaceLock that it holds, or waits for
 local Task = {}
 Task.__index = Task
 
@@ -55,9 +61,8 @@ Task.__index = Task
 ---@return hh.Task task which begins when the caller next waits
 function Task.start(bridge, from, words, kind)
   local agents = bridge.agents
-  agents.count = agents.count + 1
   local self = setmetatable({
-    id = agents.count,
+    id = agents.list:add({ name = bridge.name, from = from.name, kind = kind, text = words }),
     kind = kind,
     text = words,
     from = from,
@@ -69,9 +74,10 @@ function Task.start(bridge, from, words, kind)
     model = { calls = 0 },
     questions = 0,
     outcome = {},
-    steps = {},
+    stage = "queued",
+    progress = Progress.new(),
   }, Task)
-  self.meter = Meter.new(self, agents.spent)
+  self.meter, self.around = Meter.new(self), Around.new(self)
   agents.open = tables.join(agents.open, { self })
   self.fiber = self.room.scope:spawn(self.run, self)
   self.scope = fiber.scope(self.fiber)
@@ -94,16 +100,17 @@ function Task:run()
     if failure then
       return "failed", failure
     elseif not self.conversation then
+      self:leave_workspace()
       return self:carry_out(harnesses.advise, refusal)
     end
-    self:run_before_steps() -- the first checkpoint
+    self.around:before(self.agents.steps) -- the first checkpoint
     self.agents.gate:open(self.conversation, self.scope, self)
     self.acting = true
     return self:carry_out(harnesses.act)
   end)
   local killed = self:kill()
   self:end_report(killed)
-  self:run_after_steps() -- the second checkpoint
+  self.around:after() -- the last checkpoint
 end
 
 ---Runs `work` until it returns a status and a text, or until someone stops the task.
@@ -165,7 +172,9 @@ function Task:authorize()
     return decided.refusal
   end
   local question = ("Let %s give %s this task?\n%s"):format(from.name, self.agent, self.text)
-  local allowed, reason, decision = self.room:decide("task", from, { agent = self.agent, text = self.text }, question)
+  local allowed, reason, decision = self.room:decide("task", from, { agent = self.agent, text = self.text }, function(options)
+    return self:ask(question, options)
+  end)
   self.decided = {
     refusal = not allowed and tostring(reason) or nil,
     basis = allowed and not decision.answer and basis or nil,
@@ -177,9 +186,39 @@ end
 function Task:await_turn()
   table.insert(self.bridge.queue, self)
   while self.bridge.queue[1] ~= self do
+    self:enter("queued", self.bridge.queue[1].id)
     self.agents.changed:wait()
   end
   self.began = fiber.now()
+  self:enter("starting")
+end
+
+---One task at a time acts in a workspace, or a diff would hold another's edits.
+---@private
+---@param workspace hh.Workspace
+---@return boolean waited
+function Task:await_workspace(workspace)
+  if self.lock ~= workspace.lock then
+    self:leave_workspace()
+  end
+  self.lock = workspace.lock
+  local waited = workspace.lock:take(self, function(ahead)
+    if self.stage ~= "waiting" then
+      local holder = ahead.agent and ("%s's task %d"):format(ahead.agent, ahead.id) or "hh"
+      self:say(("Waiting for the workspace: %s is at work there."):format(holder), "note")
+    end
+    self:enter("waiting", ahead.id)
+  end)
+  self:enter("starting")
+  return waited
+end
+
+---@private
+function Task:leave_workspace()
+  if self.lock then
+    self.lock:release(self)
+    self.lock = nil
+  end
 end
 
 ---Shows that the task has begun, and chooses its model. An outside program does both for itself.
@@ -220,6 +259,9 @@ function Task:join_conversation()
   end
   local conversation = self.bridge:conversation_in(sandbox, harness)
   conversation:await_ready()
+  if not conversation.closed and self:await_workspace(Workspace.of(sandbox)) then
+    return self:join_conversation() -- anything may have changed meanwhile
+  end
   refusal = self:authorize() -- rights may have changed meanwhile, and nothing waits between this and `begin_task`
   local closed, unfit = conversation.closed, harnesses.cannot_ask(self, harness)
   if refusal or closed and closed.kind == "refused" or unfit and not self.profile then
@@ -241,14 +283,6 @@ function Task:join_conversation()
   end
 end
 
----@private
-function Task:run_before_steps()
-  for _, step in ipairs(self.agents.steps) do
-    step:before(self)
-    table.insert(self.steps, step)
-  end
-end
-
 ---Has the agent do its part, within its time limit.
 ---@private
 ---@param how fun(task: hh.Task, refusal: string?): hh.TaskStatus, string
@@ -256,6 +290,7 @@ end
 ---@return hh.TaskStatus
 ---@return string text
 function Task:carry_out(how, refusal)
+  self:enter("thinking")
   if not self.profile then
     return outside.run(self, refusal)
   end
@@ -302,16 +337,6 @@ function Task:end_report(killed)
 end
 
 ---@private
-function Task:run_after_steps()
-  for _, step in ipairs(self.steps) do
-    if not self.sandbox.scope.cancelled then
-      local running <close> = self.sandbox.scope:spawn(step.after, step, self)
-      running:ended()
-    end
-  end
-end
-
----@private
 function Task:announce_done()
   self:interrupt("the room closed")
   local result = assert(self.result)
@@ -326,6 +351,8 @@ function Task:announce_done()
   })
   self.agents.open = tables.without(self.agents.open, self)
   self.bridge.queue = tables.without(self.bridge.queue, self)
+  self:leave_workspace()
+  self.agents.list:finish(frame)
   self.room:broadcast(frame)
   self.room.events:emit("done", frame)
   self.agents.changed:notify()
@@ -335,8 +362,26 @@ end
 ---@param words string
 ---@param style? string
 ---@param continues? boolean it goes on from the agent's last message
-function Task:say(words, style, continues)
-  self.room:say(self.agent, words, { task = self.id, style = style, continues = continues })
+---@param call? string the one that it tells of
+function Task:say(words, style, continues, call)
+  self.room:say(self.agent, words, { task = self.id, style = style, continues = continues, call = call })
+end
+
+---Tells everyone how it stands, if that has changed.
+---@private
+function Task:show_state()
+  local state = self.questions > 0 and "asking" or self.progress:is_running() and "running" or self.stage
+  if not self.result then
+    self.agents.list:update(self.id, state, self.behind)
+  end
+end
+
+---@private
+---@param stage "queued"|"waiting"|"starting"|"thinking"
+---@param behind? integer
+function Task:enter(stage, behind)
+  self.stage, self.behind = stage, behind
+  self:show_state()
 end
 
 ---Tells everyone of one step.
@@ -346,6 +391,13 @@ function Task:emit(given)
   event.from = event.kind == "start" and self.from.name or nil
   self.room:broadcast(event)
   self.room.events:emit("step", event)
+  self.progress:hear(event)
+  if event.kind == "result" then
+    self.around:call_ended(event.call)
+  end
+  if event.kind == "tool" or event.kind == "result" then
+    self:show_state()
+  end
 end
 
 ---@return table frame that tells members whether the task waits for an answer
@@ -366,10 +418,12 @@ function Task:ask(question, options)
     self.questions = self.questions - 1
     if self.questions == 0 then
       self.room:broadcast(self:asking_frame())
+      self:show_state()
     end
   end)
   if self.questions == 1 then
     self.room:broadcast(self:asking_frame())
+    self:show_state()
   end
   return self.room:ask(question, options)
 end

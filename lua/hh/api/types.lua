@@ -16,11 +16,12 @@
 ---@field decisions (fun(self): hh.Decision[])
 ---@field grant (fun(self, name: string, term?: string): boolean?, string?) Let someone type in the shell, or an agent act in the sandbox. With ask, each of its calls needs a yes. With own, only in a terminal of their own.
 ---@field notice (fun(self, level: hh.Level, message: string)) Tells everyone.
----@field record (fun(self, folder: string): hh.Record?, string?) Starts a record in this folder. It takes in the terminal by itself, and events through its `log`.
+---@field record (fun(self, folder: string): hh.Recording?, string?) Starts a record in this folder. It takes in the terminal by itself, and events through its `log`, or all of them after `follow`.
 ---@field reload (fun(self): string[], string[]) Load your policy, plugins and modules again. Saving one does that too.
 ---@field revoke (fun(self, name: string): boolean?, string?) Take drive away, or else own, and end that member's task and terminals.
 ---@field sudo (fun(self, name: string, term?: string): boolean?, string?) Give someone's account sudo in the sandbox.
 ---@field task (fun(self, agent: string, words: string, given?: { timeout?: number }): hh.TaskResult) Gives an agent a task, and waits for its end. After `timeout` seconds, waiting included, it is cancelled.
+---@field tasks (fun(self, given?: { all?: boolean }): hh.TaskSummary[]) List the latest tasks, with their numbers, results and changes. With `all`, all that the room remembers.
 ---@field tell_owner (fun(self, level: hh.Level, message: string))
 ---@field undo (fun(self, task?: integer|hh.TaskResult, sure?: "yes"): hh.UndoResult?, string?) For drivers: put a task's files back. A second time, bring its changes back. `yes` asks nothing.
 ---@field unsudo (fun(self, name: string): boolean?, string?) Take sudo away.

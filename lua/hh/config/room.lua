@@ -64,6 +64,7 @@ local uv = require("luv")
 ---@field commands? table<string, hh.Command|fun(call: hh.Call): any>
 ---@field on? hh.Handlers
 ---@field record? string a folder
+---@field history? boolean false keeps no journal
 ---@field search? string a SearXNG address
 
 ---A room file with its defaults filled in and its paths absolute.
@@ -243,6 +244,7 @@ local function rules(folder)
     ),
     on = schema.map(schema.choice(events.FOR_PLUGINS), schema.callable),
     record = schema.string,
+    history = schema.boolean,
     search = schema.text("an http or https address", "^https?://[^%s%c]+$"),
   })
 end

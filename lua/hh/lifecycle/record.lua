@@ -1,5 +1,6 @@
 -- What hh knows of a room between its openings: whose it is, and which sandboxes it keeps. Each record is a folder
 -- under rooms/ in the data folder. Whoever holds its lock may change it.
+local Journal = require("hh.room.journal")
 local Lock = require("hh.util.lock")
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
@@ -133,7 +134,9 @@ end
 ---@return boolean whether the room would open just the same without it
 function Record:is_empty()
   local stores = self:own_stores()
-  local has_files = fs.exists(self:path("allowlist.json")) or stores and fs.exists(stores)
+  local has_files = fs.exists(self:path("allowlist.json"))
+    or fs.exists(self:path("journal", Journal.USED))
+    or stores and fs.exists(stores)
   return not (self.sandboxes[1] or self.forks[1] or self.starting or next(self.agents) or has_files)
 end
 

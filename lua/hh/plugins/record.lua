@@ -1,8 +1,5 @@
 -- Keeps the record, in a room that asks for one, and tells each member so.
 
-local LOGGED = [[join leave message notice grant revoke policy sandbox snapshot task step tool done
-  egress allowlist script error terminal]]
-
 ---@param plugin hh.Plugin
 return function(plugin)
   local room = plugin.room
@@ -19,17 +16,7 @@ return function(plugin)
   plugin:on_unload(function()
     record:close()
   end)
-
-  for event in LOGGED:gmatch("%S+") do
-    plugin:on(event, function(fields)
-      record:log(event, fields)
-    end)
-  end
-  plugin:on("decision", function(decision)
-    if decision.hook ~= "egress" then -- those have a line of their own
-      record:log("decision", decision)
-    end
-  end)
+  record:follow()
   plugin:on("connect", function(client)
     client:notice(
       "warn",

@@ -1,35 +1,32 @@
 -- The record of a room: an audit log and a cast of each terminal. docs/record.md has their formats.
 local Cast = require("hh.record.cast")
-local File = require("hh.record.file")
-local Secrets = require("hh.record.secrets")
+local Jsonl = require("hh.util.jsonl")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local throttle = require("hh.core.throttle")
 local uv = require("luv")
 
 local VERSION = 1
 local REMINDER_SECONDS = 600
 local CAST_LIMIT = 1024 * 1024 * 1024 -- so that a busy screen cannot take the log's disk
-local TEXT_LIMIT, DEPTH_LIMIT = 64 * 1024, 8 -- of each value in the log
 
----@class hh.Record
----@field package secrets hh.Secrets
+---@class hh.Recording
+---@field package stream hh.EntryStream
 ---@field package cast hh.Cast main's
----@field package others table<hh.Terminal, { file: hh.RecordFile, cast: hh.Cast }>
+---@field package others table<hh.Terminal, { file: hh.Jsonl, cast: hh.Cast }>
 ---@field private casts integer how many others there have been
 ---@field private cast_bytes integer of them all
 ---@field private room hh.Room
 ---@field private listening hh.Closable[]
----@field private files { log: hh.RecordFile, cast: hh.RecordFile }
----@field private reported table<hh.RecordFile, number> when the room last heard of its failure
+---@field private files { log: hh.Jsonl, cast: hh.Jsonl }
+---@field private reported table<hh.Jsonl, number> when the room last heard of its failure
 local Record = {}
 Record.__index = Record
 
 ---@param stem string
----@return { log: hh.RecordFile, cast: hh.RecordFile }?
+---@return { log: hh.Jsonl, cast: hh.Jsonl }?
 ---@return string? problem
 local function create_files(stem)
   local number, name = 1, stem
@@ -37,11 +34,11 @@ local function create_files(stem)
     number = number + 1
     name = stem .. "-" .. number
   end
-  local log, problem = File.create(name .. ".jsonl")
+  local log, problem = Jsonl.create(name .. ".jsonl")
   if not log then
     return nil, problem
   end
-  local cast, cause = File.create(name .. ".cast")
+  local cast, cause = Jsonl.create(name .. ".cast")
   if not cast then
     log:close()
     return nil, cause
@@ -51,11 +48,11 @@ end
 
 ---@param room hh.Room
 ---@param terminals hh.Terminals
----@param admission hh.Admission
+---@param stream hh.EntryStream
 ---@param folder string
----@return hh.Record?
+---@return hh.Recording?
 ---@return string? problem
-function Record.open(room, terminals, admission, folder)
+function Record.open(room, terminals, stream, folder)
   local made, problem = fs.mkdir(folder)
   local files
   if made then
@@ -66,7 +63,7 @@ function Record.open(room, terminals, admission, folder)
   end
   local self =
     setmetatable({ room = room, files = files, reported = {}, others = {}, casts = 0, cast_bytes = 0 }, Record)
-  self.secrets = Secrets.new(room, admission)
+  self.stream = stream
   self:log("open", { version = VERSION, hh = sys.version, room = room.name, owner = room.owner })
   self.cast = self:start_cast(terminals.main, files.cast)
   ---@param terminal hh.Terminal
@@ -75,9 +72,6 @@ function Record.open(room, terminals, admission, folder)
     return terminal == terminals.front and self.cast or tables.at(self.others, terminal, "cast")
   end
   self.listening = {
-    room.events:on("conversation", function(conversation)
-      self.secrets:add_conversation(conversation)
-    end),
     room.events:on("sandbox", function(status)
       if status.state == "starting" then
         self.cast:clear()
@@ -109,10 +103,10 @@ end
 
 ---@package
 ---@param terminal hh.Terminal
----@param file hh.RecordFile
+---@param file hh.Jsonl
 ---@return hh.Cast
 function Record:start_cast(terminal, file)
-  return Cast.new(self.room, terminal, self.secrets, function(line)
+  return Cast.new(self.room, terminal, self.stream.secrets, function(line)
     if self.cast_bytes >= CAST_LIMIT then
       return self:report(self.files.cast, "the casts have reached their limit of " .. text.size(CAST_LIMIT))
     end
@@ -131,7 +125,7 @@ function Record:add(terminal)
   local folder = self.files.cast.path:gsub("%.cast$", "")
   local name = ("%03d-%s.cast"):format(self.casts, terminal.name:gsub("/", "_"))
   fs.mkdir(folder)
-  local file, problem = File.create(folder .. "/" .. name)
+  local file, problem = Jsonl.create(folder .. "/" .. name)
   if not file then
     return self:report(self.files.cast, problem --[[@as string]])
   end
@@ -152,7 +146,7 @@ end
 
 ---Tells the room that a file is failing, and reminds it now and then.
 ---@package
----@param file hh.RecordFile
+---@param file hh.Jsonl
 ---@param problem string
 function Record:report(file, problem)
   if fiber.now() - (self.reported[file] or -math.huge) >= REMINDER_SECONDS then
@@ -164,7 +158,7 @@ function Record:report(file, problem)
 end
 
 ---@package
----@param file hh.RecordFile
+---@param file hh.Jsonl
 ---@param line table
 ---@return boolean? ok
 function Record:append(file, line)
@@ -175,36 +169,29 @@ function Record:append(file, line)
   return ok
 end
 
----A copy that is fit for the log: plain data, bounded, without secrets.
 ---@private
----@param value any
----@param depth integer
----@return any
-function Record:fit(value, depth)
-  if type(value) == "string" then
-    local kept, dropped = throttle.cut(self.secrets:mask(value), TEXT_LIMIT)
-    return dropped > 0 and ("%s[%d more bytes]"):format(kept, dropped) or kept
-  elseif type(value) == "table" and depth < DEPTH_LIMIT then
-    local copy = {}
-    for key, item in pairs(value) do
-      copy[self:fit(key, depth)] = self:fit(item, depth + 1)
-    end
-    return copy
-  elseif type(value) == "boolean" or type(value) == "number" and math.abs(value) < math.huge then
-    return value
-  end
-  return "[left out]"
+---@param entry table
+function Record:write(entry)
+  local file = self.files.log
+  local line = tables.merge(entry, { lost = file.lost > 0 and file.lost or nil })
+  line.ts = nil
+  self:append(file, line)
 end
 
 ---@param event string
 ---@param fields table
 function Record:log(event, fields)
-  local line, file = self:fit(fields, 0), self.files.log
-  local seconds, micros = uv.gettimeofday()
-  line._chat, line._sbx, line._ai, line.ts = nil, nil, nil, nil
-  line.event, line.lost = event, file.lost > 0 and file.lost or nil
-  line.time = ("%s.%03dZ"):format(os.date("!%Y-%m-%dT%H:%M:%S", seconds), micros // 1000)
-  self:append(file, line)
+  self:write(self.stream:entry(event, fields))
+end
+
+---Logs all that happens in the room from now on.
+function Record:follow()
+  table.insert(
+    self.listening,
+    self.stream:read(function(entry)
+      self:write(entry)
+    end)
+  )
 end
 
 function Record:close()

@@ -40,6 +40,10 @@ function Secrets.new(room, admission)
       self:add(secret)
     end
   end
+  room.events:on("conversation", function(conversation)
+    self:add(conversation.profile.key)
+    tables.keep(self.tokens, conversation.token, TOKEN_LIMIT)
+  end)
   return self
 end
 
@@ -48,12 +52,6 @@ function Secrets:add(secret)
   if secret and #secret >= SHORTEST and not tables.find(self.lasting, secret) then
     table.insert(self.lasting, secret)
   end
-end
-
----@param conversation hh.Conversation
-function Secrets:add_conversation(conversation)
-  self:add(conversation.profile.key)
-  tables.keep(self.tokens, conversation.token, TOKEN_LIMIT)
 end
 
 ---@private

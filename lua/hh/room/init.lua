@@ -4,9 +4,11 @@ local Acl = require("hh.room.acl")
 local Client = require("hh.room.client")
 local Commands = require("hh.room.commands")
 local Events = require("hh.async.events")
+local Journal = require("hh.room.journal")
 local Member = require("hh.room.member")
 local Policy = require("hh.room.policy")
 local Questions = require("hh.room.questions")
+local Recent = require("hh.room.recent")
 local chores = require("hh.async.chores")
 local completion = require("hh.room.completion")
 local fiber = require("hh.async.fiber")
@@ -14,12 +16,10 @@ local objection = require("hh.room.objection")
 local requests = require("hh.room.requests")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
-local transcript = require("hh.room.transcript")
 local usercode = require("hh.util.usercode")
 local uv = require("luv")
 
-local HISTORY_LINES, HISTORY_BYTES = 500, 1024 * 1024
-local STYLE_BYTES = 8
+local STYLE_BYTES, CALL_BYTES = 8, 128
 
 ---@alias hh.Level "info"|"warn"|"error"
 ---@alias hh.Asking fun(options: hh.AskOptions): boolean|string, string?, hh.Answered? as `ask` returns
@@ -39,8 +39,9 @@ local STYLE_BYTES = 8
 ---@field routes table<string, table<string, hh.Route>> by frame family and kind
 ---@field status table the latest status frame
 ---@field closing? boolean
----@field history table[] recent messages and notices
----@field private history_bytes integer
+---@field recent hh.Recent
+---@field history table[] its entries. Those of an earlier opening have its number as `opening`.
+---@field journal hh.Journal
 ---@field package questions hh.Questions
 ---@field member_names string[] in order; a new list at each change
 ---@field private roster table the frame that lists them
@@ -63,10 +64,10 @@ function Room.new(config)
     policy = Policy.new(),
     commands = Commands.new(),
     status = { _sbx = "status", state = "stopped" },
-    history = {},
-    history_bytes = 0,
+    recent = Recent.new(),
     routes = { _chat = { say = Client.say }, _room = {}, _sbx = {}, _perm = {}, _ai = {} },
   }, Room)
+  self.history, self.journal = self.recent.entries, Journal.new(self)
   self.acl, self.questions = Acl.new(self), Questions.new(self)
   self.members[self.owner] = Member.new(self, { name = self.owner })
   self:relist()
@@ -106,23 +107,18 @@ function Room:await_turn()
   end
 end
 
----@private
 ---@param frame table a message or a notice
 function Room:post(frame)
   local seconds, micros = uv.gettimeofday()
   frame.ts = seconds + micros // 1000 / 1000
-  transcript.add(self.history, frame)
-  self.history_bytes = self.history_bytes + #frame.text
-  while #self.history > HISTORY_LINES or self.history_bytes > HISTORY_BYTES do
-    self.history_bytes = self.history_bytes - #table.remove(self.history, 1).text
-  end
+  self.recent:add(frame)
   self:broadcast(frame)
   self.events:emit(frame._chat, frame)
 end
 
 ---@param from string
 ---@param message string
----@param marks? { style?: any, task?: any, continues?: any } how an agent's message should look
+---@param marks? { style?: any, task?: any, continues?: any, call?: any } how an agent's message should look
 function Room:say(from, message, marks)
   marks = marks or {}
   local style = type(marks.style) == "string" and marks.style or ""
@@ -133,6 +129,7 @@ function Room:say(from, message, marks)
     style = #style <= STYLE_BYTES and style:match("^%l+$") or nil,
     task = math.tointeger(marks.task),
     continues = marks.continues == true or nil,
+    call = type(marks.call) == "string" and #marks.call <= CALL_BYTES and throttle.clean(marks.call) or nil,
   })
 end
 
@@ -276,7 +273,9 @@ function Room:welcome(client)
   client:deliver(self.acl:frame())
   client:deliver(self.status)
   for _, frame in ipairs(self.history) do
-    client:deliver(frame)
+    if self.journal:shows(client.member, frame.opening) then
+      client:deliver(frame)
+    end
   end
   client:deliver({ _room = "welcome", room = self.name, name = client.member.name, version = 1 })
   self.questions:repeat_to(client)
@@ -362,6 +361,7 @@ function Room:close()
     client:close("The room has closed.")
   end
   self.scope:close()
+  self.journal:close()
 end
 Room.__close = Room.close
 

@@ -1,11 +1,13 @@
 -- One sandbox's files and their history. Every sandbox has its own, which ends with it.
 local History = require("hh.workspace.history")
+local Lock = require("hh.workspace.lock")
 local push = require("hh.workspace.files.push")
 local transfer = require("hh.workspace.files.transfer")
 
 ---@class hh.Workspace
 ---@field sandbox hh.Sandbox
 ---@field history hh.History checkpoints, and each task's diff and undo. It copies nothing until it is used
+---@field lock hh.WorkspaceLock held by the task that acts in it
 local Workspace = {}
 Workspace.__index = Workspace
 
@@ -16,7 +18,7 @@ local by_sandbox = setmetatable({}, { __mode = "k" }) ---@type table<hh.Sandbox,
 function Workspace.of(sandbox)
   if not by_sandbox[sandbox] then
     local history = History.new(sandbox)
-    by_sandbox[sandbox] = setmetatable({ sandbox = sandbox, history = history }, Workspace)
+    by_sandbox[sandbox] = setmetatable({ sandbox = sandbox, history = history, lock = Lock.new() }, Workspace)
     sandbox:at_end(function()
       history:close()
     end)

@@ -7,8 +7,9 @@ local LINES, LINE_BYTES = 4, 200
 ---@param output string
 ---@param label string?
 ---@param from_start? boolean its first lines say most. A command's verdict is in its last.
+---@param call? string its line, if that is not the one above
 ---@return string
-return function(output, label, from_start)
+return function(output, label, from_start, call)
   local lines, count = {}, 0
   for line in throttle.clean(output):gmatch("[^\n]+") do
     count = count + 1
@@ -29,6 +30,9 @@ return function(output, label, from_start)
   end
   if notes[1] then
     table.insert(lines, ("  (%s)"):format(table.concat(notes, ", ")))
+  end
+  if call and lines[1] then
+    table.insert(lines, 1, "  ↳ " .. call)
   end
   return table.concat(lines, "\n")
 end

@@ -1,4 +1,5 @@
--- Shows one task as it happens: in chat, throttled and capped; as `_ai` events; and in a log.
+-- Shows one task as it happens: in chat, where prose is throttled and capped but no step is left out;
+-- as `_ai` events; and in a log.
 -- A harness calls its methods and knows nothing of frames.
 local Bounded = require("hh.agent.report.bounded")
 local Live = require("hh.agent.report.live")
@@ -11,9 +12,9 @@ local throttle = require("hh.core.throttle")
 
 local CHAT = { interval = 0.3, rate = 4096, burst = 4096, cap = 16 * 1024 }
 local ANSWER_BYTES, LOG_BYTES, EVENT_BYTES = 16 * 1024, 256 * 1024, 4096
-local MOST_EVENTS = 10000
-local LINE_BYTES, PLAN_LINES, CALL_BYTES = 200, 20, 100
-local TRAIL = 12
+local MOST_EVENTS, MOST_STEPS = 10000, 5000
+local LINE_BYTES, PLAN_LINES, CALL_BYTES, NAME_BYTES = 200, 20, 100, 60
+local TRAIL, TAIL_BYTES = 12, 4096
 local MARKS = { completed = "[x] ", in_progress = "[>] " }
 local WORD_BYTES = 40
 local OUTCOMES = {
@@ -26,15 +27,18 @@ local OUTCOMES = {
 
 ---Where a report goes. A task is one.
 ---@class hh.ReportSink
----@field say fun(self, words: string, style?: string, continues?: boolean)
+---@field say fun(self, words: string, style?: string, continues?: boolean, call?: string)
 ---@field emit fun(self, event: table)
+---@field stop fun(self, status: hh.TaskStatus, words: string)
 
 ---@type hh.ReportSink
-local NOWHERE = { say = function() end, emit = function() end }
+local NOWHERE = { say = function() end, emit = function() end, stop = function() end }
 
 ---@class hh.Report
 ---@field steps integer tool calls so far
 ---@field trail string[] the last of those, each in a line
+---@field package open { call: string, line: string, tail: string, is_named: boolean }[] calls without a result
+---@field package above? string the call whose line is the last in chat
 ---@field package sink hh.ReportSink
 ---@field package began number
 ---@field package chat hh.core.Throttle
@@ -52,6 +56,12 @@ local NOWHERE = { say = function() end, emit = function() end }
 local Report = {}
 Report.__index = Report
 
+---@param id any a harness's, for a call
+---@return string as members get it
+function Report.call_id(id)
+  return text.brief(throttle.clean(tostring(id)), CALL_BYTES)
+end
+
 ---@param sink hh.ReportSink
 ---@return hh.Report
 function Report.new(sink)
@@ -64,6 +74,7 @@ function Report.new(sink)
     word = "",
     steps = 0,
     trail = {},
+    open = {},
     events = 0,
     dropped_before = 0,
     scope = fiber.current(),
@@ -79,7 +90,7 @@ function Report.new(sink)
     end
   end)
   self.live = Live.new(function(call, output) -- it has a cap of its own
-    sink:emit({ kind = "output", call = text.brief(call, CALL_BYTES), text = output })
+    sink:emit({ kind = "output", call = call, text = output })
   end)
   self:event({ kind = "start" })
   return self
@@ -87,27 +98,30 @@ end
 
 ---@package
 ---@param event table
-function Report:event(event)
-  self.events = self.events + 1
-  if self.events > MOST_EVENTS and event.kind ~= "end" then
-    return
+---@param is_uncapped? boolean
+function Report:event(event, is_uncapped)
+  if not is_uncapped then
+    self.events = self.events + 1
+    if self.events > MOST_EVENTS then
+      return
+    end
   end
   event.text = event.text and text.shorten(event.text, EVENT_BYTES)
-  event.call = event.call and text.brief(event.call, CALL_BYTES)
   self.sink:emit(event)
 end
 
 ---@package
 ---@param words string
 ---@param style? "tool"|"output"|"note"|"done"|"failed"
-function Report:say(words, style)
+---@param call? string
+function Report:say(words, style, call)
   local is_prose = style == nil
   local continues = is_prose and self.continues
   if not words:find(continues and "." or "%S") then -- in mid-prose, a blank may be a line break or an indent
     return
   end
-  self.sink:say(words, style, continues)
-  self.continues = is_prose
+  self.sink:say(words, style, continues, call)
+  self.continues, self.above = is_prose, style == "tool" and call or nil
   if is_prose then
     self:event({ kind = "text", text = words })
   end
@@ -162,9 +176,10 @@ function Report:flush()
   self.word, self.continues = "", false
 end
 
+---A line that counts against the cap.
 ---@package
 ---@param words string
----@param style "tool"|"output"|"note"
+---@param style "output"|"note"
 function Report:line(words, style)
   self:flush()
   self.chat:push(throttle.clean(words))
@@ -193,20 +208,40 @@ end
 ---@param detail? string more, for the log
 ---@param more? { call?: string, arguments?: table } an id that its output and its result share
 function Report:tool(name, summary, detail, more)
-  local first, rest = text.trim(summary):match("^([^\n]*)(\n?)")
-  self:line(text.brief(first, 2 * LINE_BYTES) .. (rest ~= "" and " …" or ""), "tool")
+  if self.steps >= MOST_STEPS then -- the task ends, so that no call runs unseen
+    return self.sink:stop("failed", ("It stopped at the limit of %d steps. Give it a follow-up."):format(MOST_STEPS))
+  end
   self.steps = self.steps + 1
+  local call = Report.call_id(more and more.call or self.steps)
+  local first, rest = text.trim(throttle.clean(summary)):match("^([^\n]*)(\n?)")
+  local line = text.brief(first, 2 * LINE_BYTES) .. (rest ~= "" and " …" or "")
+  self:flush()
+  self:say(line, "tool", call)
+  table.insert(self.open, { call = call, line = line, tail = "", is_named = more ~= nil and more.call ~= nil })
   self.prose, self.is_thinking = Bounded.new(ANSWER_BYTES), false
   self.logged:append(("\n%s\n%s"):format(summary, detail and detail .. "\n" or ""))
   tables.keep(self.trail, text.brief(summary, LINE_BYTES), TRAIL)
-  local call, arguments = more and more.call or tostring(self.steps), more and more.arguments
-  self:event({ kind = "tool", tool = name, text = summary, call = call, arguments = arguments })
+  self:event({ kind = "tool", tool = name, text = summary, call = call, arguments = more and more.arguments }, true)
+end
+
+---@package
+---@param call string
+---@return { call: string, line: string, tail: string }?
+function Report:open_call(call)
+  return tables.first(self.open, function(open)
+    return open.call == call
+  end)
 end
 
 ---What a command has printed since the last time. It is shown while the command runs.
 ---@param call string
 ---@param piece string
 function Report:output(call, piece)
+  call = Report.call_id(call)
+  local open = self:open_call(call)
+  if open then
+    open.tail = (open.tail .. piece):sub(-TAIL_BYTES):gsub("^[\x80-\xbf]+", "")
+  end
   self.live:add(call, piece)
 end
 
@@ -224,17 +259,23 @@ end
 ---@param output string
 ---@param outcome { code?: integer, failed?: boolean, label?: string, call?: string, from_start?: boolean }
 function Report:result(output, outcome)
-  local label = outcome.label
-  if not label and outcome.code then
-    label = "exit " .. outcome.code
-  elseif not label and outcome.failed then
-    label = "failed"
+  local call = Report.call_id(outcome.call or self.steps)
+  local open = self:open_call(call)
+  local label = outcome.label or outcome.code and "exit " .. outcome.code or outcome.failed and "failed" or nil
+  self.open = tables.without(self.open, open)
+  self.live:drop(call)
+  self:flush()
+  local named = open and self.above ~= call and text.brief(open.line, NAME_BYTES) or nil
+  local shown = excerpt(output, label, outcome.from_start, named)
+  if open then
+    self:say(shown, "output", call)
+  else
+    self:line(shown, "output")
   end
-  self.live:drop(outcome.call)
-  self:line(excerpt(output, label, outcome.from_start), "output")
+  self.logged:append(named and ("↳ %s\n"):format(named) or "")
   self.logged:append(("%s\n[%s]\n"):format(output:gsub("\n$", ""), label or "ok"))
-  local call = outcome.call or tostring(self.steps)
-  self:event({ kind = "result", call = call, text = output, code = outcome.code, failed = outcome.failed == true })
+  local event = { kind = "result", call = call, text = output, code = outcome.code, label = outcome.label }
+  self:event(tables.merge(event, { failed = outcome.failed == true }), open ~= nil)
 end
 
 ---Something that hh or the harness has to say, not the model.
@@ -271,6 +312,11 @@ end
 ---@param words string the answer, or the cause and the cure
 ---@param meter { tokens: integer, estimated?: boolean }
 function Report:finish(status, words, meter)
+  for _, open in ipairs(self.open) do
+    if open.is_named then -- a harness that gives no ids may give no results either
+      self:result(open.tail, { call = open.call, label = "stopped", failed = true })
+    end
+  end
   self.live:drop()
   self:flush()
   local dropped, is_answer = self.chat:dropped(), status == "ok" or status == "advised"
@@ -294,7 +340,7 @@ function Report:finish(status, words, meter)
     table.insert(facts, (meter.estimated and "~" or "") .. text.count(tokens, "token"))
   end
   self:say(table.concat(facts, " · "), is_answer and "done" or "failed")
-  self:event({ kind = "end", status = status, steps = self.steps, seconds = seconds, tokens = tokens })
+  self:event({ kind = "end", status = status, steps = self.steps, seconds = seconds, tokens = tokens }, true)
 end
 
 return Report

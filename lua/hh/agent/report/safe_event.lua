@@ -5,7 +5,7 @@ local throttle = require("hh.core.throttle")
 
 local ARGUMENT_BYTES = 16 * 1024 -- more would go to every member, for each file that an agent writes
 local FIELDS = {
-  string = { "text", "tool", "call", "status" },
+  string = { "text", "tool", "call", "status", "label" },
   number = { "code", "steps", "seconds", "tokens", "input", "output" },
   boolean = { "failed", "estimated" },
 }

@@ -31,7 +31,9 @@ local function log_notices(room)
     io.stderr:write("hh: ", notice.text, "\n")
   end
   for _, earlier in ipairs(room.history) do
-    log(earlier)
+    if not earlier.opening then
+      log(earlier)
+    end
   end
   room.events:on("notice", log)
   room.events:on("aside", log)

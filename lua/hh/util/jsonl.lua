@@ -4,27 +4,27 @@ local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local uv = require("luv")
 
----@class hh.RecordFile
+---@class hh.Jsonl
 ---@field path string
 ---@field size integer
 ---@field lost integer lines that could not be written since the last that could
 ---@field private fd? integer
-local File = {}
-File.__index = File
+local Jsonl = {}
+Jsonl.__index = Jsonl
 
 ---@param path string it must not exist
----@return hh.RecordFile?
+---@return hh.Jsonl?
 ---@return string? problem
 ---@return string? code
-function File.create(path)
+function Jsonl.create(path)
   local fd, problem, code = uv.fs_open(path, "wx", fs.PRIVATE_FILE)
-  return fd and setmetatable({ path = path, fd = fd, size = 0, lost = 0 }, File), problem, code
+  return fd and setmetatable({ path = path, fd = fd, size = 0, lost = 0 }, Jsonl), problem, code
 end
 
 ---@param value table
 ---@return boolean? ok
 ---@return string? problem
-function File:append(value)
+function Jsonl:append(value)
   local line, fd = frame.encode(value) .. "\n", assert(self.fd)
   local written, problem = uv.fs_write(fd, line, self.size)
   if written == #line then
@@ -36,11 +36,11 @@ function File:append(value)
   return nil, problem or "the disk is full"
 end
 
-function File:close()
+function Jsonl:close()
   if self.fd then
     uv.fs_close(self.fd)
     self.fd = nil
   end
 end
 
-return File
+return Jsonl
