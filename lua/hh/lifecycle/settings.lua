@@ -1,7 +1,6 @@
 -- The keys of a room file that shape a new sandbox, and that a sandbox which wakes cannot follow.
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -29,7 +28,7 @@ function settings.of(config)
   local digests = { network = config.network }
   for _, key in ipairs(KEYS) do
     local value = key == "build" and config.build and fs.read(config.build) or config[key]
-    digests[key] = text.hex(sys.sha256(canonical(value)):sub(1, 8))
+    digests[key] = text.digest(canonical(value), 8)
   end
   return digests
 end

@@ -24,7 +24,7 @@ function ownership.handle(name, allowed)
     return name
   end
   local stem = (sys.fold(name) or ""):gsub("%W+", "-"):match("%w.*%w") or "x"
-  return ("%s-%s"):format(stem:sub(1, 32), text.hex(sys.sha256(name):sub(1, 3)))
+  return ("%s-%s"):format(stem:sub(1, 32), text.digest(name, 3))
 end
 
 ---This machine's name among those that share an engine or a home folder. Neither of its parts would do
@@ -35,8 +35,8 @@ function ownership.machine()
   if chosen ~= "" then
     return chosen
   end
-  local id = sys.sha256("hh " .. text.trim(fs.read("/etc/machine-id") or "")) -- which is not to be shown as it is
-  return ("%s-%s"):format(uv.os_gethostname(), text.hex(id:sub(1, 4)))
+  local id = "hh " .. text.trim(fs.read("/etc/machine-id") or "") -- which is not to be shown as it is
+  return ("%s-%s"):format(uv.os_gethostname(), text.digest(id, 4))
 end
 
 ---@param machine string?

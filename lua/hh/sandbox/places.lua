@@ -3,7 +3,6 @@
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -21,7 +20,7 @@ function places.key(options)
   local sorted = tables.map(tables.keys(options or {}), function(key)
     return { key, assert(options)[key] }
   end)
-  return text.hex(sys.sha256(frame.encode(sorted)):sub(1, 8))
+  return text.digest(frame.encode(sorted), 8)
 end
 
 ---@param kind string a backend's name

@@ -4,7 +4,6 @@ local Sandbox = require("hh.sandbox")
 local fs = require("hh.util.fs")
 local modules = require("hh.modules")
 local process = require("hh.async.process")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
@@ -77,7 +76,7 @@ function programs.supply(sandbox, program, progress)
   if not script then
     return nil, unreadable
   end
-  local inside, stamp = sandbox:program(program.name), text.hex(sys.sha256(script))
+  local inside, stamp = sandbox:program(program.name), text.digest(script)
   local check = { "sh", "-c", 'test -x "$1" && cat "$1.stamp"', "sh", inside }
   if process.succeeded(sandbox:administer(check)) == stamp then
     return true

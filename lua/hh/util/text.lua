@@ -198,6 +198,14 @@ function text.hex(bytes)
   return (("%02x"):rep(#bytes):format(bytes:byte(1, -1)))
 end
 
+---Names some bytes by the start of their SHA-256.
+---@param bytes string
+---@param size? integer bytes of that; all 32 by default
+---@return string hex
+function text.digest(bytes, size)
+  return text.hex(sys.sha256(bytes):sub(1, size))
+end
+
 ---@param bytes integer of randomness
 ---@return string hex
 function text.token(bytes)

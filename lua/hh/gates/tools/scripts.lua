@@ -5,7 +5,6 @@ local fs = require("hh.util.fs")
 local modules = require("hh.modules")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")
@@ -95,7 +94,7 @@ local function parse(name, bytes, origin)
   return {
     name = name,
     source = source,
-    digest = text.hex(sys.sha256(source):sub(1, 12)),
+    digest = text.digest(source, 12),
     description = description_in(source) or ("Runs the script %s."):format(name),
     origin = origin,
   }
@@ -179,7 +178,8 @@ end
 function Scripts:follow(sandbox)
   self.sandbox, self.followed = self.sandbox or sandbox, tables.join(self.followed or {}, { sandbox })
   sandbox:at_end(function()
-    self.sandbox, self.followed = self.sandbox ~= sandbox and self.sandbox or nil, tables.without(self.followed, sandbox)
+    self.sandbox, self.followed =
+      self.sandbox ~= sandbox and self.sandbox or nil, tables.without(self.followed, sandbox)
   end)
   return self:install(sandbox)
 end

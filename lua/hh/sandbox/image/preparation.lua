@@ -2,7 +2,6 @@
 local Lock = require("hh.util.lock")
 local fiber = require("hh.async.fiber")
 local paths = require("hh.util.paths")
-local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 local uv = require("luv")
 
@@ -39,7 +38,7 @@ end
 ---@param on_wait fun() called once, if there is a wait
 ---@return hh.Preparation
 function Preparation.await(key, on_wait)
-  local path, deadline = paths.cache("preparing", text.hex(sys.sha256(key):sub(1, 8))), fiber.now() + MOST_SECONDS
+  local path, deadline = paths.cache("preparing", text.digest(key, 8)), fiber.now() + MOST_SECONDS
   local lock, busy = try_lock(path)
   if busy then
     on_wait()

@@ -69,7 +69,7 @@ function provision.recipe()
     packages = packages,
     extra = {},
     programs = needed,
-    digest = text.hex(sys.sha256(table.concat(tables.join(digests, packages), " "))),
+    digest = text.digest(table.concat(tables.join(digests, packages), " ")),
   }
 end
 
@@ -90,7 +90,7 @@ local function base_sources(sandbox)
   if not base then
     return ""
   end
-  local record = paths.cache("mirrors", text.hex(sys.sha256(base)):sub(1, 32))
+  local record = paths.cache("mirrors", text.digest(base, 16))
   local sources = fs.read(record)
   if not sources and sandbox.instance.pristine then
     local result = sandbox:administer({ "sh", "-c", APT_SOURCES })

@@ -3,7 +3,6 @@
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
-local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 
 local VERSION = 1
@@ -26,13 +25,13 @@ local pushed = {}
 ---@return string
 local function file_of(wish, packages)
   local source = wish.build and wish.build.file or (wish.image or ""):gsub("^localhost/", ""):gsub(":latest$", "")
-  return paths.data("pushed", text.hex(sys.sha256(frame.encode({ source, packages })):sub(1, 8)) .. ".json")
+  return paths.data("pushed", text.digest(frame.encode({ source, packages }), 8) .. ".json")
 end
 
 ---@param build hh.Build?
 ---@return string? digest of the files that describe it, without those that it copies
 local function digest_of(build)
-  return build and text.hex(sys.sha256((fs.read(build.file) or "") .. (fs.read(build.dockerfile or build.file) or "")))
+  return build and text.digest((fs.read(build.file) or "") .. (fs.read(build.dockerfile or build.file) or ""))
 end
 
 ---@param wish hh.ImageWish

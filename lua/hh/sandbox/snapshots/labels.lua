@@ -4,7 +4,6 @@ local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local stored = require("hh.util.stored")
-local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 
 local VERSION = 1
@@ -59,7 +58,7 @@ function labels.key(kind, label, project)
   if not owner then
     return label
   elseif project then
-    return ("%s-%s"):format(label, text.hex(sys.sha256(project):sub(1, 3)))
+    return ("%s-%s"):format(label, text.digest(project, 3))
   end
   return nil, ("%s is a snapshot of the project %s. Choose another label."):format(label, owner)
 end

@@ -1,7 +1,6 @@
 -- What a clone and a sync share besides objects: the ignore and attribute rules that git keeps outside the working
 -- tree, the modes of private files, and what the owner is told about the files that stay behind.
 local private = require("hh.workspace.files.private")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -86,7 +85,7 @@ function rules.news(pair, remarks)
       return nil
     end
     local line = names and remark[1]:format(text.list(names)) or remark[1]
-    local digest = text.hex(sys.sha256(line):sub(1, 8))
+    local digest = text.digest(line, 8)
     told[digest] = true
     return not (pair.known.told or {})[digest] and line or nil
   end)

@@ -69,7 +69,7 @@ local function digest(checkout, found)
   end
   local rules = found.rules
   parts = tables.join(parts, found.deleted, found.secret, rules.exclude, rules.attributes, rules["global-attributes"])
-  return text.hex(sys.sha256(table.concat(parts, "\0")):sub(1, 16))
+  return text.digest(table.concat(parts, "\0"), 16)
 end
 
 ---@param checkout hh.Checkout
