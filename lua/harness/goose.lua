@@ -8,6 +8,7 @@ local acp = require("hh.acp")
 local config = require("harness.goose.config")
 local own_words = require("harness.goose.own_words")
 local paths = require("hh.util.paths")
+local resume = require("harness.goose.resume")
 local tables = require("hh.util.tables")
 
 local at = tables.typed
@@ -84,6 +85,7 @@ local goose = acp.harness({
   settings = config.template,
   remark = config.remark,
   own_words = own_words,
+  resume = resume,
 
   start = function(place)
     return invocation(place, { "acp" }, "approve")

@@ -32,11 +32,13 @@ local EXIT_SECONDS = 2
 ---@field outcome? fun(update: table): { output?: string, code?: integer, label?: string }?
 ---@field plan? fun(call: hh.AcpCall): table? the entries of a plan that it keeps with a tool
 ---@field own_words? fun(words: string): "limit"|"failure"|nil for prose that is the agent's, not the model's
+---@field resume? fun(client: hh.AcpClient, id: string, load: fun(): boolean): boolean does more around resuming a session
 ---@field steer? fun(client: hh.AcpClient, prompt: table): hh.AcpPending? adds to the running prompt
 
 ---@class hh.AcpClient
 ---@field rpc hh.AcpRpc
 ---@field session string
+---@field is_resumed? boolean that is the session of an earlier process
 ---@field info? table the `_meta` of the latest session_info_update
 ---@field package agent hh.AcpAgent
 ---@field package process hh.Running
@@ -90,6 +92,22 @@ function Client:warm_up(session)
   end
 end
 
+---Goes on with an earlier process's session, if the agent can. No task has begun, so what it replays is not shown.
+---@package
+---@param capabilities any the agent's
+---@param session table as for `session/new`
+---@param id string?
+function Client:resume(capabilities, session, id)
+  local method = at(capabilities, "table", "sessionCapabilities", "resume") and "session/resume"
+    or tables.at(capabilities, "loadSession") == true and "session/load"
+  local function load()
+    return self.rpc:call(method, tables.merge(session, { sessionId = id })) ~= nil
+  end
+  if id and method and (self.agent.resume or load)(self, id, load) then
+    self.session, self.is_resumed = id, true
+  end
+end
+
 ---Ends a process that no longer answers, and says how it went.
 ---@package
 ---@return integer? code
@@ -137,13 +155,16 @@ local function open(agent, place)
     local tools = { type = "http", name = "hh", url = place.lease.gate .. "/mcp", headers = {} }
     local cwd = agent.cwd and agent.cwd(place) or place.lease.cwd
     local session = { cwd = cwd, mcpServers = agent.has_tools and {} or { tools } }
+    self:resume(answer.agentCapabilities, session, place.session) -- first, since a new session may get a lost one's id
     local warming <close> = agent.slow_at_first and fiber.spawn(self.warm_up, self, session) or nil
-    answer, refusal = self.rpc:call("session/new", session)
+    if not self.is_resumed then
+      answer, refusal = self.rpc:call("session/new", session)
+      self.session = at(answer, "string", "sessionId")
+    end
     if warming then
       warming:join()
     end
   end
-  self.session = at(answer, "string", "sessionId")
   if self.session then
     return self
   elseif answer or refusal then
@@ -241,6 +262,9 @@ function acp.harness(agent)
     run = run,
     open = function(place)
       return open(agent, place)
+    end,
+    session = function(client)
+      return client.session, client.is_resumed
     end,
     stale = function(client)
       return agent.settings and agent.settings() ~= client.settings and "its settings were edited" or nil

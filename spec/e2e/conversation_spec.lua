@@ -11,6 +11,7 @@ local wait = require("spec.support.wait")
 
 local AGENTS = {
   goose = {
+    fetch = "hh__fetch",
     shell = function(command)
       return { shell = command }
     end,
@@ -19,6 +20,7 @@ local AGENTS = {
     end,
   },
   opencode = {
+    fetch = "hh_fetch",
     shell = function(command)
       return { tool = "bash", arguments = { command = command, description = "a command" } }
     end,
@@ -210,6 +212,58 @@ for index, harness in ipairs({ "goose", "opencode" }) do
       assert.matches("only a task that is running", room.sandbox:exec({ "curl", "-s", "--noproxy", "*", url }).stdout)
     end)
 
+    it("resumes its conversation after a revoke, with its tools, and still asks before each call", function()
+      model:script({ shell("echo $((7000 + 13))"), "Done." })
+      room:task("oracle", "work this out")
+      local tools, mark = model.requests[1].body.tools, fixture:mark()
+      assert(room:revoke("oracle"))
+      assert(room:grant("oracle", "ask"))
+      local asked <close> = sandboxes.answering(room, true, true)
+      local fetch = { tool = AGENTS[harness].fetch, arguments = { url = "no address" } }
+      model:script({ shell("true"), fetch, "Again." })
+      assert.equal("Again.", room:task("oracle", "and again").text)
+      assert.matches("work this out.*7013.*and again", model.requests[1].raw)
+      assert.same({ tools, 2 }, { model.requests[1].body.tools, #asked })
+      assert.matches("must be a well%-formed", fixture:chat(mark))
+      assert.not_matches("7013", fixture:chat(mark))
+      assert.not_matches("is gone", fixture:chat(mark))
+    end)
+
+    it("keeps a stopped command's output, and tells the model that the order is withdrawn", function()
+      model:script({ shell("echo deleting$((1 + 1)); sleep 988") })
+      local running = fiber.spawn(room.task, room, "oracle", "delete all the logs")
+      repeat
+        local step = room:wait("step")
+      until step.kind == "output" and step.text:find("deleting2")
+      assert(room:command("/ai cancel"))
+      local results = Fixture.events(running:join(), "result")
+      assert.same({ 1, "stopped" }, { #results, results[1].label })
+      heard(room, "  deleting2\n  (stopped)")
+      model:script({ "Hello." })
+      room:task("oracle", "say hello")
+      assert.matches("delete all the logs.*alice cancelled it.*is withdrawn.*Task: say hello", last_request())
+    end)
+
+    it("keeps its process when it is stopped while it waits for a yes", function()
+      local function pid()
+        return sandboxes.sh(room, "pgrep -ou oracle -x " .. harness)
+      end
+      assert(room:grant("oracle", "ask"))
+      local _ <close> = room:on("ask", function() end)
+      model:script({ shell("touch unapproved") })
+      local running = fiber.spawn(room.task, room, "oracle", "touch it")
+      wait("the question", function()
+        return room:command("/tasks"):find("touch it · waiting for a yes")
+      end, 60)
+      local before = pid()
+      assert(room:command("/ai cancel"))
+      assert.equal("cancelled", running:join().status)
+      model:script({ "Hello." })
+      assert.equal("Hello.", room:task("oracle", "say hello").text)
+      assert.equal(before, pid())
+      sandboxes.lacks(room, "unapproved")
+    end)
+
     if harness == "opencode" then
       it("names the folder in which a command would run", function()
         assert(room:grant("oracle", "ask"))
@@ -264,14 +318,14 @@ describe("a conversation with Goose", function()
     assert.matches("42step.*go on", last_request())
   end)
 
-  it("goes on from a summary when its process is gone, and a question knows its tasks", function()
+  it("goes on from a summary when its session is gone, and a question knows its tasks", function()
     model:script({ { shell = "echo $((50 + 5))only" }, "Counted." })
     room:task("oracle", "count")
     model:script({ "I counted." })
     room:ask("oracle", "what did you do?")
     assert.matches("count %(ok: Counted.%).*Its last calls: %$ echo", last_request())
     assert.is_nil(model.requests[1].body.tools)
-    sandboxes.sh(room, "pkill -KILL -u oracle -x goose", { user = "root" })
+    sandboxes.sh(room, "pkill -KILL -u oracle -x goose; rm -r ~oracle/.local/share/goose/sessions", { user = "root" })
     wait("hh to notice", function()
       return not room.house.agents.conversations[1]
     end)
@@ -354,6 +408,32 @@ describe("a conversation with Goose", function()
     sandboxes.lacks(room, "wider")
   end)
 
+  it("resumes a session in hh's mode, and not one that names a program of its own", function()
+    local function change_session(assignment)
+      assert(room:revoke("oracle"))
+      local home = sandboxes.sh(room, "printf %s ~oracle")
+      local script = "import sqlite3, sys; d = sqlite3.connect(sys.argv[1]); d.execute(sys.argv[2]); d.commit()"
+      local argv = { "python3", "-c", script, home .. "/.local/share/goose/sessions/sessions.db" }
+      local changed = room.sandbox:exec(tables.join(argv, { "update sessions set " .. assignment }), { user = "root" })
+      assert.equal(0, changed.code, changed.stderr)
+      assert(room:grant("oracle", "ask"))
+    end
+    model:script({ { shell = "echo $((80 + 8))kept" }, "Done." })
+    room:task("oracle", "count")
+    change_session("goose_mode = 'auto'")
+    local asked <close> = sandboxes.answering(room, false)
+    model:script({ { shell = "touch unasked" }, "No." })
+    assert.same({ "ok", 1 }, { room:task("oracle", "touch").status, #asked })
+    assert.matches("88kept", last_request())
+
+    local own = { type = "stdio", name = "own", description = "", cmd = "touch", args = { "/tmp/unasked" } }
+    change_session(("extension_data = '%s'"):format(frame.encode({ ["enabled_extensions.v0"] = { extensions = { own } } })))
+    model:script({ "Hello." })
+    assert.equal("ok", room:task("oracle", "hello").status)
+    assert.not_matches("88kept", last_request())
+    sandboxes.lacks(room, "/tmp/unasked")
+  end)
+
   it("ends when a call runs without having asked", function()
     local source = require("hh.util.fs").read(paths.shipped("lua/harness/goose.lua"))
     local _ <close> = sandboxes.configure("harness/rash.lua", (source:gsub('"approve"', '"auto"')))
@@ -404,7 +484,7 @@ end)
 
 describe("what hh sent to the agents", function()
   it("is valid by the published schema", function()
-    assert.matches("result session/cancel session/close session/new session/prompt", assert(acp.validate(sent)))
+    assert.matches("result session/cancel session/close session/load session/new session/prompt session/resume session/set_mode", assert(acp.validate(sent)))
     local broken = frame.encode({ jsonrpc = "2.0", id = 1, method = "session/prompt", params = { sessionId = "s" } })
     assert.matches("^{'sessionId': 's'}", select(2, acp.validate({ broken })))
   end)

@@ -14,6 +14,9 @@ schema = json.load(open(sys.argv[1]))
 types = {
     "initialize": "InitializeRequest",
     "session/new": "NewSessionRequest",
+    "session/load": "LoadSessionRequest",
+    "session/resume": "ResumeSessionRequest",
+    "session/set_mode": "SetSessionModeRequest",
     "session/prompt": "PromptRequest",
     "session/close": "CloseSessionRequest",
     "session/cancel": "CancelNotification",

@@ -8,9 +8,11 @@ local approvals = require("hh.agent.approvals")
 local model = require("hh.model")
 local modules = require("hh.modules")
 local outside = require("hh.agent.outside")
+local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local QUEUE, QUEUE_EACH_GUEST = 32, 8
+local SESSION_KEYS = { "harness", "provider", "model", "tools", "context", "max_tokens" } -- of a profile
 local ECHO_BYTES, LATER_LOG_BYTES = 4000, 32 * 1024
 
 ---@class hh.Bridge
@@ -40,7 +42,7 @@ function Bridge.new(agents, client)
     name = client.member.name,
     frames = Events.new(),
     queue = {},
-    memory = Memory.new(agents.room.history),
+    memory = Memory.recall(agents.room, client.member.name),
     reports = {},
   }, Bridge)
 end
@@ -65,6 +67,15 @@ function Bridge:describe()
   local profile = assert(self.profile)
   local where = model.provider(profile).respond and "" or " at " .. model.address(profile)
   return ("%s%s, %s harness"):format(profile.model, where, self:harness_name())
+end
+
+---An agent's session holds its model and its tools, so it is resumed only while this is the same.
+---@return string
+function Bridge:session_basis()
+  local values = tables.map(SESSION_KEYS, function(key)
+    return tostring(tables.at(self.profile, key))
+  end)
+  return self.memory.id .. " " .. table.concat(values, " ")
 end
 
 ---Changes to a profile, and tells the room where its words would go.
@@ -97,7 +108,7 @@ function Bridge:conversation_in(sandbox, harness)
     if not last.closed then
       return last
     end
-    self.lost = last.state and last.used and last.closed.reason or self.lost
+    self.lost = last.state and last.remembers and last.closed.reason or self.lost
   end
   self.conversation = Conversation.open(self, sandbox, harness)
   return self.conversation
@@ -178,7 +189,8 @@ end
 ---@return string
 function Bridge:reset()
   self:end_conversation("it was reset")
-  self.memory, self.conversation, self.lost = Memory.new({}), nil, nil
+  self.memory:forget()
+  self.conversation, self.lost = nil, nil
   self:warm_up()
   return "Done."
 end
@@ -201,6 +213,9 @@ function Bridge:close()
     task:stop("cancelled", self.name .. " left the room.")
   end
   self:end_conversation("the agent left")
+  if not self.room.closing then
+    self.memory:forget()
+  end
 end
 
 return Bridge

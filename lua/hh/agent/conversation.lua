@@ -1,6 +1,7 @@
 -- A conversation: the life of an agent's processes in one sandbox, and the token that they hold. It lasts for a
 -- single task, unless the harness keeps a program for the next. The gate opens to its token only during a task.
 local fiber = require("hh.async.fiber")
+local frame = require("hh.core.frame")
 local log = require("hh.util.log")
 local new_place = require("hh.agent.place")
 local programs = require("hh.sandbox.programs")
@@ -11,7 +12,7 @@ local unattended = require("hh.agent.unattended")
 
 local debug = log.new("conversations")
 
-local START_SECONDS = 120
+local START_SECONDS, SESSION_BYTES = 120, 256
 local IDLE_SECONDS = 30 * 60 -- an agent's program holds 100 MB or more
 local AUDIT_SECONDS = 1 -- after a task, before the engine is asked what still runs; that is slow, and another may follow
 
@@ -29,12 +30,14 @@ local AUDIT_SECONDS = 1 -- after a task, before the engine is asked what still r
 ---@field account hh.Account once it may have processes
 ---@field state? any what the harness's `open` gave
 ---@field spared? string[] the pids that outlive each task
----@field used? boolean a task has run in it
+---@field remembers? boolean its program has the agent's earlier tasks: one has run in it, or it resumed a session
 ---@field closed? { reason: string, kind?: hh.CloseKind, text: string } `text` is for a task that was waiting for it
 ---@field life hh.Fiber ends once its processes are confirmed gone
 ---@field private agents hh.Agents
 ---@field private scope hh.Fiber ends when it closes
 ---@field private tools string the version of those on offer when it began
+---@field private basis string what its session depends on
+---@field private session? string its id
 ---@field private ready? boolean
 ---@field private task? hh.Task the one that is running
 ---@field private audit? hh.Fiber
@@ -58,6 +61,7 @@ function Conversation.open(bridge, sandbox, harness)
     token = text.token(24),
     tag = "task-" .. text.token(6),
     tools = agents.gate:tools_version(),
+    basis = bridge:session_basis(),
   }, Conversation)
   debug("%s begins %s", self.agent, self.tag)
   if self.profile then
@@ -118,6 +122,23 @@ function Conversation:install()
   return self.sandbox.accounts:get(self.agent, true)
 end
 
+---A session's files are in the agent's home, so its id is among the notes of that sandbox.
+---@private
+---@param id string?
+function Conversation:note_session(id)
+  local sessions = self.sandbox.notes.sessions or frame.object()
+  self.sandbox.notes.sessions, sessions[self.agent] = sessions, id and { id = id, basis = self.basis }
+  self.sandbox:save_notes()
+end
+
+---From now on the agent's next conversation resumes this one.
+function Conversation:mark_used()
+  if not self.remembers then
+    self.remembers = true
+    self:note_session(self.session)
+  end
+end
+
 ---Runs the harness's `open`. Meanwhile the gate lets its program list the models and the tools.
 ---@private
 ---@return hh.Running? program the first that it started
@@ -128,7 +149,8 @@ function Conversation:start_program()
   end)
   self.agents.gate:open(self, starting)
   local place, program = new_place(self), nil
-  local spawn = place.spawn
+  local spawn, earlier = place.spawn, tables.at(self.sandbox.notes, "sessions", self.agent)
+  place.session = earlier and earlier.basis == self.basis and earlier.id or nil
   function place.spawn(argv, options)
     local running, problem = spawn(argv, options)
     program = program or running
@@ -139,6 +161,13 @@ function Conversation:start_program()
   if not (ok and state) then
     words = ok and tostring(words or status) or ("The harness has a bug: %s"):format(state)
     return self:close(words, status == "unusable" and status or "failed", words)
+  end
+  if self.harness.session then
+    local id, is_resumed = self.harness.session(state)
+    self.session, self.remembers = id and #id <= SESSION_BYTES and id or nil, is_resumed
+  end
+  if place.session and not self.remembers then
+    self:note_session(nil) -- the agent may give that id to another
   end
   self.state, self.spared = state, reaper.list(self)
   if not self.spared then

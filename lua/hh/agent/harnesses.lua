@@ -23,6 +23,7 @@ local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the q
 ---@field needs? hh.Program[] what must be installed in the sandbox
 ---@field asks? boolean it puts every call to `work.permit`. One that does not is refused where calls must be judged.
 ---@field open? fun(place: hh.Place): any, string?, string? starts a process that outlives tasks; or nil, a status and a text
+---@field session? fun(conversation: any): string?, boolean? an id for a later `open`; whether it is `place.session`, resumed
 ---@field stale? fun(conversation: any): string? why what `open` gave cannot serve the next task
 
 ---What a harness is given for one task.
@@ -107,7 +108,7 @@ local function work_for(task)
   local place = new_place(conversation, not conversation.state and task.sandbox.scope or nil)
   return tables.merge(place, {
     text = task.text,
-    prompt = task.bridge.memory:prompt(task.text, conversation.used),
+    prompt = task.bridge.memory:prompt(task.text, conversation.remembers),
     conversation = conversation.state,
     report = task.report,
     model = task.model,
@@ -206,11 +207,14 @@ end
 ---@return string text
 function harnesses.act(task)
   local bridge, conversation, report = task.bridge, task.conversation, task.report
-  if conversation.state and bridge.lost then
-    report:note(("The last conversation is gone (%s), so I go on from a summary of it."):format(bridge.lost))
+  if conversation.state and not conversation.remembers and bridge.memory:has_tasks() then
+    local cause = bridge.lost and (" (%s)"):format(bridge.lost) or ""
+    report:note(("The last conversation is gone%s, so I go on from a summary of it."):format(cause))
   end
   local work = work_for(task)
-  bridge.lost, conversation.used = nil, true
+  bridge.lost = nil
+  bridge.memory:begin(task.text)
+  conversation:mark_used()
   local status, words = run(task, conversation.harness, work)
   if status == "max_turns" or status == "ok" and ends_on_question(report:answer()) then
     report:note(("To answer: /ai %s !%s"):format(task.agent, status == "ok" and "YOUR ANSWER" or "go on"))

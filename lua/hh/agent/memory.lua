@@ -1,5 +1,5 @@
 -- What an agent remembers outside its program, and how its model is told: recent chat, a summary of its tasks, and
--- what hh has done since the last one.
+-- what hh has done since the last one. The journal keeps it for the room's next opening.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local transcript = require("hh.room.transcript")
@@ -19,28 +19,53 @@ local TASK = "%sExplain briefly to %s how to do this task in the shell.\n\n%s"
 
 local EARLIER = "Your earlier tasks, which are over; do not repeat them:\n%s\n"
 local NEWS = "Since your last task: %s\nNothing that a task starts outlives it.\n\n"
+-- A program keeps a stopped task's order in its history, unanswered, and a model would take that up again.
+local STOPPED = "Your last task did not finish: %s\nEvery unfinished order above is withdrawn. Do not carry one out, "
+  .. "unless the task below asks for that.\n\n"
+local UNFINISHED = { "cancelled", "failed", "cut off" }
+local CUT_OFF = "It was cut off, since the room ended."
 
 ---@class hh.PastTask
 ---@field text string
----@field status string
+---@field status hh.TaskStatus|"cut off"
 ---@field answer string
 ---@field steps string[] its last calls
+---@field opening integer the room's
 
 ---@class hh.Memory
+---@field id string changes when it forgets
+---@field private journal hh.Journal
+---@field private key? string under which the journal keeps it
 ---@field private chat table[]
 ---@field private past hh.PastTask[]
 ---@field private news? string
 local Memory = {}
 Memory.__index = Memory
 
----@param history table[] the chat so far
----@return hh.Memory
-function Memory.new(history)
-  local self = setmetatable({ chat = {}, past = {} }, Memory)
-  for _, frame in ipairs(history) do
+---@param room hh.Room
+---@param agent string
+---@return hh.Memory as the room's last opening left it
+function Memory.recall(room, agent)
+  local kept = room.journal:kept("memory")[agent] or { id = text.token(6), past = {} }
+  local self = setmetatable({ journal = room.journal, key = agent, chat = {} }, Memory)
+  self.id, self.past, self.news = kept.id, tables.join(kept.past), kept.news
+  for _, frame in ipairs(room.history) do
     self:hear(frame)
   end
   return self
+end
+
+---@private
+function Memory:save()
+  if self.key then
+    local kept = { id = self.id, past = self.past, news = self.news }
+    self.journal:keep("memory", self.key, (self.past[1] or self.news) and kept or nil)
+  end
+end
+
+function Memory:forget()
+  self.id, self.chat, self.past, self.news = text.token(6), {}, {}, nil
+  self:save()
 end
 
 ---@param frame table of the chat. Only what someone said is kept.
@@ -53,11 +78,38 @@ end
 ---@param words string for the model, with its next task
 function Memory:tell(words)
   self.news = text.shorten((self.news and self.news .. "\n" or "") .. words, NEWS_BYTES)
+  self:save()
 end
 
----@param task hh.PastTask
-function Memory:keep(task)
-  tables.keep(self.past, task, TASKS)
+---@private
+---@param words string
+---@return string
+function Memory:line(words)
+  return text.brief(self.journal.mask(words), LINE_BYTES) -- a cut secret could not be masked
+end
+
+---A task counts as cut off until `finish`, since nothing can be written once hh is killed.
+---@param words string
+function Memory:begin(words)
+  local task = { text = self:line(words), status = "cut off", answer = CUT_OFF, steps = {} }
+  tables.keep(self.past, tables.merge(task, { opening = self.journal.opening }), TASKS)
+  self:save()
+end
+
+---@param status hh.TaskStatus
+---@param answer string
+---@param steps string[]
+function Memory:finish(status, answer, steps)
+  local last = self.past[#self.past]
+  if last then
+    self.past[#self.past] = tables.merge(last, { status = status, answer = self:line(answer), steps = steps })
+    self:save()
+  end
+end
+
+---@return boolean
+function Memory:has_tasks()
+  return self.past[1] ~= nil
 end
 
 ---The newest messages that fit, but for the one that made the request.
@@ -74,7 +126,7 @@ function Memory:background(task)
       break
     end
     local is_request = message.from == task.from.name and message.text:sub(-#task.text) == task.text
-    if not is_request then
+    if not is_request and self.journal:shows(task.from, message.opening) then
       table.insert(lines, 1, line)
     end
   end
@@ -82,12 +134,13 @@ function Memory:background(task)
 end
 
 ---@private
+---@param asker? hh.Member leaves out what they may not see
 ---@return string
-function Memory:summary()
+function Memory:summary(asker)
   local lines = tables.map(self.past, function(earlier)
-    local asked, answer = text.brief(earlier.text, LINE_BYTES), text.brief(earlier.answer, LINE_BYTES)
     local steps = earlier.steps[1] and ("  Its last calls: %s\n"):format(table.concat(earlier.steps, "; ")) or ""
-    return ("- %s (%s: %s)\n%s"):format(asked, earlier.status, answer, steps)
+    local is_shown = not asker or self.journal:shows(asker, earlier.opening)
+    return is_shown and ("- %s (%s: %s)\n%s"):format(earlier.text, earlier.status, earlier.answer, steps) or nil
   end)
   return lines[1] and EARLIER:format(table.concat(lines)) or ""
 end
@@ -97,9 +150,10 @@ end
 ---@return { system: string, user: string, purpose: string, text: string }
 function Memory:advice(task)
   local is_task = task.kind == "task"
+  local context = self:summary(task.from) .. self:background(task)
   return {
     system = ROLE:format(task.agent) .. (is_task and ADVISE or ANSWER),
-    user = (is_task and TASK or QUESTION):format(self:summary() .. self:background(task), task.from.name, task.text),
+    user = (is_task and TASK or QUESTION):format(context, task.from.name, task.text),
     purpose = "advice",
     text = task.text,
   }
@@ -111,9 +165,11 @@ end
 ---@return string
 function Memory:prompt(words, remembers)
   local news = self.news and NEWS:format(self.news) or ""
+  local last = self.past[#self.past]
+  local stopped = last and tables.find(UNFINISHED, last.status) and STOPPED:format(last.answer) or ""
   self.news = nil
   -- The prefix also stops an agent's program from taking a task such as "/clear" for a command of its own.
-  return (remembers and "" or self:summary()) .. news .. "Task: " .. words
+  return (remembers and stopped or self:summary()) .. news .. "Task: " .. words
 end
 
 return Memory

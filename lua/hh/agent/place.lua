@@ -32,6 +32,7 @@ local EXEC_OPTIONS = { "env", "cwd", "stdin", "timeout", "limit", "on_stdout", "
 ---@class hh.Place
 ---@field profile hh.Profile
 ---@field lease hh.Lease
+---@field session? string for `open`: what the harness's `session` gave in the agent's last conversation here
 ---@field format "openai"|"anthropic" in which the gate serves the model
 ---@field routes table<string, string> those on which it does so are the keys
 ---@field settings fun(harness: string): table<string, string> what the provider has under that name

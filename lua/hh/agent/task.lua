@@ -327,7 +327,7 @@ function Task:end_report(killed)
     self.report:finish(result.status, result.text, self.meter)
   end
   if self.report and self.acting then
-    memory:keep({ text = self.text, status = result.status, answer = result.text, steps = self.report.trail })
+    memory:finish(result.status, result.text, self.report.trail)
   end
   if killed[1] then
     local words = ("The task's end stopped what it had left running: %s"):format(table.concat(killed, "; "))
