@@ -131,19 +131,20 @@ end
 ---@param meter hh.Metering
 ---@param listener hh.ModelListener
 ---@return hh.ModelFailure?
----@return boolean started
+---@return boolean? started
 local function attempt(profile, call, meter, listener)
   local usage = Usage.new(call.tokens or Usage.estimate(call.body))
   local _ <close> = meter:track(usage)
   local response, failure = model.open(profile, call)
-  local started = false
+  local reply = { profile = profile, response = response, usage = usage, listener = listener }
   if response then
     local _ <close> = response.body
     check_context(profile, usage, meter) -- only now has the server loaded the model
-    failure, started = replies.read(profile, model.provider(profile), response, usage, listener)
+    reply.provider = model.provider(profile)
+    failure = replies.read(reply)
   end
-  usage.refused = not started
-  return failure, started
+  usage.refused = not reply.started
+  return failure, reply.started
 end
 
 ---One call for inference: if the policy allows it, with its tokens counted, and with patience for

@@ -25,6 +25,15 @@ local HELD_EVENTS, HELD_LINES = 8, 1000 -- of a reply's start, in which its serv
 ---@field line fun(line: string, event: hh.ModelEvent)
 ---@field whole? fun(json: string) without it, a reply that is not a stream is a failure
 
+---A reply on its way from the server to a listener.
+---@class hh.ModelReply
+---@field profile hh.Profile
+---@field provider hh.Provider
+---@field response hh.Response
+---@field usage hh.Usage
+---@field listener hh.ModelListener
+---@field started? boolean the listener has had part of it
+
 local replies = {}
 
 ---What a piece of a reply means. The server is not trusted to give each field its proper type.
@@ -45,21 +54,43 @@ local function read_event(provider, payload)
   return event or {}
 end
 
----Reads a streamed reply to its end, and closes it. A stream that just stops is a failure. An event
----that the provider cannot read is passed over with a warning, since the rest may be a whole reply.
----@param profile hh.Profile
----@param provider hh.Provider
----@param response hh.Response
----@param on_line fun(line: string, event: hh.ModelEvent) each line, with what it means
+---Passes a stream's lines on, but holds its start until the model says something. Servers report a full
+---context or an overload there, and the call can then still fail as a whole, or be tried again.
+---@param reply hh.ModelReply
+---@return fun(line: string, event: hh.ModelEvent) takes each line, with what it means
+local function holding_start(reply)
+  local listener, held, events = reply.listener, {}, 0
+  return function(line, event)
+    reply.usage:see(event)
+    if reply.started then
+      return listener.line(line, event)
+    end
+    table.insert(held, { line = line, event = event })
+    events = events + (line:find("^data:") and 1 or 0)
+    if event.finished or Usage.size(event) > 0 or events >= HELD_EVENTS or #held >= HELD_LINES then
+      reply.started = true
+      if listener.start then
+        listener.start(reply.response)
+      end
+      for _, entry in ipairs(held) do
+        listener.line(entry.line, entry.event)
+      end
+    end
+  end
+end
+
+---A stream that just stops is a failure. An event that the provider cannot read is passed over with a
+---warning, since the rest may be a whole reply.
+---@param reply hh.ModelReply
 ---@return hh.ModelFailure?
-local function follow(profile, provider, response, on_line)
-  local body <close> = response.body
+local function read_stream(reply)
+  local profile, response, on_line = reply.profile, reply.response, holding_start(reply)
   local is_stream = response.type:find("event-stream", 1, true) ~= nil
   local finished, size, mistake = false, 0, nil
   local give_way = fiber.sharing()
   while size <= REPLY_BYTES do
     give_way()
-    local line, problem = body:line(LINE_BYTES)
+    local line, problem = response.body:line(LINE_BYTES)
     if not line then
       if finished then
         return nil
@@ -72,7 +103,7 @@ local function follow(profile, provider, response, on_line)
     end
     local field, start = line:match("^(%a+):%s*()")
     local payload = field and line:sub(start)
-    local event = field == "data" and read_event(provider, payload)
+    local event = field == "data" and read_event(reply.provider, payload)
     if field == "error" then -- llama.cpp's way
       return failures.in_mid_reply(profile, frame.decode(payload) or payload)
     elseif event then
@@ -91,74 +122,30 @@ local function follow(profile, provider, response, on_line)
   return failures.too_long(REPLY_BYTES)
 end
 
----Passes a stream on, but holds its start until the model says something. Servers report a full
----context or an overload there, and the call can then still fail as a whole, or be tried again.
----@param profile hh.Profile
----@param provider hh.Provider
----@param response hh.Response
----@param usage hh.Usage
----@param listener hh.ModelListener
+---@param reply hh.ModelReply
 ---@return hh.ModelFailure?
----@return boolean started
-local function pass_stream(profile, provider, response, usage, listener)
-  local held, events, started = {}, 0, false
-  local function release()
-    started = true
-    if listener.start then
-      listener.start(response)
-    end
-    for _, entry in ipairs(held) do
-      listener.line(entry.line, entry.event)
-    end
-  end
-  local failure = follow(profile, provider, response, function(line, event)
-    usage:see(event)
-    if started then
-      listener.line(line, event)
-      return
-    end
-    table.insert(held, { line = line, event = event })
-    events = events + (line:find("^data:") and 1 or 0)
-    if event.finished or Usage.size(event) > 0 or events >= HELD_EVENTS or #held >= HELD_LINES then
-      release()
-    end
-  end)
-  return failure, started
-end
-
----@param profile hh.Profile
----@param provider hh.Provider
----@param response hh.Response
----@param usage hh.Usage
----@param listener hh.ModelListener
----@return hh.ModelFailure?
----@return boolean started
-local function pass_whole(profile, provider, response, usage, listener)
-  local body <close> = response.body
-  local json, problem = body:all(JSON_BYTES)
+local function read_whole(reply)
+  local json, problem = reply.response.body:all(JSON_BYTES)
   if not json then
-    return failures.cut(profile, tostring(problem)), false
+    return failures.cut(reply.profile, tostring(problem))
   end
-  local event = read_event(provider, json)
+  local event = read_event(reply.provider, json)
   if event.problem then
-    return failures.in_mid_reply(profile, event.problem), false
+    return failures.in_mid_reply(reply.profile, event.problem)
   end
-  usage:see({ text = json, input = event.input, output = event.output })
-  listener.whole(json)
-  return nil, true
+  reply.usage:see({ text = json, input = event.input, output = event.output })
+  reply.started = true
+  reply.listener.whole(json)
 end
 
----Reads a reply to its end, and closes it.
----@param profile hh.Profile
----@param provider hh.Provider
----@param response hh.Response
----@param usage hh.Usage
----@param listener hh.ModelListener
+---Reads a reply to its end.
+---@param reply hh.ModelReply
 ---@return hh.ModelFailure?
----@return boolean started the listener has had part of it
-function replies.read(profile, provider, response, usage, listener)
-  local pass = listener.whole and response.type:find("json", 1, true) and pass_whole or pass_stream
-  return pass(profile, provider, response, usage, listener)
+function replies.read(reply)
+  if reply.listener.whole and reply.response.type:find("json", 1, true) then
+    return read_whole(reply)
+  end
+  return read_stream(reply)
 end
 
 return replies
