@@ -1,5 +1,4 @@
 -- Puts each way in which a model call can fail into words: the cause, and the cure.
-local backoff = require("hh.model.backoff")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local masking = require("hh.util.masking")
@@ -8,6 +7,7 @@ local text = require("hh.util.text")
 
 local BAD_REQUEST, BAD_GATEWAY = 400, 502
 local FINAL = 402 -- the one status that agents' programs neither retry nor take for a bad key
+local MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 
 -- Statuses, and the codes and types of errors in a stream, that mean "later".
 local BUSY = { 429, 529, "overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_is_overloaded" }
@@ -132,6 +132,27 @@ local function own_cure(profile, provider, ...)
   end
 end
 
+---@param date string as in "Sun, 06 Nov 1994 08:49:37 GMT"
+---@return number? seconds from now
+local function until_date(date)
+  local day, month, year, hour, min, sec = date:match("(%d%d?) (%a%a%a) (%d%d%d%d) (%d%d):(%d%d):(%d%d) GMT")
+  local index = month and MONTHS:find(month, 1, true)
+  if not index then
+    return nil
+  end
+  -- os.time reads both as local times, and the zone cancels out.
+  local asked = { year = year, month = index // 3 + 1, day = day, hour = hour, min = min, sec = sec, isdst = false }
+  return os.time(asked) - os.time(os.date("!*t") --[[@as osdateparam]])
+end
+
+---@param headers table<string, string> a response's
+---@return number? seconds that the server asks for
+local function wait_asked(headers)
+  local after, milliseconds = headers["retry-after"] or "", tonumber(headers["retry-after-ms"] or "")
+  local seconds = milliseconds and milliseconds / 1000 or tonumber(after) or until_date(after)
+  return seconds and seconds > 0 and math.min(seconds, 1e6) or nil
+end
+
 ---The server answered with another status than 200.
 ---@param profile hh.Profile
 ---@param provider hh.Provider
@@ -158,7 +179,7 @@ function failures.refused(profile, provider, response, body)
   local refusal = failure("%s answered %d for %s: %s. %s", profile, status, profile.model, cause, cure)
   refusal.status = status >= 400 and status or BAD_GATEWAY
   refusal.no_tools = mentions(said, NO_TOOLS)
-  local asked = backoff.asked(response.headers or {})
+  local asked = wait_asked(response.headers or {})
   if is_out_of_credit(answer) then
     refusal.status, refusal.final = FINAL, true
   elseif tables.find(BUSY, status) or (status == 503 and asked) then

@@ -1,6 +1,5 @@
 -- Calls a model, for a task's advice or for the gate.
 local Usage = require("hh.model.usage")
-local backoff = require("hh.model.backoff")
 local curl = require("hh.http.curl")
 local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
@@ -16,6 +15,7 @@ local text = require("hh.util.text")
 local LISTING_BYTES, ERROR_BYTES = 4 * 1024 * 1024, 1024 * 1024
 local LIST_SECONDS, PROBE_SECONDS, ASK_SECONDS, FACT_SECONDS = 10, 2, 5, 60
 local SMALL_PROMPT = 1800 -- tokens that fit in any context
+local MOST_TRIES, PATIENCE_SECONDS = 8, 300 -- with a busy server, for one call; an agent's own time-out is 600 s
 
 ---@class hh.ModelCall
 ---@field route string
@@ -160,18 +160,19 @@ function model.call(profile, call, meter, listener)
   if not allowed then
     return failures.forbidden(reason)
   end
-  local next_wait, tries = backoff.new(), 1
+  local tries, waited = 1, 0
   local failure, started = attempt(profile, call, meter, listener)
   while failure and failure.busy and not started do
-    local seconds = next_wait(failure.busy.asked)
-    if not seconds then
+    -- Up to a quarter longer, at random, so that agents which were refused together do not return together.
+    local seconds = failure.busy.asked or 2 ^ (tries - 1) * (1 + math.random() / 4)
+    if tries == MOST_TRIES or waited + seconds > PATIENCE_SECONDS then
       return failures.still_busy(failure, tries)
     end
     meter:note(
       ("%s is busy or rate-limited. Waiting %g s to try again."):format(profile.model, math.ceil(seconds * 10) / 10)
     )
     fiber.sleep(seconds)
-    tries = tries + 1
+    tries, waited = tries + 1, waited + seconds
     failure, started = attempt(profile, call, meter, listener)
   end
   return failure, started
