@@ -99,10 +99,7 @@ end
 ---@return string rest
 ---@return integer blocks
 local function parse(reply)
-  local lines = {}
-  for line in (reply .. "\n"):gmatch("(.-)\n") do
-    lines[#lines + 1] = line
-  end
+  local lines = text.matches(reply .. "\n", "(.-)\n")
   local blocks = shell_blocks(lines)
   local block = best_of(blocks)
   if not block then
@@ -193,10 +190,7 @@ local function unpermitted(work, commands, script)
     end
     all_seen = all_seen and asked == true
   end
-  local looks_destructive = tables.first(DESTRUCTIVE, function(pattern)
-    return script:find(pattern)
-  end)
-  if looks_destructive and not all_seen then
+  if text.fits(script, DESTRUCTIVE) and not all_seen then
     local yes, reason = work.confirm("type these commands, which look destructive?\n" .. script)
     if not yes then
       return ("they look destructive, and %s"):format(reason)

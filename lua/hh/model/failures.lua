@@ -71,17 +71,6 @@ local function complaint(profile, said)
   return text.brief(without_key(profile, tostring(said)), 300)
 end
 
----@param said string
----@param patterns string[]
----@return true?
-local function mentions(said, patterns)
-  for _, pattern in ipairs(patterns) do
-    if said:lower():find(pattern) then
-      return true
-    end
-  end
-end
-
 ---@param said any an error, or what holds one
 ---@param field string
 ---@return any
@@ -100,7 +89,7 @@ end
 ---@return hh.ModelFailure? failure if the server says that the context is full
 local function overflow(profile, said)
   local cause = complaint(profile, said):gsub("%.$", "")
-  if mentions(("%s %s %s"):format(detail(said, "code"), detail(said, "type"), cause), FULL) then
+  if text.fits(("%s %s %s"):format(detail(said, "code"), detail(said, "type"), cause):lower(), FULL) then
     -- Agents shorten their history when they read "context length".
     local words = "The prompt exceeds the context length of %s: %s. Use /ai reset, or give it less at a time."
     return { status = BAD_REQUEST, full = true, text = words:format(profile.model, cause) }
@@ -178,7 +167,7 @@ function failures.refused(profile, provider, response, body)
   local cause = said == "" and "it gave no reason" or said:gsub("%.$", "")
   local refusal = failure("%s answered %d for %s: %s. %s", profile, status, profile.model, cause, cure)
   refusal.status = status >= 400 and status or BAD_GATEWAY
-  refusal.no_tools = mentions(said, NO_TOOLS)
+  refusal.no_tools = text.fits(said:lower(), NO_TOOLS) or nil
   local asked = wait_asked(response.headers or {})
   if is_out_of_credit(answer) then
     refusal.status, refusal.final = FINAL, true

@@ -67,6 +67,30 @@ function text.trim(value)
   return first and value:match(".*%S", first) or ""
 end
 
+---All that a pattern finds, such as the lines for "[^\n]+". Missing text has none.
+---@param value string?
+---@param pattern string with one capture, or none
+---@return string[]
+function text.matches(value, pattern)
+  local found = {}
+  for match in (value or ""):gmatch(pattern) do
+    found[#found + 1] = match
+  end
+  return found
+end
+
+---@param value string
+---@param patterns string[]
+---@return boolean whether any of them is found in it
+function text.fits(value, patterns)
+  for _, pattern in ipairs(patterns) do
+    if value:find(pattern) then
+      return true
+    end
+  end
+  return false
+end
+
 ---Text as any editor saves it, without a byte-order mark, and with "\n" for line ends.
 ---@param bytes string
 ---@return string

@@ -93,9 +93,7 @@ local function request_headers(call, added)
   local headers = {}
   for _, field in ipairs(relay.passed_on(call.request, false)) do
     local name = field[1]:lower()
-    local is_barred = tables.first(NOT_SENT, function(pattern)
-      return name:gsub("_", "-"):find(pattern) ~= nil
-    end)
+    local is_barred = text.fits((name:gsub("_", "-")), NOT_SENT)
     headers[name] = not is_barred and call.request.headers[name] or nil
   end
   return tables.merge(headers, added)

@@ -3,6 +3,7 @@
 local Condition = require("hh.async.condition")
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local uv = require("luv")
 
 local PAUSE_SECONDS = 2 -- between looks
@@ -26,8 +27,8 @@ local REACHED = { "^0+$", "^0100007F$", "^0+01000000$" }
 local function listening(sandbox)
   local result, found = sandbox:administer({ "grep", "-hs", " 0A ", "/proc/net/tcp", "/proc/net/tcp6" }), {}
   for address, port, uid in (result and result.stdout or ""):gmatch(LISTENER) do
-    for _, pattern in ipairs(REACHED) do
-      found[#found + 1] = address:find(pattern) and { port = tonumber(port, 16), uid = tonumber(uid) } or nil
+    if text.fits(address, REACHED) then
+      table.insert(found, { port = tonumber(port, 16), uid = tonumber(uid) })
     end
   end
   return found

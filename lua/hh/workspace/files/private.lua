@@ -4,6 +4,7 @@ local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local uv = require("luv")
 
 local LISTING_BYTES = 256 * 1024 * 1024
@@ -46,12 +47,7 @@ local private = {}
 ---@return boolean whether its last part is a name that private files have, such as .env or id_rsa
 function private.has_private_name(path)
   local name = path:match("[^/]*$")
-  for _, pattern in ipairs(PRIVATE_NAMES) do
-    if name:find(pattern) then
-      return not (SAMPLES[name:match("[^.]*$")] or SAMPLES[name:match("([^.]*)%.env$")])
-    end
-  end
-  return false
+  return text.fits(name, PRIVATE_NAMES) and not (SAMPLES[name:match("[^.]*$")] or SAMPLES[name:match("([^.]*)%.env$")])
 end
 
 ---@param path string

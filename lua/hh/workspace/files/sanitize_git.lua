@@ -3,6 +3,7 @@
 local fs = require("hh.util.fs")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local uv = require("luv")
 
 local SUFFIX = ".from-sandbox"
@@ -59,10 +60,7 @@ return function(staging)
   if not (result and listed) or result.truncated then
     return nil, cause or "it holds too many repositories"
   end
-  local folders, count = {}, 0
-  for folder in listed:gmatch("[^\0]+") do
-    table.insert(folders, folder)
-  end
+  local folders, count = text.matches(listed, "[^\0]+"), 0
   table.sort(folders, function(a, b)
     return #a > #b -- inner ones first, which a rename would move
   end)

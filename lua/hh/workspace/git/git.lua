@@ -324,11 +324,7 @@ end
 ---@param ending? string of each item; NUL by default, as -z has it
 ---@return string[]
 function Git.split(output, ending)
-  local items = {}
-  for item in (output or ""):gmatch("[^" .. (ending or "\0") .. "]+") do
-    items[#items + 1] = item
-  end
-  return items
+  return text.matches(output, "[^" .. (ending or "\0") .. "]+")
 end
 
 ---@param items string[]

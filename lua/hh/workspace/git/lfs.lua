@@ -71,9 +71,7 @@ local function hash(files)
     if not said then
       return nil, problem
     end
-    for oid in said:gmatch("(%x+) [^\0]+") do
-      table.insert(oids, oid)
-    end
+    oids = tables.join(oids, text.matches(said, "(%x+) [^\0]+"))
   end
   return oids
 end

@@ -97,10 +97,7 @@ function survey.of(checkout, refs)
       found.intended[#found.intended + 1], last = status == "A" and path or nil, path
     end
   end
-  found.unreadable = {}
-  for folder in walked.stderr:gmatch("could not open directory '([^\n]*)'") do
-    table.insert(found.unreadable, folder)
-  end
+  found.unreadable = text.matches(walked.stderr, "could not open directory '([^\n]*)'")
   local others = Git.split(listed)
   found.secret = private.among(checkout.top, others)
   others = survey.except(others, found.secret)
