@@ -70,6 +70,17 @@ function policy.task(request)
   return request.actor.driver or "ask"
 end
 
+-- The same for a try or a plan, which runs in a fork. Until you change this hook, `task` answers in its place.
+function policy.try(request)
+  return request.actor.driver or "ask"
+end
+
+-- Someone takes a try's changes into the workspace. A yes holds for that exact diff. Also: task, agent,
+-- paths, `marks` if conflict marks come too, and check = { code, output } if the room has a sandbox.check.
+function policy.merge(request)
+  return request.actor.driver, "merging is for drivers. /drive asks for that"
+end
+
 -- An agent is about to call its model, for a question or a task. Also: agent, model, budget, and
 -- tokens = { task, room }, which is what that agent has used so far.
 function policy.model(request)

@@ -39,6 +39,9 @@
 ---@field seconds number
 ---@field text string
 ---@field files string[] the paths that it changed
+---@field try? true it ran in a fork
+---@field fork? integer the number of that try
+---@field check? { code: integer, output: string } what `sandbox.check` said there
 
 ---@class hh.TaskEvent
 ---@field name string the agent

@@ -118,7 +118,7 @@ end
 
 ---@param from string
 ---@param message string
----@param marks? { style?: any, task?: any, continues?: any, call?: any } how an agent's message should look
+---@param marks? { style?: any, task?: any, fork?: any, continues?: any, call?: any } how an agent's message should look
 function Room:say(from, message, marks)
   marks = marks or {}
   local style = type(marks.style) == "string" and marks.style or ""
@@ -128,6 +128,8 @@ function Room:say(from, message, marks)
     text = throttle.clean(message),
     style = #style <= STYLE_BYTES and style:match("^%l+$") or nil,
     task = math.tointeger(marks.task),
+    try = math.tointeger(marks.fork) and true,
+    fork = math.tointeger(marks.fork),
     continues = marks.continues == true or nil,
     call = type(marks.call) == "string" and #marks.call <= CALL_BYTES and throttle.clean(marks.call) or nil,
   })

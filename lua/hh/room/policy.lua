@@ -21,6 +21,8 @@ local CANNOT_ASK = { answer = true, hold = true, view = true, type = true } -- h
 ---@field answer? fun(request: hh.AnswerRequest, default: hh.Hook): boolean, string?
 ---@field drive? fun(request: hh.Request, default: hh.Hook): hh.Verdict, string?
 ---@field task? fun(request: hh.TaskRequest, default: hh.Hook): hh.Verdict, string?
+---@field try? fun(request: hh.TaskRequest, default: hh.Hook): hh.Verdict, string?
+---@field merge? fun(request: hh.MergeRequest, default: hh.Hook): hh.Verdict, string?
 ---@field model? fun(request: hh.ModelRequest, default: hh.Hook): hh.Verdict, string?
 ---@field tool? fun(request: hh.ToolRequest, default: hh.Hook): hh.Verdict, string?
 ---@field egress? fun(request: hh.EgressRequest, default: hh.Hook): hh.Verdict, string?
@@ -93,6 +95,9 @@ function Policy:use(hooks)
   self.hooks, self.edited = tables.merge(DEFAULTS, hooks), {}
   for name, hook in pairs(hooks) do
     self.edited[name] = source_of(hook) ~= source_of(DEFAULTS[name])
+  end
+  if not self.edited.try and self.edited.task then -- or /try would be a way round a strict `task`
+    self.hooks.try = self.hooks.task
   end
 end
 

@@ -49,6 +49,13 @@ local text = require("hh.util.text")
 ---@field text string
 ---@field steer? true it is added to a running task
 
+---@class hh.MergeRequest: hh.Request
+---@field task integer the try
+---@field agent string
+---@field paths string[] those that would change, relative to the workspace
+---@field marks boolean some would get conflict marks
+---@field check? { code: integer, output: string } what `sandbox.check` said of the try as it is now
+
 ---@class hh.ModelRequest: hh.Request
 ---@field agent string
 ---@field model string
