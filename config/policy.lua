@@ -2,6 +2,7 @@
 --   true              yes
 --   false, "reason"   no
 --   "ask"             put it to the owner; after a yes the hook runs again, and can still say no
+--   { approvals = 2 } the same, but two people must say yes: the owner, or those whom `answer` allows
 -- An error, an endless loop or any other answer is a no. /why shows what each hook decided.
 --
 -- Edit a copy of this file, which `hh init` makes. Saving the copy reloads it in the running room, and
@@ -38,8 +39,8 @@ function policy.hold()
   return true
 end
 
--- May the actor answer a question in the owner's place? Secrets and questions about the host never
--- come here. It cannot "ask". Also: question, hook, asker.
+-- May the actor answer a question in the owner's place? Secrets never come here, and a question about
+-- the host always needs the owner's yes. It cannot "ask". Also: question, hook, asker.
 function policy.answer(request)
   return request.actor.owner
 end

@@ -20,6 +20,7 @@ export interface Question {
   id: number;
   text: string;
   diff?: string;
+  approvals?: number;
   choices?: { key: string; label: string }[];
 }
 

@@ -24,14 +24,14 @@ export function questions(room) {
   }
 
   /** @param {Question} question */
-  function card({ id, text, diff: patch, choices = [] }) {
+  function card({ id, text, diff: patch, choices = [], approvals }) {
     /** @param {{ yes: boolean, choice?: string }} answer */
     const answering = (answer) => () => room.send({ _room: "answer", id, ...answer });
     const [lead, ...rest] = visible(text).split("\n");
     return h(
       "article",
       { class: "question" },
-      h("small", {}, "Waiting for your answer"),
+      h("small", {}, approvals ? `${approvals} people must agree` : "Waiting for your answer"),
       h(
         "div",
         { class: "asked", tabindex: 0 },

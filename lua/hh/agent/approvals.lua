@@ -95,28 +95,33 @@ local function describe(task, request, call)
   return ("Let %s %s %s?"):format(task.agent, before and "edit" or "write", name), diff
 end
 
----Asks a person, unless an earlier yes stands. A moderator's stands only where they could answer now.
+---Asks a person, unless an earlier yes stands. A moderator's stands only where they could answer now, and
+---nobody's stands for several people's.
 ---@param task hh.Task
 ---@param request table
 ---@param call table
 ---@param options hh.AskOptions
----@param approver? hh.Member who has said yes to this call already, for another of the task's givers
+---@param given? hh.Decision a yes to this call, for another of the task's givers
 ---@return boolean yes
 ---@return string? reason
----@return hh.Answered? answered absent if an earlier yes stood
-local function ask(task, request, call, options, approver)
-  local earlier = approver or task.trusted
-  if earlier and earlier.owner then
-    return true
+---@return hh.Answered? answered
+local function ask(task, request, call, options, given)
+  local is_joint = (options.approvals or 1) > 1
+  local earlier = not is_joint and (given and task.room.members[given.by] or task.trusted)
+  if is_joint and given and #given.approvers >= options.approvals then
+    return true, nil, { by = given.by, approvers = given.approvers }
+  elseif earlier and earlier.owner then
+    return true, nil, { by = earlier.name, approvers = { earlier.name } }
   end
   local words, diff = describe(task, request, call)
   local question = text.visible(text.trim(words))
   if earlier and task.room:may_answer(earlier, question, options) then
-    return true
+    return true, nil, { by = earlier.name, approvers = { earlier.name } }
   elseif #words + #(diff or "") > SHOWN_BYTES then
     return false, TOO_LONG
   end
-  local more = { timeout = ANSWER_SECONDS, choices = { REST_OF_TASK }, diff = diff and text.visible(diff) }
+  local more = { timeout = ANSWER_SECONDS, diff = diff and text.visible(diff) }
+  more.choices = not is_joint and { REST_OF_TASK } or nil
   local yes, reason, answer = task:ask(question, tables.merge(options, more))
   if yes and answer and answer.choice == REST_OF_TASK.key then
     task.trusted = task.room.members[answer.by]
@@ -124,7 +129,8 @@ local function ask(task, request, call, options, approver)
   if answer then
     local subject = text.brief(request.command or request.tool .. " " .. (request.paths[1] or ""), 200)
     local verb, scope = yes and "allowed" or "refused", yes and answer.choice and ", and the rest of this task" or ""
-    task.room:notice("info", ("%s %s %s's call%s: %s"):format(answer.by, verb, task.agent, scope, subject))
+    local who = table.concat(answer.approvers or { answer.by }, " and ")
+    task.room:notice("info", ("%s %s %s's call%s: %s"):format(who, verb, task.agent, scope, subject))
   end
   return yes == true, reason, answer
 end
@@ -156,7 +162,7 @@ end
 ---@return string? reason for a no
 ---@return boolean? asked a person said yes
 function approvals.judge(task, call)
-  local request, asked, approver = request_for(task, call), false, nil
+  local request, asked, given = request_for(task, call), false, nil
   if #request.paths > MOST_PATHS then
     return false, ("a call may name %d paths"):format(MOST_PATHS)
   elseif call.too_long and approvals.needed(task.room, task.agent) then
@@ -164,7 +170,7 @@ function approvals.judge(task, call)
   end
   for _, giver in ipairs(task.givers) do
     local yes, reason, decision = task.room:decide("tool", giver, request, function(options)
-      return ask(task, request, call, options, approver)
+      return ask(task, request, call, options, given)
     end)
     if decision.verdict == false then
       task.room:notice("info", ("The policy refused %s's call: %s."):format(task.agent, reason))
@@ -173,7 +179,7 @@ function approvals.judge(task, call)
       return false, reason
     end
     asked = asked or decision.answer == true
-    approver = task.room.members[decision.by] or approver
+    given = decision.approvers and decision or given
   end
   if request.tool == approvals.SERVER_TOOL and request.command then
     task.tickets = task.tickets or {}

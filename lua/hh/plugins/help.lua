@@ -9,8 +9,9 @@ local DECISIONS_SHOWN = 12
 local function explain(decision)
   local outcome = decision.verdict and "yes" or "no, " .. tostring(decision.reason)
   if decision.verdict == "ask" then
-    outcome = "asked the owner: " .. (decision.answer == nil and "no answer yet" or decision.answer and "yes" or "no")
-    outcome = outcome .. (decision.by and ", said " .. decision.by or "")
+    outcome = (decision.approvals or 1) > 1 and ("asked %d people: "):format(decision.approvals) or "asked the owner: "
+    outcome = outcome .. (decision.answer == nil and "no answer yet" or decision.answer and "yes" or "no")
+    outcome = outcome .. (decision.by and ", said " .. table.concat(decision.approvers or { decision.by }, " and ") or "")
   end
   local subject = text.trim((decision.actor or "") .. " " .. text.brief(decision.about, 80))
   return ("%s: %s → %s (%s)"):format(decision.hook, subject, outcome, decision.where)

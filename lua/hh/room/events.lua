@@ -65,6 +65,23 @@
 ---@field backend string
 ---@field by? string
 
+---@class hh.QuestionEvent
+---@field id integer
+---@field text string
+---@field hook? string the one that asked
+---@field asker? string the member whose request it is
+---@field approvals integer how many people must say yes
+
+---@class hh.AnsweredEvent
+---@field id integer
+---@field text string
+---@field hook? string
+---@field asker? string
+---@field yes boolean
+---@field by? string who answered last; absent if time ran out, or it was withdrawn
+---@field choice? string
+---@field approvers string[] all who said yes
+
 ---@alias hh.TaskStatus "ok"|"advised"|"failed"|"cancelled"|"max_turns"
 
 ---A room file's `on`.
@@ -81,6 +98,8 @@
 ---@field task? fun(event: hh.TaskEvent, room: hh.RoomHandle)
 ---@field egress? fun(event: hh.EgressEvent, room: hh.RoomHandle)
 ---@field snapshot? fun(event: hh.SnapshotEvent, room: hh.RoomHandle)
+---@field ask? fun(event: hh.QuestionEvent, room: hh.RoomHandle)
+---@field answered? fun(event: hh.AnsweredEvent, room: hh.RoomHandle)
 ---@field decision? fun(event: hh.Decision, room: hh.RoomHandle)
 
 local tables = require("hh.util.tables")
@@ -92,7 +111,7 @@ local events = {}
 events.SHARED = { "message", "notice", "join", "leave", "grant", "revoke", "sandbox", "step", "done" }
 events.FOR_PLUGINS = tables.join(
   events.SHARED,
-  { "task", "egress", "snapshot", "decision", "connect", "panic" },
+  { "task", "egress", "snapshot", "decision", "ask", "answered", "connect", "panic" },
   { "policy", "tool", "allowlist", "script", "error", "terminal" }
 )
 

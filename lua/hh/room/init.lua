@@ -223,6 +223,7 @@ function Room:decide(hook, member, fields, question)
   end
   -- A privileged command may touch the host.
   local options = { hook = hook, asker = member and member.name, host = fields.privileged }
+  options.approvals = decision.approvals
   local answer, reason, answered
   if type(question) == "function" then
     answer, reason, answered = question(options)
@@ -231,15 +232,20 @@ function Room:decide(hook, member, fields, question)
   end
   decision.answer = answer == true
   if type(answered) == "table" then
-    decision.by, decision.choice = answered.by, answered.choice
+    decision.by, decision.choice, decision.approvers = answered.by, answered.choice, answered.approvers
   end
   self.events:emit("decision", decision)
   if not decision.answer then
     return false, reason, decision
   end
-  local second = self:consult(hook, member, tables.merge(fields, { approved = true }))
-  if second.verdict then
+  -- A function that does the asking may give a yes that fewer people are behind.
+  local approvers = decision.approvers or {}
+  local approval = Questions.satisfies(approvers, decision.approvals) and { approved = true, approvers = approvers }
+  local second = self:consult(hook, member, tables.merge(fields, approval or {}))
+  if second.verdict and Questions.satisfies(approvers, second.approvals) then
     return true, nil, decision
+  elseif second.verdict then
+    second.verdict, second.reason = false, ("%d people must say yes"):format(second.approvals)
   end
   self.events:emit("decision", self.policy:remember(second))
   return false, second.reason, second

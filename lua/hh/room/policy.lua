@@ -7,9 +7,10 @@ local text = require("hh.util.text")
 local usercode = require("hh.util.usercode")
 
 local REMEMBERED = 100
+local MOST_APPROVALS = 16
 local CANNOT_ASK = { answer = true, hold = true, view = true, type = true } -- hooks, and actions on a terminal
 
----@alias hh.Verdict boolean|"ask"
+---@alias hh.Verdict boolean|"ask"|{ approvals: integer }
 ---@alias hh.Hook fun(request: hh.Request): hh.Verdict, string?
 
 ---Each hook also gets the default one, to leave a request to.
@@ -34,11 +35,13 @@ local CANNOT_ASK = { answer = true, hold = true, view = true, type = true } -- h
 ---@field where string the hook's file and line
 ---@field actor? string
 ---@field about string
----@field verdict hh.Verdict
+---@field verdict boolean|"ask"
+---@field approvals? integer how many people must say yes, if the hook gave a number
 ---@field reason? string
 ---@field broken? boolean the hook failed to answer
 ---@field answer? boolean the owner's, after "ask"
 ---@field by? string who answered: the owner, or a moderator
+---@field approvers? string[] those who said yes
 ---@field choice? string the key of the choice that they made
 
 ---@class hh.Policy
@@ -115,8 +118,14 @@ function Policy:decide(name, request)
   }
   local ok, verdict, reason = usercode.call(hook, requests.read_only(request), DEFAULTS[name])
   local fault
+  if ok and type(verdict) == "table" and rawget(verdict, "approvals") ~= nil then
+    local count = type(verdict.approvals) == "number" and math.tointeger(verdict.approvals)
+    verdict, decision.approvals = "ask", count or 0
+  end
   if not ok then
     fault = verdict
+  elseif decision.approvals and (decision.approvals < 1 or decision.approvals > MOST_APPROVALS) then
+    fault = ("%s: approvals must be a whole number from 1 to %d"):format(decision.where, MOST_APPROVALS)
   elseif verdict == "ask" and CANNOT_ASK[request.terminal and request.action or name] then
     fault = ('%s: it returned "ask", but this hook takes only true or false'):format(decision.where)
   elseif type(verdict) ~= "boolean" and verdict ~= "ask" then
@@ -124,7 +133,7 @@ function Policy:decide(name, request)
     fault = ('%s: it returned %s, not true, false or "ask"'):format(decision.where, shown)
   end
   if fault then
-    decision.verdict, decision.broken = false, true
+    decision.verdict, decision.broken, decision.approvals = false, true, nil
     decision.reason = ("the policy's %s hook failed: %s"):format(name, fault)
   elseif verdict then
     decision.verdict = verdict

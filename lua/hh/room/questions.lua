@@ -1,5 +1,5 @@
 -- Questions to the owner. They are never logged, and go only to the owner and to the moderators: those
--- whom the policy's `answer` hook lets answer in the owner's place.
+-- whom the policy's `answer` hook lets answer in the owner's place. One may need a yes from several people.
 local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
@@ -15,7 +15,8 @@ local NOT_YOURS = "Only the owner answers that question."
 
 ---@class hh.AskOptions
 ---@field secret? boolean asks for masked text, not a yes or no
----@field host? boolean a yes acts on the owner's machine, so no moderator may give it
+---@field host? boolean a yes acts on the owner's machine, so no moderator may give it in their place
+---@field approvals? integer how many different people must say yes; one no is enough
 ---@field client? hh.Client ask only this connection, and not the owner, whether its member meant something
 ---@field screens? boolean only people at a screen get it, and no script or frame client
 ---@field timeout? number
@@ -25,7 +26,8 @@ local NOT_YOURS = "Only the owner answers that question."
 ---@field asker? string the member whose request it is
 
 ---@class hh.Answered
----@field by string
+---@field by string who answered last
+---@field approvers? string[] all who said yes
 ---@field choice? string the key of one of the question's choices
 
 ---@class hh.OpenQuestion
@@ -33,7 +35,9 @@ local NOT_YOURS = "Only the owner answers that question."
 ---@field options hh.AskOptions
 ---@field shown table<hh.Member, true> those who have been sent it
 ---@field wake function
----@field by? string who has answered
+---@field approvers hh.Member[] who have said yes
+---@field answer? table the frame that closed it
+---@field by? string who sent that
 
 ---@class hh.Questions
 ---@field private room hh.Room
@@ -67,6 +71,22 @@ local function checked(choice)
   return { key = choice.key, label = throttle.clean(choice.label) }
 end
 
+---Whether these are enough people. A single yes needs no name, since an earlier one may stand for it.
+---@param approvers string[]?
+---@param needed integer?
+---@return boolean
+function Questions.satisfies(approvers, needed)
+  return (needed or 1) == 1 or #(approvers or {}) >= needed
+end
+
+---@param question hh.OpenQuestion
+---@return string[]
+local function approvers_of(question)
+  return tables.map(question.approvers, function(member)
+    return member.name
+  end)
+end
+
 ---@param member hh.Member
 ---@param words string the question
 ---@param options hh.AskOptions
@@ -76,8 +96,10 @@ function Questions:may_answer(member, words, options)
     return member == options.client.member
   elseif member.owner then
     return true
-  elseif options.secret or options.host or member.watch_only or member.kind ~= "human" then
+  elseif options.secret or member.watch_only or member.kind ~= "human" then
     return false
+  elseif options.host and (options.approvals or 1) == 1 then
+    return false -- of several approvals, a moderator may give any but the owner's
   end
   local fields = { question = words, hook = options.hook, asker = options.asker }
   local may = self.room:permits("answer", member, fields)
@@ -115,12 +137,21 @@ local function send(member, options, frame)
   end
 end
 
+---@package
+---@param question hh.OpenQuestion
+---@param member hh.Member
+---@return boolean whether they may answer it, and have not yet
+function Questions:awaits(question, member)
+  return not tables.find(approvers_of(question), member.name)
+    and self:may_answer(member, question.frame.text, question.options)
+end
+
 ---Sends a question to those who may answer it, and withdraws it from those who no longer may.
 ---@package
 ---@param question hh.OpenQuestion
 function Questions:show(question)
   for _, member in pairs(tables.merge(self.room.members)) do
-    local may, has = self:may_answer(member, question.frame.text, question.options), question.shown[member]
+    local may, has = self:awaits(question, member), question.shown[member]
     if not tables.find(self.open, question) then
       return -- an earlier member has answered it at once
     elseif may and not has then
@@ -164,19 +195,32 @@ function Questions:ask(words, options)
     secret = options.secret == true,
     choices = options.choices and options.choices[1] and tables.map(options.choices, checked),
     diff = options.diff and throttle.clean(options.diff),
+    approvals = not (options.secret or options.client) and (options.approvals or 1) > 1 and options.approvals or nil,
   }
+  local question = { frame = frame, options = options, shown = {}, approvers = {} }
   local answer, by = fiber.timeout(options.timeout or SECONDS, fiber.wait, function(wake)
-    local question = { frame = frame, options = options, shown = {}, wake = wake }
+    question.wake = wake
     table.insert(self.open, question)
+    self:emit("ask", question, { approvals = frame.approvals or 1 })
     self:show(question)
     return function()
       table.remove(self.open, tables.find(self.open, question))
       for member in pairs(question.shown) do
         send(member, options, { _room = "settled", id = frame.id, by = question.by })
       end
+      local given = question.answer
+      self:emit("answered", question, {
+        yes = given ~= nil and meaning(frame, given) ~= false,
+        by = question.by,
+        choice = given and given.choice,
+        approvers = approvers_of(question),
+      })
     end
   end)
-  if not answer then
+  if not answer and frame.approvals then
+    local count = #question.approvers
+    return false, ("%d people must say yes, and %d did in time"):format(frame.approvals, count)
+  elseif not answer then
     return false, (options.client and "you" or "the owner") .. " did not answer in time"
   end
   local meant = meaning(frame, answer)
@@ -184,18 +228,52 @@ function Questions:ask(words, options)
     local who = options.client and "you" or by == self.room.owner and "the owner" or by
     return false, who .. " said no", { by = by }
   end
-  return meant, nil, { by = by, choice = answer.choice }
+  return meant, nil, { by = by, choice = answer.choice, approvers = approvers_of(question) }
+end
+
+---Tells plugins, unless it is about a secret.
+---@package
+---@param event "ask"|"answered"
+---@param question hh.OpenQuestion
+---@param fields table
+function Questions:emit(event, question, fields)
+  local frame, options = question.frame, question.options
+  if not frame.secret then
+    local about = { id = frame.id, text = frame.text, hook = options.hook, asker = options.asker }
+    self.room.events:emit(event, tables.merge(about, fields))
+  end
+end
+
+---Counts a yes. That of someone who has since lost the right to answer no longer counts.
+---@private
+---@param question hh.OpenQuestion
+---@param member hh.Member
+---@return string? missing what it still needs, if it stays open
+function Questions:approve(question, member)
+  question.approvers = tables.filter(question.approvers, function(earlier)
+    return self:may_answer(earlier, question.frame.text, question.options)
+  end)
+  table.insert(question.approvers, member)
+  local needed = question.frame.approvals
+  if needed and #question.approvers < needed then
+    return ("%d more must"):format(needed - #question.approvers)
+  elseif needed and question.options.host and not tables.find(approvers_of(question), self.room.owner) then
+    return self.room.owner .. " must too"
+  end
 end
 
 ---Tells everyone, but without the question's words, which are not for all to read.
 ---@private
 ---@param question hh.OpenQuestion
+---@param who string
 ---@param yes boolean|string
-function Questions:announce(question, yes)
+---@param missing? string
+function Questions:announce(question, who, yes, missing)
   local hook, asker = question.options.hook, question.options.asker
   local request = hook and ("%s %s request"):format(asker and asker .. "'s" or "the sandbox's", hook) or "a question"
-  local words = "%s, answering for %s, said %s to %s."
-  self.room:notice("info", words:format(question.by, self.room.owner, yes and "yes" or "no", request))
+  who = question.frame.approvals and who or ("%s, answering for %s,"):format(who, self.room.owner)
+  local words = ("%s said %s to %s"):format(who, yes and "yes" or "no", request)
+  self.room:notice("info", words .. (missing and "; " .. missing or "") .. ".")
 end
 
 ---@param client hh.Client
@@ -209,7 +287,9 @@ function Questions:answer(client, answer)
   if not question then
     local was_asked = member.owner or self.moderators[member]
     return was_asked and "That question is no longer open." or NOT_YOURS
-  elseif not self:may_answer(member, question.frame.text, question.options) then
+  elseif tables.find(approvers_of(question), member.name) then
+    return "You have said yes already. It waits for someone else's."
+  elseif not self:awaits(question, member) then
     self:show(question)
     return NOT_YOURS
   elseif is_withheld(question.options, client) then
@@ -221,11 +301,19 @@ function Questions:answer(client, answer)
   if answer.choice ~= nil and not tables.find(keys, answer.choice) then
     return 'That question has no such "choice". It is still open.'
   end
-  question.by = member.name
-  if not (member.owner or question.options.client) then
-    self:announce(question, meaning(question.frame, answer))
+  local yes = meaning(question.frame, answer)
+  local missing = yes and self:approve(question, member) or nil
+  if not missing then
+    question.answer, question.by = answer, member.name
   end
-  question.wake(answer, member.name)
+  if question.frame.approvals or not (member.owner or question.options.client) then
+    self:announce(question, member.name, yes, missing)
+  end
+  if missing then
+    self:show(question)
+  else
+    question.wake(answer, member.name)
+  end
 end
 
 ---Shows a new connection what is still open, if it may answer.
@@ -234,7 +322,7 @@ function Questions:repeat_to(client)
   for _, question in ipairs(tables.join(self.open)) do
     local options = question.options
     local reaches = is_for(options, client) and not is_withheld(options, client)
-    if reaches and self:may_answer(client.member, question.frame.text, options) then
+    if reaches and self:awaits(question, client.member) then
       question.shown[client.member] = true
       client:deliver(question.frame)
     end

@@ -16,6 +16,7 @@ local text = require("hh.util.text")
 ---@field sandbox { state: string, backend?: string, name?: string, network?: string, isolation?: string }
 ---@field actor hh.Actor absent for egress
 ---@field approved? true the hook said "ask" to this request, and the answer was yes
+---@field approvers? string[] with `approved`: who said so, in order
 
 ---@class hh.JoinRequest: hh.Request
 ---@field address? string

@@ -111,7 +111,7 @@ function on.ask(session, frame)
   end)
   session.prompt:add({
     id = frame.id,
-    text = frame.text,
+    text = (frame.approvals and ("%d people must agree. "):format(frame.approvals) or "") .. frame.text,
     secret = frame.secret,
     diff = frame.diff,
     choices = tables.join(YES_OR_NO, more),

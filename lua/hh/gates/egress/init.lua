@@ -114,9 +114,9 @@ function Egress:judge(target, may_wait)
   end
   if allowed then
     local fields = { host = target.host, port = target.port, listed = listed }
-    allowed, reason = self.room:decide("egress", nil, fields, function()
+    allowed, reason = self.room:decide("egress", nil, fields, function(options)
       asked = true
-      return self.questions:ask(target, may_wait)
+      return self.questions:ask(target, may_wait, options.approvals)
     end)
   end
   -- The list may have changed while the owner thought.

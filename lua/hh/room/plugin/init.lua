@@ -119,6 +119,8 @@ end
 ---@overload fun(self: hh.Plugin, event: "step", handler: fun(event: hh.StepEvent))
 ---@overload fun(self: hh.Plugin, event: "done", handler: fun(event: hh.DoneEvent))
 ---@overload fun(self: hh.Plugin, event: "egress", handler: fun(event: hh.EgressEvent))
+---@overload fun(self: hh.Plugin, event: "ask", handler: fun(event: hh.QuestionEvent))
+---@overload fun(self: hh.Plugin, event: "answered", handler: fun(event: hh.AnsweredEvent))
 ---@overload fun(self: hh.Plugin, event: "decision", handler: fun(event: hh.Decision))
 function Plugin:on(event, handler)
   events.check(event, events.FOR_PLUGINS)

@@ -18,7 +18,7 @@ return function(house)
   verb("ask", {
     summary = "Asks the owner and waits. No answer in time is a no.",
     args = { "question: string", "given?: hh.AskOptions" },
-    options = { "secret", "host", "client", "screens", "timeout", "choices", "diff", "hook", "asker" },
+    options = { "secret", "host", "client", "screens", "timeout", "choices", "diff", "hook", "asker", "approvals" },
     returns = { "answer: boolean|string -- true, or a secret's text", "reason?: string", "answered?: hh.Answered" },
   })
   verb("command", {
@@ -56,7 +56,7 @@ return function(house)
       local _, _, decision = room:decide(hook, room.members[name], fields or {}, function()
         return false
       end)
-      return decision.verdict, decision.reason
+      return decision.approvals and { approvals = decision.approvals } or decision.verdict, decision.reason
     end,
   })
   verb("decisions", {
