@@ -232,6 +232,7 @@ function identity.claim(config, opening)
     return lock and claimed(Record.new(name, false), {}, lock), name
   end
   local project, file = project_of(config, opening)
+  local _ <close> = project.checkout
   local remarks = select(2, Record.all())
   local same, doubtful = search(config, project, file)
   local chosen = not same[1] and choose(doubtful, project, opening, remarks) or nil
@@ -280,7 +281,7 @@ end
 function identity.is_clone_of(folder, git_config)
   local source = (git_config or ""):match("%[hh%][^[]*source = ([%x ]+)")
   if source and folder then
-    local checkout = Checkout.find(folder)
+    local checkout <close> = Checkout.find(folder)
     local own = checkout and { checkout:marks() } or {}
     return tables.first(own, function(mark)
       return source:find(mark, 1, true)

@@ -41,6 +41,23 @@ gits.describe("a clone", function(project, age)
     assert.equal("more", project:home(("git show %s/wip:more.txt"):format(project.remote)))
   end)
 
+  it("has each file's own line endings, where git would write CRLF", function()
+    project:home("git config core.autocrlf true; rm b; git checkout -q b; echo edit >c")
+    project:open()
+    project:agree("git ls-files --eol; git status --porcelain")
+    assert.matches("w/crlf", project:inside("git ls-files --eol b"))
+  end)
+
+  it("comes from a split index, and goes home from one", function()
+    project:home("git config core.splitIndex true; echo edit >a; git add a; git status")
+    local before = project.repo:state()
+    project:open()
+    project:agree(EVERYDAY)
+    project:inside("git update-index --split-index; echo new >new")
+    has(project:fetch().text, "wip has the uncommitted work")
+    assert.equal(before, project.repo:state())
+  end)
+
   it("has its intended, assumed and skipped files", function()
     project:home([[
       echo new >'in tended'; git add -N 'in tended'; git update-index --assume-unchanged a
@@ -65,6 +82,18 @@ gits.describe("a clone", function(project, age)
   end)
 
   if age == "newest" then
+    it("comes from a sparse index in a partial clone", function()
+      project:home([[
+        mkdir kept other; echo k >kept/k; echo o >other/o; commit folders; git config uploadpack.allowFilter true
+        git clone -q --filter=blob:none --sparse "file://$PWD" ../part; cd ../part
+        git sparse-checkout set --sparse-index kept; echo edit >kept/k]])
+      project.repo.path = project.repo.root .. "/part"
+      project:open()
+      project:agree("git status --porcelain; ls; cat kept/k")
+      project:inside("git commit -qam edit; echo new >kept/new")
+      has(project:fetch().text, "main has 1 new commit")
+    end)
+
     it("comes from and goes to a repository with a reftable", function()
       project:home("git refs migrate --ref-format=reftable; git worktree add -q ../linked")
       project:open(project.repo.root .. "/linked")
@@ -94,10 +123,11 @@ gits.describe("a clone", function(project, age)
   end)
 
   it("does not widen the mode of a private file that git tracks", function()
-    project:home("echo key >server.key; chmod 600 server.key; git add server.key")
+    project:home("echo key >server.key; chmod 600 server.key a; git add server.key")
     project:open()
     has(project:told(), "git tracks them, so every driver can read them: server.key.")
     project:agree("stat -c %a server.key; git status --porcelain")
+    assert.matches("0$", project:inside("stat -c %a a"))
     project:home("echo next >server.key; commit key")
     project:sync()
     project:agree("stat -c %a server.key; cat server.key; git status --porcelain")

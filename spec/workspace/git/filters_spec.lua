@@ -1,4 +1,5 @@
 -- Real Git LFS goes both ways, and no file of a filter comes home unfiltered and unnamed.
+local bounds = require("spec.support.bounds")
 local gits = require("spec.support.gits")
 local sandboxes = require("spec.support.sandboxes")
 
@@ -77,6 +78,16 @@ gits.describe("a filter's files", function(project)
     end
     project:home(("git show %s/wip:db.secret >db.secret; git add db.secret"):format(project.remote))
     assert.equal("GITCRYPT", project:home("git cat-file blob :db.secret | head -c 9 | tail -c 8"))
+  end)
+
+  it("are not advised for a merge if hh cannot look at them within 120 s", function()
+    project:open()
+    project:inside("git commit -qm x --allow-empty")
+    local _ <close> = bounds.lowered("hh.workspace.git.outward.filters", "SECONDS", 120, 0)
+    local said = project:fetch().text
+    has(said, "main has 1 new commit")
+    has(said, "could not tell which files skipped a filter")
+    assert.not_matches("git merge", said)
   end)
 
   it("are named if only the room's commits give them a filter", function()

@@ -44,6 +44,7 @@ gits.describe("a sync", function(project)
       "git cherry-pick -n REMOTE/wip; commit x; echo y >a",
     },
     ["a file in a folder's place"] = { "mkdir d; touch d/f; commit d", ":", "rm -r d; echo f >d; commit f" },
+    ["a file that was only intended"] = { "echo n >n; git add -N n", ":", "commit n" },
     ["a first commit"] = { "rm -rf .git; repository .", ":", "echo x >a; commit first" },
     ["a detached HEAD"] = { "git switch -q --detach", ":", "echo x >a; commit x" },
   }) do

@@ -127,6 +127,16 @@ function Checkout:rules()
   }
 end
 
+---@return table<string, true> the filters that the owner's git would run, but for LFS
+function Checkout:filters()
+  local names = {}
+  for key in pairs(self.git.config) do
+    names[key:match("^filter%.(.+)%.[^.]+$") or "lfs"] = true
+  end
+  names.lfs = nil
+  return names
+end
+
 ---@param path string
 ---@return boolean whether a repository is there, and no link leads to it
 function Checkout:has_nested(path)

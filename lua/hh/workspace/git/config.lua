@@ -28,8 +28,8 @@ config.FOR_CLONE = set_of([[
   core.sparsecheckoutcone core.whitespace diff.algorithm diff.context diff.ignoresubmodules diff.mnemonicprefix
   diff.noprefix diff.renames diff.submodule fetch.prune log.date log.decorate log.follow log.mailmap
   merge.conflictstyle merge.ff merge.renormalize notes.displayref pull.ff pull.rebase push.autosetupremote
-  push.default rebase.autosquash rebase.autostash remote.*.fetch remote.*.url remote.pushdefault
-  status.showuntrackedfiles submodule.*.ignore submodule.*.url tag.sort]])
+  push.default rebase.autosquash rebase.autostash remote.*.fetch remote.*.partialclonefilter remote.*.promisor
+  remote.*.url remote.pushdefault status.showuntrackedfiles submodule.*.ignore submodule.*.url tag.sort]])
 
 -- With any other, hh cannot tell how the repository is stored.
 local EXTENSIONS = set_of([[

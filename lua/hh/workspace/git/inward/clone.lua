@@ -38,6 +38,10 @@ enter "$1"
 install_rules
 say '[core] sparseCheckout = false' >>"$tmp/config"
 [ -n "$5" ] || export GIT_LFS_SKIP_SMUDGE=1
+if has unix; then
+  git read-tree "$2"
+  with unix git -c core.autocrlf=input -c core.eol=lf checkout-index -u --stdin || :
+fi
 git -c checkout.workers=0 read-tree --reset -u "$2"
 [ "$2" = "$3" ] || git read-tree --reset "${3:---empty}"
 with skipped git update-index --skip-worktree --stdin
@@ -91,7 +95,7 @@ end
 
 ---@class hh.ClonedWork: hh.Uncommitted
 ---@field found hh.WorkSurvey
----@field closed string[]
+---@field modes table<string, string[]>
 ---@field hidden hh.HiddenFiles
 ---@field present? string the tree of the files that are there
 ---@field exact? string
@@ -113,7 +117,7 @@ local function send_work(pair, refs, scratch, creating)
     return nil, problem
   end
   ---@cast made hh.ClonedWork
-  made.found, made.closed = found, work.closed(pair.checkout, found)
+  made.found, made.modes = found, rules.modes(pair.checkout, found.index, "\0")
   made.hidden, made.exact = work.hidden(pair.checkout, found), work.exact(made)
   made.present, problem = work.without(made, made.hidden.absent)
   if not (made.present and creating:join()) then
@@ -138,7 +142,7 @@ local function remarks_on(checkout, found, made, pointers)
     local all = { "ls-files", "-zco", "--exclude-standard", (":(attr:filter=%s)"):format(filter) }
     return filter:find("^[%w_-]+$") and Git.split(checkout.git:run(all)) or made.filtered[filter]
   end
-  for filter in pairs(work.filters(checkout.git)) do
+  for filter in pairs(checkout:filters()) do
     made.filtered[filter] = files_of(filter)
   end
   local added = made.staged and select(3, checkout:head()) ~= made.staged and checkout:head()
@@ -192,10 +196,11 @@ local function clone_one(pair)
   pair.progress("Checking the files out")
   local remarking <close> = fiber.spawn(remarks_on, checkout, found, made, any and said ~= "lfs")
   local lists = { skipped = made.hidden.skipped, assumed = made.hidden.assumed, intended = found.intended }
+  lists.unix = work.unconverted(checkout)
   for name, list in pairs(lists) do
     lists[name] = tables.map(list, Git.quote)
   end
-  lists = tables.merge(lists, rules.lists(found), { closed = made.closed })
+  lists = tables.merge(lists, rules.lists(found), made.modes)
   local args = { pair.place, made.present, made.staged or commit or "", made.exact or "", any and "lfs" or "" }
   problem = select(2, inside.run(pair.sandbox, CHECK_OUT, args, { stdin = inside.lists(lists) }))
   if problem then

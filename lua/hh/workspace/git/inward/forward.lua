@@ -1,4 +1,5 @@
 -- Moves the room's branch, index and files up to the project's, if that loses nothing. Otherwise it says what to run.
+local Git = require("hh.workspace.git.git")
 local inside = require("hh.workspace.git.inside")
 local names = require("hh.workspace.git.names")
 local rules = require("hh.workspace.git.inward.rules")
@@ -148,6 +149,9 @@ local function plan(said)
     end
     local flag, file, entry = flags[path] or "H", on_disk[path] or false, indexed[path] or false
     local new_file, new_entry = chosen(file, files, sent_files), chosen(entry, staged, sent_staged)
+    if new_entry == nil and not head[path] and entry and Git.is_empty_blob(entry:sub(8)) then
+      new_entry = chosen(false, staged, sent_staged) -- `git add -N` stages no content
+    end
     if (entry or ""):find("^160000") or not file and flag:lower() == "s" then
       new_file = file -- a submodule has its own sync, and a sparse checkout has no such file
     end
@@ -202,10 +206,9 @@ end
 
 ---@param pair hh.Pair
 ---@param state hh.HostState
----@param closed string[] files that only their owner may read
 ---@return hh.Forwarded?
 ---@return string? problem
-function forward.run(pair, state, closed)
+function forward.run(pair, state)
   local known = pair.known
   local args = { pair.place, state.branch or "", state.head or "", state.tree, state.staged }
   args = tables.join(args, { known.head or "", known.tree or "", known.staged or "" })
@@ -222,10 +225,7 @@ function forward.run(pair, state, closed)
     or said.unread[1] and "the shared shell cannot read all the files that would change"
   local has_changes, behind = lists.old[1] or lists.new[1] or lists.index[1], tonumber(said.behind[1]) or 0
   if not why and (has_changes or behind > 0) then
-    local written = "\n" .. table.concat(lists.new, "\n") .. "\n"
-    lists.closed = tables.filter(closed, function(name)
-      return written:find("\t" .. name .. "\n", 1, true)
-    end)
+    lists = tables.merge(lists, rules.modes(pair.checkout, table.concat(lists.new, "\n"), "\n"))
     why = select(2, inside.run(pair.sandbox, APPLY, { pair.place, head, target }, { stdin = inside.lists(lists) }))
     why = why and ("the room's files could not follow (%s)"):format(why)
   end

@@ -1,10 +1,13 @@
 -- What a clone and a sync share besides objects: the ignore and attribute rules that git keeps outside the working
 -- tree, the modes of private files, and what the owner is told about the files that stay behind.
+local fiber = require("hh.async.fiber")
 local private = require("hh.workspace.files.private")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
+local uv = require("luv")
 
 local MOST_EXCLUDED = 1000
+local OTHERS_READ = tonumber("044", 8)
 
 local rules = {}
 
@@ -20,12 +23,13 @@ install_rules() {
     { say "$first" && given $name && say "$last" $kept; } >"$file.new" && mv -f "$file.new" "$file"
   done
 }
-# With a time in the past, git takes such a file as unchanged, even for those who cannot read it.
+# With a time in the past, git takes a secret file as unchanged, even for those who cannot read it.
 close_private() {
-  has closed || return 0
-  for file in $(given closed); do
-    [ -L "$file" ] || { chmod go= "./$file" && touch -c -t 200001010000 "./$file"; } 2>/dev/null || :
-  done
+  has secret || has closed || return 0
+  each() { sed 's|^|./|' | tr '\n' '\0' | xargs -0 "$@" 2>/dev/null || :; }
+  with closed each chmod o=
+  with secret each chmod go=
+  with secret each touch -c -t 200001010000
   git update-index -q --refresh >/dev/null || :
 }
 ]]
@@ -46,6 +50,25 @@ function rules.lists(found)
     attributes = given.attributes,
     ["global-attributes"] = given["global-attributes"],
   }
+end
+
+---Git keeps no modes. A tracked file that only its owner may read stays so if its name is private too. Any other
+---is for the members' group, as a pushed one is, since a tool may have left it closed and agents must edit it.
+---@param checkout hh.Checkout
+---@param listing string that has each file's path after a tab, and before `ending`
+---@param ending string
+---@return table<string, string[]> lists for `close_private`
+function rules.modes(checkout, listing, ending)
+  local lists, share = { secret = {}, closed = {} }, fiber.sharing()
+  local is_open = (uv.fs_stat(checkout.top) or { mode = 0 }).mode & OTHERS_READ ~= 0
+  for name in (is_open and listing or ""):gmatch("\t([^" .. ending .. "]+)") do
+    local stat = uv.fs_lstat(checkout.top .. "/" .. name)
+    if stat and stat.type == "file" and stat.mode & OTHERS_READ == 0 and not name:find("\n") then
+      table.insert(private.has_private_name(name) and lists.secret or lists.closed, name)
+    end
+    share()
+  end
+  return lists
 end
 
 ---@alias hh.Remark { [1]: string, [2]: string[]? } words, with %s for the files if it is about any

@@ -153,11 +153,10 @@ end
 
 ---@param pair hh.Pair
 ---@param state hh.HostState
----@param closed string[]
 ---@return hh.Forwarded?
 ---@return string? problem
-local function follow(pair, state, closed)
-  local result, problem = forward.run(pair, state, closed)
+local function follow(pair, state)
+  local result, problem = forward.run(pair, state)
   local known = pair.known
   if result and result.moved then
     known.head, known.tree, known.staged, known.dirty = state.head, state.tree, state.staged, state.wip ~= nil
@@ -194,7 +193,7 @@ local function update(pair, found, said)
   if problem then
     return nil, problem
   end
-  local result, cause = follow(pair, state, work.closed(pair.checkout, found))
+  local result, cause = follow(pair, state)
   if not result then
     return nil, cause
   end
@@ -217,7 +216,7 @@ end
 local function sync_one(pair, found)
   local known = pair.known
   if found.digest == known.digest then
-    local result = known.pending and follow(pair, known.pending, work.closed(pair.checkout, found))
+    local result = known.pending and follow(pair, known.pending)
     return result and result.moved and result.lines or {}
   end
   local output, problem = inside.run(pair.sandbox, LIST, { pair.place })

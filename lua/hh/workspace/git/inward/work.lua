@@ -4,7 +4,6 @@ local config = require("hh.workspace.git.config")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local lfs = require("hh.workspace.git.lfs")
-local private = require("hh.workspace.files.private")
 local process = require("hh.async.process")
 local survey = require("hh.workspace.git.inward.survey")
 local tables = require("hh.util.tables")
@@ -12,7 +11,7 @@ local uv = require("luv")
 
 local ATTRIBUTES = { "filter", "text", "eol", "ident", "working-tree-encoding" }
 local WRITE_TREE = { "write-tree", "--missing-ok" } -- a sparse, partial clone lacks files of its own commit
-local EXECUTABLE, OTHERS_READ = tonumber("100", 8), tonumber("044", 8)
+local EXECUTABLE = tonumber("100", 8)
 
 local work = {}
 
@@ -80,28 +79,18 @@ local function add_large(made, names, scratch)
   return problem or add_as(made.git, names, pointers)
 end
 
----@param git hh.Git
----@return table<string, true> the filters that the owner's git would run, but for LFS
-function work.filters(git)
-  local names = {}
-  for key in pairs(git.config) do
-    names[key:match("^filter%.(.+)%.[^.]+$") or "lfs"] = true
-  end
-  names.lfs = nil
-  return names
-end
-
 ---@param made hh.Uncommitted
 ---@param names string[]
+---@param filters table<string, true>
 ---@param scratch string
 ---@return string? problem
-local function add_all(made, names, scratch)
+local function add_all(made, names, filters, scratch)
   local git, plain, large = made.git, {}, {}
   local attributes, problem = git:attributes(names, ATTRIBUTES)
   if not attributes then
     return problem
   end
-  local filters, converts, share = work.filters(git), config.is_on(git.config["core.autocrlf"]), fiber.sharing()
+  local converts, share = config.is_on(git.config["core.autocrlf"]), fiber.sharing()
   for _, name in ipairs(names) do
     local path, filter = git.top .. "/" .. name, tables.at(attributes, name, "filter")
     local is_file = (uv.fs_lstat(path) or {}).type == "file"
@@ -148,7 +137,7 @@ function work.trees(checkout, found, scratch)
     return made
   end
   -- Deletions go first, since a folder may have taken a file's place.
-  problem = remove(git, found.deleted) or add_all(made, names, scratch)
+  problem = remove(git, found.deleted) or add_all(made, names, checkout:filters(), scratch)
   if not (problem or made.staged) then -- of a conflict in a file that was not added, our side goes in
     local ours = {}
     for entry, name in (git:run({ "ls-files", "-zu" }) or ""):gmatch("(%d+ %x+) [123]\t([^\0]+)") do
@@ -219,19 +208,17 @@ function work.exact(made)
   return names[1] and not add_as(git, names, names) and git:run(WRITE_TREE) or nil
 end
 
+---Some settings have git write CRLF, but leave alone a file that was made with LF, such as a script.
 ---@param checkout hh.Checkout
----@param found hh.WorkSurvey
----@return string[] tracked files with a private name that only their owner may read
-function work.closed(checkout, found)
-  local closed, share = {}, fiber.sharing()
-  local is_open = (uv.fs_stat(checkout.top) or { mode = 0 }).mode & OTHERS_READ ~= 0
-  for name in (is_open and found.index or ""):gmatch("\t([^\0]+)") do
-    local stat = private.has_private_name(name) and uv.fs_lstat(checkout.top .. "/" .. name)
-    closed[#closed + 1] = stat and stat.type == "file" and stat.mode & OTHERS_READ == 0 and not name:find("\n") and name
-      or nil
-    share()
+---@return string[] such files
+function work.unconverted(checkout)
+  local values, names = checkout.git.config, {}
+  if values["core.eol"] == "crlf" or values["core.autocrlf"] ~= "input" and config.is_on(values["core.autocrlf"]) then
+    for name in (checkout.git:run({ "ls-files", "-z", "--eol" }) or ""):gmatch("%f[^\0]i/lf +w/lf [^\t]*\t([^\0]+)") do
+      table.insert(names, name)
+    end
   end
-  return closed
+  return names
 end
 
 return work

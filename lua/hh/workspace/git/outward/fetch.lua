@@ -71,7 +71,7 @@ end
 ---@return hh.Fetched?
 ---@return string? problem
 local function fetch_one(pair, accepted)
-  local git, remote, verdict = pair.checkout.git, names.remote(pair.sandbox.room.name), nil
+  local remote, verdict = names.remote(pair.sandbox.room.name), nil
   local offer, problem = receive(pair, function(source)
     verdict = kinship.of(pair, source)
     return not accepted[verdict] and kinship.refusal(verdict) or nil
@@ -80,10 +80,13 @@ local function fetch_one(pair, accepted)
     return nil, problem
   end
   local items = refs.of(remote, offer)
-  refs.count(git, items)
+  refs.examine(pair, items)
   local filtered, cause = filters.check(pair, items)
   if not filtered then
-    return nil, cause
+    for _, item in ipairs(items) do
+      item.unchecked = true
+    end
+    filtered = { unfiltered = {}, lacking = {} }
   end
   local commit = pair.checkout:head()
   if verdict ~= "unknown" and pair.known.source ~= offer.source then
@@ -99,13 +102,16 @@ local function fetch_one(pair, accepted)
   fetched.dirty, fetched.unborn = pair.known.dirty == true, not commit
   for _, item in ipairs(items) do
     if item.kind == "wip" and item.name == "wip" then
-      fetched.wip, item.untouched = item, git:run({ "rev-parse", item.commit .. "^{tree}" }) == pair.known.tree
+      fetched.wip = item
     else
       table.insert(item.kind == "branch" and fetched.branches or fetched.others, item)
     end
   end
   note_left(fetched, pair, offer)
-  if filtered.lacking[1] then
+  if cause then
+    local cure = "hh could not tell which files skipped a filter, so look for those before you merge."
+    leave(fetched, ("any LFS content (%s)"):format(cause), cure)
+  elseif filtered.lacking[1] then
     local why = filtered.problem and text.brief(filtered.problem, 200) or "the sandbox does not have it"
     leave(fetched, "the LFS content of " .. text.list(filtered.lacking), ("Only pointers came: %s."):format(why))
   end

@@ -1,14 +1,12 @@
 -- Looks at the files in fetched work that belong to a filter. hh runs none in the sandbox but LFS, so a file that
 -- should be encrypted, say, comes home as it was typed. For LFS, the content that pointers stand for is fetched.
 local Git = require("hh.workspace.git.git")
+local fiber = require("hh.async.fiber")
 local lfs = require("hh.workspace.git.lfs")
 local refs = require("hh.workspace.git.outward.refs")
 local tables = require("hh.util.tables")
 
-local EMPTY_BLOBS = {
-  e69de29bb2d1d6434b8b29ae775ad8c2e48c5391 = true,
-  ["473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813"] = true,
-}
+local SECONDS = 120
 
 local filters = {}
 
@@ -26,44 +24,70 @@ local function changed_in(git, tips)
       git:run({ "diff-tree", "--stdin", "-r", "-c", "-z", "--root", "--no-abbrev", "--raw" }, commits .. "\n")
   end
   local changed, fields, index, commit = {}, Git.split(said), 1, ""
+  local share = fiber.sharing()
   while fields[index] do
     local mode, blob = fields[index]:match("^:.* (%d%d%d%d%d%d) .-(%x+) %u+$")
     commit, index = mode and commit or fields[index], index + (mode and 2 or 1)
-    if mode and mode:find("^100") and not EMPTY_BLOBS[blob] then
+    share()
+    if mode and mode:find("^100") and not Git.is_empty_blob(blob) then
       table.insert(changed, { commit = commit, blob = blob, path = fields[index - 1] })
     end
   end
   return said and changed, problem
 end
 
----Gives each file its filter, by the owner's attributes or by those of any of the tips.
 ---@param git hh.Git
+---@param tip? string the working tree by default
+---@return string? lines of its .gitattributes files that name a filter; nil if it surely has none
+local function filter_rules(git, tip)
+  local args = tables.join({ "grep", "-F", "filter=" }, { tip }, { "--", ":(glob)**/.gitattributes" })
+  local result = git:exec(args)
+  if result and result.code == 0 then
+    return (result.stdout:gsub(tip or "^", ""))
+  end
+  return not (result and result.code == 1 and result.stderr == "") and (tip or "") or nil
+end
+
+---@param checkout hh.Checkout
+---@return boolean whether the owner's own attributes may give a file a filter
+local function has_filters(checkout)
+  local rules = checkout:rules()
+  local outside = table.concat(tables.join(rules.attributes, rules["global-attributes"]))
+  return (next(checkout:filters()) or outside:find("filter=") or filter_rules(checkout.git)) ~= nil
+end
+
+---@param checkout hh.Checkout
 ---@param tips string[]
----@param changed hh.ChangedFile[]
+---@return hh.ChangedFile[]? those that have a filter, by the owner's attributes or by those of any of the tips
 ---@return string? problem
-local function assign(git, tips, changed)
-  local paths = {}
-  for _, file in ipairs(changed) do
+local function filtered_in(checkout, tips)
+  local git, by_rules, paths = checkout.git, {}, {}
+  local asking <close> = fiber.spawn(has_filters, checkout)
+  for _, tip in ipairs(tips) do
+    by_rules[filter_rules(git, tip) or false] = tip
+  end
+  by_rules[false] = nil
+  if not (asking:join() or next(by_rules)) then
+    return {}
+  end
+  local changed, problem = changed_in(git, tips)
+  for _, file in ipairs(changed or {}) do
     paths[file.path] = true
   end
   paths = tables.keys(paths)
-  local found, problem = git:attributes(paths, { "filter" })
-  local seen = {}
-  for _, tip in ipairs(found and paths[1] and tips or {}) do
-    local args = { "grep", "-F", "filter=", tip, "--", ":(glob)**/.gitattributes" }
-    local result = git:exec(args)
-    local rules = result and result.code == 0 and result.stdout:gsub(tip, "") or tip
-    if not (result and result.code == 1 or seen[rules]) then
-      local indexed = git:with_new_index()
-      problem = problem or select(2, indexed:run({ "read-tree", tip }))
-      local more, cause = indexed:attributes(paths, { "filter" }, true)
-      seen[rules], found, problem = true, tables.merge(more, found), problem or cause
-    end
+  local found, cause = git:attributes(paths, { "filter" })
+  problem = problem or cause
+  for _, tip in pairs(paths[1] and by_rules or {}) do
+    local indexed = git:with_new_index()
+    problem = problem or select(2, indexed:run({ "read-tree", tip }))
+    local more, fault = indexed:attributes(paths, { "filter" }, true)
+    found, problem = tables.merge(more, found), problem or fault
   end
-  for _, file in ipairs(changed) do
+  changed = tables.filter(changed or {}, function(file)
     file.filter = tables.at(found, file.path, "filter")
-  end
-  return problem
+    return file.filter
+  end)
+  return not problem and changed or nil, problem
 end
 
 ---@param git hh.Git
@@ -103,17 +127,18 @@ end
 ---@return hh.Filtered?
 ---@return string? problem
 function filters.check(pair, fetched)
-  local git, tips = pair.checkout.git, {}
+  local git, tips, untouched = pair.checkout.git, {}, {}
   for _, item in ipairs(fetched) do
+    untouched[item.commit] = untouched[item.commit] or item.untouched
     tips[item.commit] = tips[item.commit] or item.ahead ~= 0 and item.kind ~= "notes" or nil
   end
   tips = tables.keys(tips)
   if not tips[1] then
     return { unfiltered = {}, lacking = {} }
   end
-  local changed, problem = changed_in(git, tips)
-  problem = problem or changed and assign(git, tips, changed)
-  if problem or not changed then
+  -- A small pack can hold trees that unfold without end.
+  local changed, problem = fiber.timeout(SECONDS, filtered_in, pair.checkout, tips)
+  if not changed then
     return nil, problem
   end
   local blobs = tables.map(changed, function(file)
@@ -126,7 +151,7 @@ function filters.check(pair, fetched)
   local large, raw, lacking = {}, {}, {}
   for _, file in ipairs(changed) do
     large[#large + 1] = pointers[file.blob]
-    raw[#raw + 1] = file.filter and not pointers[file.blob] and file or nil
+    raw[#raw + 1] = not (pointers[file.blob] or untouched[file.commit]) and file or nil
   end
   problem = lfs.fetch(pair, large)
   for _, file in ipairs(changed) do

@@ -21,6 +21,7 @@ refs.NOT_OWN = { "--not", "--exclude=refs/remotes/hh-*", "--all" }
 ---@field current? boolean it is checked out in the room
 ---@field untouched? boolean it is the uncommitted work that went in
 ---@field unfiltered? boolean it has files that did not pass through their filter
+---@field unchecked? boolean it may have
 
 ---@param name string of one of an offer's `others`
 ---@return string kind
@@ -51,16 +52,19 @@ function refs.of(remote, offer)
   return tables.join(branches, others)
 end
 
----Gives each its `ahead`.
----@param git hh.Git
+---Gives each its `ahead` or `untouched`.
+---@param pair hh.Pair
 ---@param fetched hh.FetchedRef[]
-function refs.count(git, fetched)
+function refs.examine(pair, fetched)
+  local git = pair.checkout.git
   local own = git:run({ "rev-parse", "--branches" }) or ""
   for _, item in ipairs(fetched) do
     if item.kind == "branch" or item.kind == "notes" or item.kind == "ref" then
       local others = item.kind == "branch" and { "--not", "--branches", "HEAD" } or refs.NOT_OWN
       local count = tables.join({ "rev-list", "--count", "--ignore-missing", item.commit }, others, { "--" })
       item.ahead = not own:find(item.commit, 1, true) and tonumber((git:run(count))) or 0
+    elseif item.kind == "wip" and item.name == "wip" then
+      item.untouched = git:run({ "rev-parse", item.commit .. "^{tree}" }) == pair.known.tree
     end
   end
 end

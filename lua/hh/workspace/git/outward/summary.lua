@@ -29,7 +29,7 @@ local function describe_ref(item, unborn)
     REF = names.quoted(item.ref),
     NAME = names.quoted((item.name:gsub("^[^/]*/", ""))),
   }
-  local lines = tables.map({ kind[2], not item.unfiltered and kind[3] }, function(command)
+  local lines = tables.map({ kind[2], not (item.unfiltered or item.unchecked) and kind[3] }, function(command)
     return command and "  " .. command:gsub("%u%u+", words) or nil
   end)
   local warning = item.unfiltered and ", with files that are NOT filtered" or ""
