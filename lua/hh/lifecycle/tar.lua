@@ -4,15 +4,16 @@ local Sandbox = require("hh.sandbox")
 local download = require("hh.workspace.files.download")
 local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
+local pipeline = require("hh.async.pipeline")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
-local transfer = require("hh.workspace.files.transfer")
 local uv = require("luv")
 
 -- Only CLEAR runs as root, so a tar can bring back nothing that the shared shell's account could not have made.
+-- tar need not read the padding at the end, so cat does.
 local CLEAR = { "find", ".", "-mindepth", "1", "-maxdepth", "1", "-exec", "rm", "-rf", "{}", "+" }
 local UNPACK = [[
-new=$(mktemp -d .hh-XXXXXX) && tar -xof - -C "$new" && chmod -R u+rwX,g=u "$new" &&
+new=$(mktemp -d .hh-XXXXXX) && tar -xof - -C "$new" && cat >/dev/null && chmod -R u+rwX,g=u "$new" &&
   find "$new" -mindepth 1 -maxdepth 1 -exec sh -c 'mv -f "$@" .' sh {} + && rmdir "$new"]]
 
 local tar = {}
@@ -45,12 +46,7 @@ local function upload(sandbox, path)
   if not receiver then
     return problem
   end
-  local reader <close> = assert(process.spawn({ "cat", "--", path }))
-  local read, received = transfer.outcome(reader), transfer.outcome(receiver)
-  reader.stdout:pipe(receiver.stdin)
-  receiver.stdin:shutdown()
-  reader.stdout:all(1 << 20) -- tar need not read the padding at the end
-  return received() or (read())
+  return pipeline.send_file(path, receiver)
 end
 
 ---Makes the workspace of a new sandbox what the tar holds.

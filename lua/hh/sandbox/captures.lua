@@ -8,6 +8,7 @@ local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
+local pipeline = require("hh.async.pipeline")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -123,13 +124,17 @@ local function run(sandbox, script, base)
     return "./" .. folder
   end)
   local argv = { "sh", "-c", script, "sh", sandbox.prefix .. "/fork", base.since or "", table.concat(whole, " ") }
-  return sandbox:spawn(argv, tables.merge(Sandbox.AS_ADMIN, { cwd = not sandbox.backend.accounts and sandbox.prefix or nil }))
+  return sandbox:spawn(
+    argv,
+    tables.merge(Sandbox.AS_ADMIN, { cwd = not sandbox.backend.accounts and sandbox.prefix or nil })
+  )
 end
 
 ---@private
 ---@return string? problem
 function Captures:renew_base()
-  local sandbox, problem = self.sandbox, nil
+  local sandbox = self.sandbox
+  local problem
   self.base = nil
   self.base, problem = sandbox.backend.fork_base(sandbox.instance, function()
     self.progress:report("Copying the sandbox for its forks. Later ones reuse this copy.")
@@ -153,7 +158,7 @@ function Captures:pack(path, limit)
   if not (file and packer) then
     return problem or cause
   end
-  local said <close> = fiber.spawn(packer.stderr.all, packer.stderr, 1 << 20)
+  local packing = pipeline.watch(packer)
   local names = packer.stdout:line(32) or ""
   local room = limit + math.min(tonumber(names) or 0, Captures.LIMITS.bytes)
   file:write(names, "\n")
@@ -163,11 +168,7 @@ function Captures:pack(path, limit)
       return problem or ("its changed files come to more than %s"):format(text.size(limit)), room < 0
     end
   end
-  local code, failure = packer:wait()
-  if code ~= 0 then
-    return failure or text.brief((said:join() or ""):match("[^\n]+") or "exit code " .. code, 300)
-  end
-  return (select(2, file:flush()))
+  return packing:failure() or (select(2, file:flush()))
 end
 
 ---@private
@@ -220,23 +221,11 @@ local function unpack(taking, fork)
   if not taking.base then
     return nil, taking.problem
   end
-  local reader <close> = assert(process.spawn({ "cat", "--", taking.path }))
   local writer <close>, problem = run(fork, UNPACK, taking.base)
-  if not writer then
-    return nil, problem
+  if writer then
+    problem = pipeline.send_file(taking.path, writer)
   end
-  local said <close> = fiber.spawn(writer.stderr.all, writer.stderr, 1 << 20)
-  for chunk in reader.stdout.read, reader.stdout do
-    if not writer.stdin:write(chunk) then
-      break
-    end
-  end
-  writer.stdin:shutdown()
-  local code, failure = writer:wait()
-  if code ~= 0 then
-    return nil, failure or text.brief((said:join() or ""):match("[^\n]+") or "exit code " .. code, 300)
-  end
-  return reader:wait() == 0 or nil, "its copy on the host could not be read"
+  return not problem or nil, problem
 end
 
 ---Begins a capture, and does not wait. Those who ask before its moment get the same one.

@@ -3,6 +3,7 @@ local Progress = require("hh.sandbox.progress")
 local Sandbox = require("hh.sandbox")
 local fs = require("hh.util.fs")
 local modules = require("hh.modules")
+local pipeline = require("hh.async.pipeline")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -85,21 +86,15 @@ function programs.supply(sandbox, program, progress)
   if not path then
     return nil, problem
   end
-  local reader <close> = assert(process.spawn({ "cat", "--", path }))
   local writer <close>, cause = sandbox:spawn({ "sh", "-c", INSTALL, "sh", inside, stamp }, Sandbox.AS_ADMIN)
   if not writer then
     return nil, cause
   end
-  local sent, size = 0, assert(uv.fs_stat(path)).size
-  for chunk in reader.stdout.read, reader.stdout do
+  local size = assert(uv.fs_stat(path)).size
+  problem = pipeline.send_file(path, writer, function(sent)
     progress(("Copying %s into the sandbox: %s"):format(program.title or program.name, Progress.percent(sent, size)))
-    sent = sent + #chunk
-    if not writer.stdin:write(chunk) then
-      break
-    end
-  end
-  local done, failure = process.succeeded(process.collect(writer, {}))
-  return done and true, failure
+  end)
+  return not problem or nil, problem
 end
 
 return programs

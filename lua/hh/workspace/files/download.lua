@@ -17,7 +17,7 @@ return function(sender, path, limit, mark)
   if not file then
     return nil, problem
   end
-  local outcome, bytes, tail = transfer.outcome(sender), 0, ""
+  local packing, bytes, tail = transfer.watch_tar(sender), 0, ""
   for chunk in sender.stdout.read, sender.stdout do
     bytes, tail = bytes + #chunk, mark and (tail .. chunk:sub(-#mark)):sub(-#mark) or ""
     problem = bytes > limit and ("the files come to more than %s"):format(text.size(limit)) or file:write(chunk)
@@ -28,9 +28,9 @@ return function(sender, path, limit, mark)
     end
   end
   if not mark then
-    problem = outcome()
+    problem = packing:failure()
   elseif tail ~= mark then
-    problem = ("the copy was cut short (%s)"):format(outcome() or "no reason was given")
+    problem = ("the copy was cut short (%s)"):format(packing:failure() or "no reason was given")
   else
     bytes = bytes - #mark
     problem = select(2, uv.fs_ftruncate(file.fd, bytes))

@@ -5,6 +5,7 @@ local drafts = require("hh.util.drafts")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
+local pipeline = require("hh.async.pipeline")
 local process = require("hh.async.process")
 local sanitize_git = require("hh.workspace.files.sanitize_git")
 local tables = require("hh.util.tables")
@@ -65,27 +66,22 @@ local transfer = { MEASURE_AFTER_SECONDS = 1 }
 ---@field force? boolean a pull may replace a file
 ---@field limit? integer bytes in a pull
 
----Reads a process's stderr from now on. The result waits for its end, and gives the cause of a failure,
----or else what tar said of files that changed while it read them.
----@param running hh.Running
----@return fun(): string?, string?
-function transfer.outcome(running)
-  local said = ""
-  local reader = fiber.spawn(function()
-    for chunk in running.stderr.read, running.stderr do
-      said = #said < 2000 and said .. chunk or said
-    end
-  end)
-  return function()
-    reader:ended()
-    local code, problem = running:wait()
-    -- GNU tar exits with 1 when its archive is whole all the same, but other tars do for any error.
-    if code == 1 and (said:find("changed as we read it") or said:find("removed before we read it")) then
-      return nil, text.brief((said:gsub("tar: %./", "")), 300)
-    elseif code ~= 0 then
-      return text.brief(said:match("[^\n]+") or problem or "exit code " .. code, 300) -- tar's last line says nothing
-    end
-  end
+---@param said string a tar's stderr
+---@return string? remark on the files that changed while it read them
+local function changes_in(said)
+  local has_changes = said:find("changed as we read it") or said:find("removed before we read it")
+  return has_changes and text.brief((said:gsub("tar: %./", "")), 300)
+end
+
+---@param tar hh.Running one that packs
+---@return hh.Stage
+function transfer.watch_tar(tar)
+  return pipeline.watch(tar, {
+    explain = function(code, said)
+      -- GNU tar exits with 1 when its archive is whole all the same, but other tars do for any error.
+      return not (code == 1 and changes_in(said)) and pipeline.first_complaint(code, said) or nil
+    end,
+  })
 end
 
 ---@param options hh.TransferOptions
@@ -176,27 +172,12 @@ local function push(sandbox, from, to, options)
     local counted = process.run(tables.join(tar, { "--totals", "-f", "/dev/null" }), { env = env, stdin = names })
     return counted and counted.stderr:match("Total bytes written: (%d+)")
   end)
-  local sent, received, bytes = transfer.outcome(sender), transfer.outcome(receiver), 0
-  for chunk in sender.stdout.read, sender.stdout do
-    if not receiver.stdin:write(chunk) then
-      return nil, received() or "the sandbox stopped reading"
-    end
-    bytes = bytes + #chunk
-    if progress then
-      progress(bytes)
-    end
-  end
-  local fault, changed = sent()
-  if fault then
-    return nil, fault
-  end
-  receiver.stdin:shutdown()
-  local path = receiver.stdout:all(8192)
-  problem = received()
+  local packing = transfer.watch_tar(sender)
+  problem = pipeline.carry(packing, pipeline.watch(receiver), progress)
   if problem then
     return nil, problem
   end
-  pushed = { path = text.brief(path or to, 4096), changed = changed }
+  pushed = { path = text.brief(receiver.stdout:all(8192) or to, 4096), changed = changes_in(packing.said) }
   return pushed
 end
 
@@ -255,7 +236,7 @@ local function pull(sandbox, from, path, options)
   if not sender then
     return nil, failure
   end
-  local sent, changed = transfer.outcome(sender), nil
+  local packing = transfer.watch_tar(sender)
   local progress, _ <close> = with_total(options.progress, function()
     local counted = sandbox:exec({ "du", "-sbD", "--", from }, account)
     return counted and counted.stdout:match("^%d+")
@@ -263,12 +244,8 @@ local function pull(sandbox, from, path, options)
   local result, fault = archive.unpack(sender.stdout, staging, options.limit or PULL_BYTES, progress)
   if result or fault == archive.CUT_SHORT then
     -- Its own words say more, and it may have failed to read a part.
-    local said, remark, timed_out = fiber.timeout(END_SECONDS, sent)
-    if timed_out then
-      fault = remark
-    else
-      fault, changed = said or fault, remark
-    end
+    local said, late = fiber.timeout(END_SECONDS, packing.failure, packing)
+    fault = said or late or fault
   end
   local names = fs.list(staging)
   if fault or #names ~= 1 then
@@ -282,7 +259,8 @@ local function pull(sandbox, from, path, options)
   if problem then
     return nil, problem
   end
-  return tables.merge(result, { path = path, changed = changed, sanitized = repositories ~= 0 and repositories or nil })
+  local sanitized = repositories ~= 0 and repositories or nil
+  return tables.merge(result, { path = path, changed = changes_in(packing.said), sanitized = sanitized })
 end
 
 ---Copies out of the sandbox. Nothing lands outside the destination, whatever the sandbox sends.

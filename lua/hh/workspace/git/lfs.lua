@@ -23,7 +23,7 @@ for name in $(cat); do
   file=$common/lfs/objects/$name
   if [ -r "$file" ]; then wc -c <"$file" && cat "$file"; else say none; fi
 done]]
-local RECEIVE = 'enter "$1" && mkdir -p "$common/lfs/objects" && cd "$common/lfs/objects" && tar -xmof -'
+local RECEIVE = 'enter "$1" && mkdir -p "$common/lfs/objects" && tar -xmof - -C "$common/lfs/objects" && cat >/dev/null'
 
 local lfs = {}
 

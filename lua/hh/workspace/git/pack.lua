@@ -2,84 +2,32 @@
 local Git = require("hh.workspace.git.git")
 local fiber = require("hh.async.fiber")
 local inside = require("hh.workspace.git.inside")
-local process = require("hh.async.process")
+local pipeline = require("hh.async.pipeline")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-
-local SAID_BYTES = 8192
 
 -- The host has these objects, so nothing waits for the disk.
 local RECEIVE = 'enter "$1" && shift && git -c core.fsync=none index-pack --stdin -v "$@" >/dev/null'
 
 local pack = { SILENCE_SECONDS = 120 }
 
----One of the two gits.
----@class hh.PackEnd
----@field running hh.Running
----@field said string its stderr, without the lines of progress
----@field private place string
----@field package reader hh.Fiber
-local End = {}
-End.__index = End
-
+---Follows one of the two gits.
 ---@param running hh.Running
 ---@param place "on this machine"|"in the sandbox"
 ---@param progress fun(line: string)
----@return hh.PackEnd
+---@return hh.Stage
 function pack.watch(running, place, progress)
-  local self = setmetatable({ running = running, place = place, said = "" }, End)
-  local feed = process.lines(function(line)
-    if line:find("^%u[%a ]+: +%d") then
-      progress(text.brief(line, 100))
-    elseif #self.said < SAID_BYTES then
-      self.said = self.said .. line .. "\n"
-    end
-  end)
-  self.reader = fiber.spawn(function()
-    for chunk in running.stderr.read, running.stderr do
-      feed(chunk)
-    end
-  end)
-  return self
-end
-
----Waits for its end.
----@return string? problem
-function End:failure()
-  local code, problem = self.running:wait()
-  fiber.timeout(1, self.reader.ended, self.reader) -- a child of a killed git may hold the pipe
-  if code ~= 0 then
-    return ("%s, %s"):format(self.place, code and Git.cause(code, self.said) or problem)
-  end
-end
-
----@param sender hh.PackEnd
----@param receiver hh.PackEnd
----@param on_bytes? fun(total: integer)
----@return string? problem
-function pack.carry(sender, receiver, on_bytes)
-  local from, to, total = sender.running.stdout, receiver.running.stdin, 0
-  return fiber.race(function()
-    for chunk in from.read, from do
-      if not to:write(chunk) then
-        fiber.forever() -- the receiver has the reason
+  return pipeline.watch(running, {
+    explain = function(code, said)
+      return ("%s, %s"):format(place, Git.cause(code, said))
+    end,
+    skip = function(line)
+      if line:find("^%u[%a ]+: +%d") then
+        progress(text.brief(line, 100))
+        return true
       end
-      total = total + #chunk
-      if on_bytes then
-        on_bytes(total)
-      end
-    end
-    local problem = sender:failure()
-    if problem then
-      return problem
-    end
-    to:shutdown()
-    return receiver:failure()
-  end, function()
-    return receiver:failure() or fiber.forever()
-  end, function()
-    return sender:failure() or fiber.forever()
-  end)
+    end,
+  })
 end
 
 ---Starts a command in the sandbox, and gives it what a process on the host prints.
@@ -97,7 +45,7 @@ function pack.deliver(pair, sender, lines, argv, on_bytes)
   sender.stdin:send(Git.lines(lines))
   sender.stdin:shutdown()
   local from = pack.watch(sender, "on this machine", pair.progress)
-  return pack.carry(from, pack.watch(receiver, "in the sandbox", pair.progress), on_bytes)
+  return pipeline.carry(from, pack.watch(receiver, "in the sandbox", pair.progress), on_bytes)
 end
 
 ---Sends objects to a clone.
@@ -111,12 +59,8 @@ function pack.send(pair, git, wanted)
   if not sender then
     return problem
   end
-  return pack.deliver(
-    pair,
-    sender,
-    wanted,
-    inside.command(RECEIVE, { pair.place, git.partial and "--promisor" or nil })
-  )
+  local argv = inside.command(RECEIVE, { pair.place, git.partial and "--promisor" or nil })
+  return pack.deliver(pair, sender, wanted, argv)
 end
 
 ---Runs `work`, and gives up on it if it has not called its argument for too long.

@@ -7,6 +7,7 @@ local fs = require("hh.util.fs")
 local inside = require("hh.workspace.git.inside")
 local offers = require("hh.workspace.git.outward.offer")
 local pack = require("hh.workspace.git.pack")
+local pipeline = require("hh.async.pipeline")
 local tables = require("hh.util.tables")
 local uv = require("luv")
 
@@ -95,7 +96,7 @@ local function transfer(pair, git, accept, alive)
   if not receiver then
     return nil, cause
   end
-  fault = pack.carry(sender, pack.watch(receiver, "on this machine", progress), alive)
+  fault = pipeline.carry(sender, pack.watch(receiver, "on this machine", progress), alive)
   offer.said = sender.said
   return not fault and offer or nil, fault
 end
