@@ -10,6 +10,7 @@ local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 
 local LUA_TYPES = { text = "string", port = "integer", task = "integer|hh.TaskResult" }
+LUA_TYPES['task|"all"'] = LUA_TYPES.task .. '|"all"'
 
 local room <close> = hh.room()
 local groups = {} ---@type table<string, hh.DeclaredVerb[]> the room's own are under ""

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 /* The link's frame types. lua/hh/sandbox/link/wire.lua has the same list, with the payloads. */
@@ -73,6 +74,12 @@ void kill_descendants(pid_t group);
 
 /* How many other processes were started from outside this container, as by an engine's `exec`. */
 int count_visitors(void);
+
+/* Changes in folders, by inotify. `watch_add` returns the watch of an open folder, or -1.
+ * `watch_drain` writes the events so far; the next one after that puts a NUL on stderr. */
+void watch_start(void);
+int watch_add(int folder);
+bool watch_drain(FILE *events);
 
 /* Each is one subcommand, and returns the exit code. */
 int link_serve(int in, int out);

@@ -1,6 +1,6 @@
 /* Lists, reads and replaces the files under one folder, as root, among accounts that may change
  * them at any moment. So no path is ever resolved by the kernel: each name is opened in its parent,
- * and a symbolic link is never followed. lua/hh/workspace/history/files.lua is the other end. */
+ * and a symbolic link is never followed. The other end is workspace/history/tree/files.lua. */
 #include "helper.h"
 
 #include <dirent.h>
@@ -16,12 +16,12 @@
 #define SECOND 1000000000
 #define DRAFT ".hh-draft"
 
-enum { FRESH = 1, PRIVATE = 2 };
+enum { FRESH = 1, PRIVATE = 2, LINKED = 4 };
 
 /* A path and the data follow it. The reply is an errno, a size, and that many bytes. */
 typedef struct {
   uint32_t verb, mode, uid, gid, flags, path_size, data_size, limit;
-  uint64_t stamp; /* what the host last saw there; 0 for nothing */
+  uint64_t stamp; /* what the host last saw there, or 0 for nothing; where a get starts */
 } Request;
 
 typedef struct {
@@ -67,6 +67,7 @@ static bool describe(int folder, const char *name, Entry *entry) {
     entry->stamp = mix(mix(mix(entry->stamp, s.stx_size), changed), nanoseconds(s.stx_mtime));
     /* Another write in the same tick of the file system's clock would leave the stamp as it is. */
     if (changed + (s.stx_ctime.tv_nsec ? SECOND / 50 : 2 * SECOND) > asked) entry->flags = FRESH;
+    if (s.stx_nlink > 1) entry->flags |= LINKED;
   }
   entry->stamp |= 1;
   return true;
@@ -95,11 +96,14 @@ static bool find(Place *place, int top, char *path, bool judge) {
   return false;
 }
 
-/* Each entry with its name, then a stamp for them all; or nothing, if the host has that stamp. */
+/* The folder's watch, or -1. Then, unless the host has their stamp, each entry with its name and a
+ * stamp for them all. */
 static bool list(const Place *place, const Request *request, FILE *reply) {
   int fd = openat(place->folder, place->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   DIR *folder = fd < 0 ? NULL : fdopendir(fd);
   if (!folder) return false;
+  int32_t watch = request->limit ? watch_add(fd) : -1;
+  fwrite(&watch, sizeof watch, 1, reply);
   uint64_t stamp = 1, flags = 0;
   struct dirent *item;
   while (errno = 0, (item = readdir(folder))) {
@@ -119,7 +123,7 @@ static bool list(const Place *place, const Request *request, FILE *reply) {
   closedir(folder);
   stamp = flags & FRESH ? 0 : stamp | 1;
   fwrite(&stamp, sizeof stamp, 1, reply);
-  if (stamp && stamp == request->stamp) rewind(reply);
+  if (stamp && stamp == request->stamp) fseek(reply, sizeof watch, SEEK_SET);
   errno = error;
   return !error;
 }
@@ -139,7 +143,8 @@ static bool get(const Place *place, const Request *request, FILE *reply) {
     fwrite(&entry, sizeof entry, 1, reply);
     size_t total = 0;
     do {
-      count = is_link ? readlinkat(fd, "", bytes, sizeof bytes) : read(fd, bytes, sizeof bytes);
+      count = is_link ? readlinkat(fd, "", bytes, sizeof bytes)
+                      : pread(fd, bytes, sizeof bytes, (off_t)(request->stamp + total));
       total += count > 0 ? fwrite(bytes, 1, (size_t)count, reply) : 0;
     } while (count > 0 && !is_link && total <= request->limit);
   }
@@ -210,7 +215,12 @@ static bool put(const Place *place, const Request *request, const char *data) {
 }
 
 static bool perform(const Place *place, const Request *request, const char *data, FILE *reply) {
+  Entry entry;
+  uint64_t time = now();
   switch (request->verb) {
+  case 'W': return fwrite(&time, sizeof time, 1, reply) && watch_drain(reply);
+  case 'S':
+    return describe(place->folder, place->name, &entry) && fwrite(&entry, sizeof entry, 1, reply);
   case 'L': return list(place, request, reply);
   case 'G': return get(place, request, reply);
   case 'P': return put(place, request, data);
@@ -239,15 +249,13 @@ int tree_serve(const char *folder, uint32_t gid) {
   }
   group = gid;
   setvbuf(stdout, output, _IOFBF, sizeof output);
-  uint64_t began = now();
-  fwrite(&began, sizeof began, 1, stdout);
-  fflush(stdout);
+  watch_start();
   for (Request request; fread(&request, sizeof request, 1, stdin) == 1;) {
     char *path = receive(request.path_size), *data = receive(request.data_size);
     Place place;
     rewind(reply);
-    bool ok =
-        find(&place, top, path, request.verb != 'L') && perform(&place, &request, data, reply);
+    bool ok = find(&place, top, path, request.verb == 'G' || request.verb == 'P') &&
+              perform(&place, &request, data, reply);
     uint32_t head[2] = {ok ? 0 : (uint32_t)errno, ok ? (uint32_t)ftell(reply) : 0};
     if (ferror(reply) || fflush(reply)) exit(1);
     if (request.verb) {

@@ -131,9 +131,7 @@ describe("a sandbox's bounds", function()
     local checkpoints
 
     local function task(number, script)
-      local span = assert(checkpoints:begin())
-      sh(room, script)
-      return assert(checkpoints:finish(span, { task = number, agent = "oracle", is_own = tostring }))
+      return require("spec.support.history")(checkpoints, number, script)
     end
 
     before_each(function()
@@ -145,8 +143,8 @@ describe("a sandbox's bounds", function()
     end)
 
     it("keep 100 tasks, with 200,000 changes among them", function()
-      local _ <close> = bounds.lowered("hh.workspace.history", "MOST_RECORDS", 100, 2)
-      local _ <close> = bounds.lowered("hh.workspace.history", "MOST_CHANGES", 200000, 4)
+      local _ <close> = bounds.lowered("hh.workspace.history.store", "MOST_RECORDS", 100, 2)
+      local _ <close> = bounds.lowered("hh.workspace.history.store", "MOST_CHANGES", 200000, 4)
       local function kept()
         return tables.map(checkpoints.records, function(record)
           return record.task
@@ -161,33 +159,33 @@ describe("a sandbox's bounds", function()
     end)
 
     it("take 500,000 names", function()
-      local _ <close> = bounds.lowered("hh.workspace.history.tree", "MOST_ENTRIES", 500000, 100)
+      local _ <close> = bounds.lowered("hh.workspace.history.tree.scan", "MOST_ENTRIES", 500000, 100)
       sh(room, "touch $(seq 101)")
-      has(select(2, checkpoints:begin()), "over 100 files")
+      has(select(2, checkpoints:save()), "over 100 files")
     end)
 
     it("take 16 MiB of ignore rules in all", function()
       sh(room, "for n in $(seq 17); do mkdir $n; head -c 1000000 /dev/zero | tr '\\0' '#' >$n/.gitignore; done")
-      has(select(2, checkpoints:begin()), "ignore files are too large")
+      has(select(2, checkpoints:save()), "ignore files are too large")
     end)
 
     it("name a path over 3,000 bytes, and do not cover it", function()
       local folder = (("d"):rep(249) .. "/"):rep(12)
-      local uncovered = task(1, ("mkdir -p %s; touch %sf"):format(folder, folder)).uncovered
+      local uncovered = task(1, ("mkdir -p %s; touch %sf"):format(folder, folder)):summarize().uncovered
       assert.same({ { path = folder .. "f", gap = "deep" } }, uncovered)
     end)
 
     it("give up on a workspace after 120 s", function()
       local clock <close> = bounds.clock()
-      checkpoints.tree.scan = fiber.forever
-      local beginning = fiber.spawn(checkpoints.begin, checkpoints)
+      checkpoints.scan = fiber.forever
+      local beginning = fiber.spawn(checkpoints.save, checkpoints)
       clock:ring(120)
       has(select(2, beginning:join()), "120 s")
     end)
 
     it("compare 64 MiB of a task's changes", function()
       local _ <close> = bounds.lowered("hh.workspace.history.diff", "COMPARED_BYTES", 64 << 20, 10)
-      local patch = checkpoints:diff(task(1, "echo small >a; echo and too much >b"))
+      local patch = checkpoints:diff(task(1, "echo small >a; echo and too much >b")).patch
       assert.matches("%+small\n.*Not compared: the task changed too much", patch)
     end)
 

@@ -173,7 +173,7 @@ function rows.goose()
 end
 
 function rows.checkpoint()
-  report.heading("A checkpoint", "git status")
+  report.heading("Checkpoints", "git status")
   local room <close> = open()
   local fill = [[
 import os, sys
@@ -182,18 +182,51 @@ for n in range(int(sys.argv[1])):
     os.makedirs(folder, exist_ok=True)
     open("%s/file%d.py" % (folder, n), "w").write("print(%d)\n" % n)]]
   local commit = "echo '*.pyc' >.gitignore; git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm a"
-  for _, size in ipairs({ { "100", "100", {} }, { "50000", "50,000", { most = 2 } } }) do
+  for _, size in ipairs({ { "100", "100", {} }, { "50000", "50,000", { most = 0.25 } } }) do
     assert(process.succeeded(room.sandbox:exec({ "python3", "-c", fill, size[1] })))
     assert(process.succeeded(room.sandbox:exec({ "sh", "-ec", "git config --global gc.auto 0; " .. commit })))
     local checkpoints <close> = History.new(room.house.broker:current())
-    checkpoints:prepare()
-    local ours, theirs = race(15, function()
-      return checkpoints:begin()
+    assert(checkpoints:save())
+    local count, spent = 0, {}
+    local _, theirs = race(15, function()
+      count = count + 1
+      local started = fiber.now()
+      local record = checkpoints:begin({ task = count, agent = "bench" })
+      checkpoints:call(record, 1)
+      local before = fiber.now() - started
+      assert(process.succeeded(room.sandbox:exec({ "sh", "-c", "echo more >>src/0/0/file0.py" })))
+      started = fiber.now()
+      checkpoints:call(record, -1)
+      checkpoints:finish(record)
+      spent[count] = before + fiber.now() - started
+      return record.added == 1, "the task's diff is not its one line"
     end, function()
-      return process.succeeded(room.sandbox:exec({ "git", "status", "--porcelain" })) == "", "git sees a change"
+      local said = process.succeeded(room.sandbox:exec({ "git", "status", "--porcelain" }))
+      return said == " M src/0/0/file0.py\n", "git sees another change"
     end)
-    report.compare(size[2] .. " unchanged files", report.seconds, ours, theirs, size[3])
+    table.sort(spent)
+    report.compare(
+      "all of a one-file task, " .. size[2] .. " files",
+      report.seconds,
+      spent[#spent // 2 + 1],
+      theirs,
+      size[3]
+    )
   end
+  ---@param depth integer
+  ---@return number seconds for a first checkpoint
+  local function nested(depth)
+    local script = "find . -mindepth 1 -delete; echo '*.pyc' >.gitignore; mkdir -p " .. ("d/"):rep(depth)
+    assert(process.succeeded(room.sandbox:exec({ "sh", "-ec", script })))
+    return (
+      race(5, function()
+        local checkpoints <close> = History.new(room.house.broker:current())
+        return checkpoints:save()
+      end)
+    )
+  end
+  report.heading("Depth", "a tenth as deep")
+  report.compare("a first checkpoint of 400 nested folders", report.seconds, nested(400), nested(40), { most = 12 })
 end
 
 function rows.download()

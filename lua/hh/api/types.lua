@@ -17,13 +17,14 @@
 ---@field grant (fun(self, name: string, term?: string): boolean?, string?) Let someone type in the shell, or an agent act in the sandbox. With ask, each of its calls needs a yes. With own, only in a terminal of their own.
 ---@field notice (fun(self, level: hh.Level, message: string)) Tells everyone.
 ---@field record (fun(self, folder: string): hh.Recording?, string?) Starts a record in this folder. It takes in the terminal by itself, and events through its `log`, or all of them after `follow`.
+---@field redo (fun(self, task?: integer|hh.TaskResult): hh.UndoResult?, string?) For drivers: bring back what has been undone of a task.
 ---@field reload (fun(self): string[], string[]) Load your policy, plugins and modules again. Saving one does that too.
 ---@field revoke (fun(self, name: string): boolean?, string?) Take drive away, or else own, and end that member's task and terminals.
 ---@field sudo (fun(self, name: string, term?: string): boolean?, string?) Give someone's account sudo in the sandbox.
 ---@field task (fun(self, agent: string, words: string, given?: { timeout?: number }): hh.TaskResult) Gives an agent a task, and waits for its end. After `timeout` seconds, waiting included, it is cancelled.
 ---@field tasks (fun(self, given?: { all?: boolean }): hh.TaskSummary[]) List the latest tasks, with their numbers, results and changes. With `all`, all that the room remembers.
 ---@field tell_owner (fun(self, level: hh.Level, message: string))
----@field undo (fun(self, task?: integer|hh.TaskResult, sure?: "yes"): hh.UndoResult?, string?) For drivers: put a task's files back. A second time, bring its changes back. `yes` asks nothing.
+---@field undo (fun(self, task?: integer|hh.TaskResult, sure?: "yes", paths?: string[]): hh.UndoResult?, string?) For drivers: take a task's changes back, and keep later ones. `yes` includes uncertain files. With neither `yes` nor a path, a second time brings them back.
 ---@field unsudo (fun(self, name: string): boolean?, string?) Take sudo away.
 ---@field verdict (fun(self, hook: string, fields?: table): hh.Verdict, string?) What the policy would say. Nobody is asked, and nothing is done. On a seat it is also called `decide`.
 
@@ -48,10 +49,11 @@
 ---@field submit (fun(self, from: hh.Member, agent: string, words: string, is_task: boolean): integer?, string?) Queues a task or a question, and returns at once.
 
 ---@class hh.ChangesHandle
----@field diff (fun(self, task?: integer|hh.TaskResult): string?, string?) Show what a task changed; by default the latest that changed files.
+---@field diff (fun(self, task?: integer|hh.TaskResult|"all", paths?: string[]): string?, string?) Show what a task changed; by default the latest that changed files. `all` is all that the project lacks.
 ---@field of (fun(self, task?: integer|hh.TaskResult): hh.TaskChanges?, string?)
----@field preview (fun(self, task?: integer|hh.TaskResult): string?, string?) What `undo` would do now.
----@field undo (fun(self, member: hh.Member, task?: integer|hh.TaskResult): hh.UndoResult?, string?) Puts a task's files back, or if that has been done, brings its changes back. The room and the agent are told.
+---@field preview (fun(self, task?: integer|hh.TaskResult): string?, string?) What `undo` would do now, with a yes.
+---@field undo (fun(self, member: hh.Member, task?: integer|hh.TaskResult, sure?: "yes"): hh.UndoResult?, string?) Takes a task's changes back, or if that has been done, brings them back. The room and the agent are told.
+---@field undo_hunk (fun(self, task: integer|hh.TaskResult, path: string, line: integer): hh.UndoResult?, string?) For drivers: take back one hunk of a task's diff. LINE is the first number in its @@ line.
 
 ---@class hh.CommandsHandle
 ---@field essential (fun(self): string[])

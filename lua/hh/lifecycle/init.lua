@@ -2,6 +2,7 @@
 -- anything is stopped and kept, and only a discard deletes it. A script's room keeps none, unless it has `persist`.
 local Mutex = require("hh.async.mutex")
 local Starter = require("hh.lifecycle.starter")
+local Workspace = require("hh.workspace")
 local inventory = require("hh.lifecycle.inventory")
 local rescue = require("hh.lifecycle.rescue")
 local settings = require("hh.lifecycle.settings")
@@ -136,7 +137,10 @@ function Lifecycle:put_away(aside)
   if not (kept and record.id) or sandbox and not (sandbox.touched or self.room.config.sandbox.persist) then
     local problem = self:delete(kept)
     return not problem, problem
-  elseif sandbox and not sandbox.backend.sleep then
+  elseif sandbox then
+    Workspace.of(sandbox):save_history()
+  end
+  if sandbox and not sandbox.backend.sleep then
     local copied, problem = storage.copy(record, kept, sandbox)
     if not copied then
       return false, ("The sandbox could not be kept: %s. It is left in place."):format(problem)

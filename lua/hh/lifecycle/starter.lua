@@ -1,6 +1,7 @@
 -- Starts a room's sandbox: wakes one that it keeps, or makes a new one, and puts it on the record before anyone gets in.
 local Record = require("hh.lifecycle.record")
 local Sandbox = require("hh.sandbox")
+local Workspace = require("hh.workspace")
 local fiber = require("hh.async.fiber")
 local identity = require("hh.lifecycle.identity")
 local ownership = require("hh.sandbox.ownership")
@@ -61,6 +62,19 @@ function Starter:is_foreign(sandbox)
   return identity.is_clone_of(folder, git_config) == false
 end
 
+---Gives a sandbox's history its folder, if the room keeps one.
+---@private
+---@param sandbox hh.Sandbox
+---@param name string the sandbox's on the record
+---@return hh.Workspace?
+function Starter:keep_history(sandbox, name)
+  local workspace = self.record.id and self.room.journal.is_kept and Workspace.of(sandbox) or nil
+  if workspace and not workspace.history.folder then
+    workspace.history:keep_in(storage.history(self.record, name))
+  end
+  return workspace
+end
+
 ---Makes a sandbox the room's current one.
 ---@private
 ---@param sandbox hh.Sandbox
@@ -85,6 +99,7 @@ function Starter:enrol(sandbox, name, kept)
     return ("the room's record cannot be written: %s"):format(problem)
   end
   sandbox.keep = record.id ~= nil
+  self:keep_history(sandbox, kept.name)
 end
 
 ---Has the broker start a sandbox. One that is on no record when hh dies was never used, and is removed next time.
@@ -226,6 +241,25 @@ function Starter:sync(sandbox)
   end
 end
 
+---Gives the new sandbox the workspace of one that was lost, from its history.
+---@private
+---@param sandbox hh.Sandbox
+---@param kept hh.KeptSandbox
+---@return boolean restored
+---@return string? problem
+function Starter:restore_workspace(sandbox, kept)
+  local workspace, remark, problem = self:keep_history(sandbox, kept.name), nil, nil
+  if workspace then
+    remark, problem = workspace:restore()
+  end
+  if remark then
+    local words = "%s was lost. This sandbox is new, with the workspace and its commits as hh last saw them."
+      .. " What was installed or changed outside the workspace is gone. %s"
+    self.room:tell_owner("warn", text.trim(words:format(kept.name, remark)))
+  end
+  return remark ~= nil and remark ~= false, problem and "its workspace could not be brought back: " .. problem
+end
+
 ---Starts a sandbox that the room keeps, and brings the project's new work in.
 ---@param kept hh.KeptSandbox
 ---@param asked? hh.LaunchRequest
@@ -254,9 +288,15 @@ function Starter:wake(kept, asked)
     snapshot = snapshot and tables.merge(snapshot, { optional = true }),
     resume = snapshot ~= nil,
   })
+  local is_copy_current = (snapshot or kept.tar) and not kept.running
   function request.accept(sandbox)
     local is_back = sandbox.instance.resumed or snapshot or kept.tar
     local fault = kept.tar and not sandbox.instance.resumed and tar.unpack(sandbox, kept.tar)
+    if not (fault or sandbox.instance.resumed or is_copy_current or kept.rescued) then
+      local is_restored
+      is_restored, fault = self:restore_workspace(sandbox, kept)
+      is_back = is_back or is_restored
+    end
     if fault then
       return fault
     elseif is_back then

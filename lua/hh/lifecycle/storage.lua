@@ -121,6 +121,13 @@ function storage.delete(record, kept, backend)
   return storage.drop(record, kept)
 end
 
+---@param record hh.Record
+---@param name string a kept sandbox's
+---@return string the folder of its workspace's history
+function storage.history(record, name)
+  return record:path(name .. ".history")
+end
+
 ---Takes a sandbox off the record, with its files there.
 ---@param record hh.Record
 ---@param kept hh.KeptSandbox
@@ -138,7 +145,7 @@ end
 ---@param record hh.Record?
 ---@param kept hh.KeptSandbox
 ---@return integer? bytes nil if its backend cannot say
-function storage.size(record, kept)
+local function own_size(record, kept)
   if kept.tar or not record then
     return (uv.fs_stat(assert(kept.tar)) or {}).size
   end
@@ -152,6 +159,19 @@ function storage.size(record, kept)
   bytes = bytes or backend and backend.size and kept.listed and backend.size(kept.listed)
   if bytes and not kept.running and fs.exists(record:path("room.json")) then
     fs.write(file, ("%s %d"):format(stamp, bytes))
+  end
+  return bytes
+end
+
+---The same with its history.
+---@param record hh.Record?
+---@param kept hh.KeptSandbox
+---@return integer? bytes
+function storage.size(record, kept)
+  local bytes = own_size(record, kept)
+  for _, name in ipairs(record and record.id and { "contents", "ledger" } or {}) do
+    local stat = uv.fs_stat(storage.history(assert(record), kept.name) .. "/" .. name)
+    bytes = stat and (bytes or 0) + stat.size or bytes
   end
   return bytes
 end

@@ -21,6 +21,7 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field member? string a member's name, even if that is "root"; use it for names that guests chose
 ---@field env? table<string, string>
 ---@field confined? boolean within the walls of a learner's shell; it needs `member`
+---@field only_reads? boolean it writes no file, so it makes no task's diff uncertain
 ---@field plain? boolean leave out the room file's variables
 
 ---What answers on a sandbox's loopback.
@@ -49,6 +50,7 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field display? table<string, string> the variables that lead to its desktop, while that runs
 ---@field keep? boolean it is not to be removed when hh lets go of it
 ---@field touched? boolean someone has typed, run or copied something in it, so it may hold work
+---@field programs table<hh.SandboxProcess, string> commands and members' programs on no terminal, with whose they are
 ---@field recipe? string names all that it was provisioned with, if that went well
 ---@field paused? boolean set by hh.sandbox.pauses alone
 ---@field saves hh.Fiber their parent, which ends before the sandbox is removed
@@ -81,6 +83,7 @@ function Sandbox.new(room, launch, instance, servers)
     workspace = instance.workspace or "/workspace",
     helper = prefix .. "/helper",
     ports = {},
+    programs = setmetatable({}, { __mode = "k" }),
     notes = {},
     saves = fiber.scope(),
     saving = Mutex.new(),
@@ -247,6 +250,8 @@ function Sandbox:spawn(argv, options)
   end
   if not options.plain then -- not one of hh's own jobs
     self.touched = self.touched or not options.rows -- a terminal counts once someone types in it
+  end
+  if not (options.plain or options.only_reads) then
     self.room.events:emit("spawn", options.member or options.user, self)
   end
   local cwd, gid = self:expand(options.cwd or self.workspace, options.user), account.gid
@@ -258,7 +263,7 @@ function Sandbox:spawn(argv, options)
     -- A group of one, in place of the members'.
     argv, gid, cwd = confinement.around(argv, self.limits), account.uid, options.cwd and cwd or account.home
   end
-  return self.link:spawn({
+  local running, failure, code = self.link:spawn({
     argv = argv,
     env = Sandbox.variable_list(self:environment(account, options.env, options.plain)),
     cwd = cwd:sub(1, 1) == "/" and cwd or self.workspace .. "/" .. cwd,
@@ -267,6 +272,10 @@ function Sandbox:spawn(argv, options)
     rows = options.rows,
     cols = options.cols,
   })
+  if running and not (options.plain or options.only_reads or options.rows) then
+    self.programs[running] = options.member
+  end
+  return running, failure, code
 end
 
 ---Connects to a port on its loopback, for a member.
@@ -289,7 +298,11 @@ function Sandbox:exec(argv, options)
   if not running then
     return nil, problem
   end
-  return process.collect(running, options or {})
+  options = options or {}
+  if not (options.plain or options.only_reads) then
+    self.programs[running] = options.member or options.user or ""
+  end
+  return process.collect(running, options)
 end
 
 ---How hh's own jobs run: as root, away from whatever members or the room file have set up.
@@ -320,7 +333,7 @@ end
 ---@return string? bytes
 ---@return string? problem
 function Sandbox:read(path, options)
-  options = tables.merge({ limit = FILE_BYTES }, options)
+  options = tables.merge({ limit = FILE_BYTES, only_reads = true }, options)
   path = self:expand(path, options.user)
   local result, problem =
     self:exec({ "head", "-c", tostring(options.limit + 1), "--", path == "-" and "./-" or path }, options)

@@ -1,5 +1,6 @@
 -- Checkpoints in a real sandbox, where an agent, the shared shell and root are different accounts.
 local History = require("hh.workspace.history")
+local bounds = require("spec.support.bounds")
 local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
@@ -8,8 +9,10 @@ local process = require("hh.async.process")
 local random = require("spec.support.random")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
+local undoing = require("hh.workspace.history.edits.undo")
 local uv = require("luv")
 local wait = require("spec.support.wait")
+local words = require("hh.workspace.history.describe")
 
 local STATE = [[
 find . -mindepth 1 ! -type f -printf '%p %y %m %u %l\n' | sort
@@ -29,26 +32,57 @@ describe("checkpoints", function()
     return as("root", STATE)
   end
 
-  local function finish(span)
+  local function begin()
     count = count + 1
-    return assert(checkpoints:finish(span, {
+    return checkpoints:begin({
       task = count,
       agent = "oracle",
+      uid = agent_uid,
       is_own = function(uid)
         return uid == agent_uid or uid == 0
       end,
-    }))
+    })
   end
 
-  -- The record of a task that runs a script, or a function.
-  local function run(work, user)
-    local span = assert(checkpoints:begin())
+  -- One call, which runs a script or a function.
+  local function call(record, work, user)
+    record.crowded = nil
+    checkpoints:call(record, 1)
     if type(work) == "function" then
-      work()
+      work(record)
     else
       as(user or "oracle", work)
     end
-    return finish(span)
+    checkpoints:call(record, -1)
+  end
+
+  -- The record of a task of one call, with its summary's fields.
+  local function run(work, user)
+    local record = begin()
+    call(record, work, user)
+    checkpoints:finish(record)
+    assert(not record.failed, record.failed)
+    for _, field in ipairs({ "files", "uncovered", "others", "repositories", "uncertain" }) do
+      record[field] = record:summarize()[field]
+    end
+    return record
+  end
+
+  local function undo(record, options)
+    local undone, problem = undoing.run(checkpoints, record, options or { toggle = true })
+    return undone and {
+      files = words.files(undone.steps),
+      left = undone.left,
+      redone = undone.redone,
+      full = undone.full,
+    },
+      problem
+  end
+  local function patch_of(record)
+    return assert(checkpoints:diff(record)).patch
+  end
+  local function preview(record)
+    return assert(undoing.preview(checkpoints, record, { sure = true })).patch
   end
 
   setup(function()
@@ -89,12 +123,12 @@ describe("checkpoints", function()
     local after = state()
     assert.same({ {}, {} }, { record.uncovered, record.others })
 
-    local undone = assert(checkpoints:undo(record))
+    local undone = assert(undo(record))
     assert.same({ files = record.files, left = {}, redone = false }, undone)
     assert.equal(before, state())
-    assert.is_true(assert(checkpoints:undo(record)).redone)
+    assert.is_true(assert(undo(record)).redone)
     assert.equal(after, state())
-    assert(checkpoints:undo(record))
+    assert(undo(record))
     assert.equal(before, state())
   end)
 
@@ -107,7 +141,7 @@ describe("checkpoints", function()
     assert.same({ 5, 4 }, { record.added, record.removed })
     local folder <close> = fs.scratch()
     local script = start .. "; git apply; md5sum *"
-    local applied = process.output({ "sh", "-ec", script }, { cwd = folder.path, stdin = checkpoints:diff(record) })
+    local applied = process.output({ "sh", "-ec", script }, { cwd = folder.path, stdin = patch_of(record) })
     assert.equal(person("LC_ALL=C; md5sum *"), applied)
   end)
 
@@ -122,32 +156,144 @@ describe("checkpoints", function()
     assert.equal(10, checkpoints:find().task)
   end)
 
-  it("leave alone and name what was changed since, and what someone else made meanwhile", function()
-    person("mkdir lib; echo 1 >a; echo 1 >b; echo 1 >c; echo 1 >lib/d; echo 1 >theirs")
-    local record = run(function()
-      as("oracle", "echo 2 >a; echo 2 >b; rm c lib/d; mkdir new; echo 2 >new/e")
-      person("echo mine >notes; sed -i s/1/mine/ theirs")
-    end)
-    assert.same({ { "notes", "theirs" }, true }, { record.others, record.crowded })
-    person("echo mine >b; echo mine >c; rmdir lib; echo mine >new/f")
-    assert.matches("^diff %-%-git a/a b/a\n.*%-2\n%+1\ndiff %-%-git a/new/e", checkpoints:preview(record))
+  it("keep later lines, leave a conflict alone and name it, and try that again", function()
+    person("mkdir lib; seq 9 >a; echo 1 >b; echo 1 >c; echo 1 >lib/d")
+    local record = run("sed -i s/2/two/ a; echo 2 >b; rm c lib/d; mkdir new; echo 2 >new/e")
+    local follow_up = run("sed -i s/5/five/ a")
+    person("sed -i s/8/mine/ a; echo mine >b; echo mine >c; rmdir lib; echo mine >new/f")
+    assert.matches("^diff %-%-git a/a b/a\n.*%-two\n%+2\n.*diff %-%-git a/new/e", preview(record))
     assert.same({
       files = { "a", "new/e" },
       left = {
-        { path = "b", reason = "changed since" },
-        { path = "c", reason = "changed since" },
+        { path = "b", reason = "the same lines were changed since" },
+        { path = "c", reason = "the same lines were changed since" },
         { path = "lib/d", reason = "its folder is gone or ignored" },
       },
       redone = false,
-    }, checkpoints:undo(record))
-    assert.equal("1\n" .. ("mine\n"):rep(5), person("cat a b c new/f notes theirs"))
+    }, undo(record))
+    assert.equal("1 2 3 4 five 6 7 mine 9 mine mine mine\n", person("echo $(cat a b c new/f)"))
+    person("echo 2 >b; rm c; mkdir lib")
+    assert.same({ files = { "b", "c", "lib/d" }, left = {}, redone = false }, undo(record))
+    assert(undo(follow_up) and undo(record, { redo = true }))
+    assert.equal("1 two 3 4 5 6 7 mine 9 2 2\n", person("echo $(cat a b new/e)"))
+    assert.same({}, undo(record, { redo = true }).files)
+  end)
+
+  it("give a task only what changes during its calls, even in one file", function()
+    person("seq 20 >a")
+    local record = begin()
+    call(record, "sed -i s/^2$/agent/ a; echo 1 >new")
+    person("sed -i s/^10$/person/ a; echo mine >notes; sed -i s/1/person/ new")
+    call(record, "sed -i s/^18$/agent/ a; echo 2 >>new")
+    as("oracle", "echo late >from-a-job")
+    checkpoints:finish(record)
+    assert.same({ { "a", "from-a-job", "new" }, {} }, { record:summarize().files, record:summarize().uncertain })
+    assert.not_matches("\n[+-]person", patch_of(record))
+    assert.same({ "new" }, tables.pluck(undo(record).left, "path"))
+    assert.equal("2\nperson\n18\nperson\n2\nmine\n", person("sed -n '2p;10p;18p' a; cat new notes"))
+  end)
+
+  it("mark what someone else may have written during a call, and take it back only with a yes", function()
+    person("seq 9 >a; echo 1 >b")
+    local record = begin()
+    call(record, "echo 2 >b")
+    call(record, function()
+      as("oracle", "sed -i s/2/agent/ a; echo agent >made")
+      person("sed -i s/8/person/ a; sed -i '$a person' made; echo mine >notes")
+    end)
+    checkpoints:finish(record)
+    assert.same({ { "a", "made" }, { "notes" } }, { record:summarize().uncertain, record:summarize().others })
+    assert.matches("\n%+agent\n", patch_of(record))
+    local undone = undo(record)
+    assert.same({ { "b" }, { path = "a", reason = undoing.UNCERTAIN } }, { undone.files, undone.left[1] })
+    assert.same({}, undo(record).files)
+    assert.same({ "a" }, undo(record, { sure = true, paths = { "a" } }).files)
+    assert.equal("8\nagent\nperson\nmine\n", person("sed -n 8p a; cat made notes"))
+  end)
+
+  it("drop one hunk or one folder, once, and bring them back", function()
+    person("seq 30 >a; printf end >>a")
+    local record = run("sed -i '2d; 15s/$/\\nmore/; s/end/END/' a; mkdir -p d/e; echo 1 >d/e/f; echo 1 >g")
+    local after = state()
+    person("sed -i s/^8$/mine/ a")
+    for _, line in ipairs({ 1, 28 }) do
+      assert.same({ "a" }, undo(record, { paths = { "a" }, hunk = line }).files)
+      assert.same({}, undo(record, { paths = { "a" }, hunk = line }).files)
+    end
+    assert.same({ "g" }, undo(record, { paths = { "g" }, hunk = 0 }).files)
+    assert.same({ "d/e/f" }, undo(record, { paths = { "d/e/" } }).files)
+    assert.matches("^diff[^@]*@@ %-13,6 %+13,7 @@\n[^@]*%+more\n[^@]*$", patch_of(record))
+    assert.equal("a\n2\nmine\nmore\nend", person("ls; sed -n '2p;8p;16p;$p' a"))
+    assert(undo(record, { redo = true }))
+    person("sed s/mine/8/ a >/tmp/a; rm a")
+    as("oracle", "cp /tmp/a a")
+    assert.equal(after, state())
+  end)
+
+  it("cover what git tracks, whatever the ignore rules say", function()
+    for version = 2, 4 do
+      person([[
+        find . -mindepth 1 -delete; git init -q; printf 'build/\n*.log\n' >.gitignore; mkdir -p build/deep
+        for f in build/deep/kept build/junk a.log b.log; do echo 1 >$f; done]])
+      run("true")
+      person("git add -f build/deep/kept a.log; git update-index --index-version " .. version)
+      local record = run("for f in build/deep/kept build/junk a.log b.log; do echo 2 >$f; done")
+      assert.same({ "a.log", "build/deep/kept" }, record.files)
+      assert.same({ "b.log", "build/junk" }, tables.pluck(record.uncovered, "path"))
+      assert(undo(record))
+      assert.equal("1\n1\n2\n", person("cat a.log build/deep/kept b.log"))
+    end
+  end)
+
+  it("bring back commits that a task destroyed, and move no branch that has moved on", function()
+    local commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm "
+    local log = "git log --format=%s; git status --short; git fsck --no-dangling 2>&1"
+    person(
+      "git init -q --shared; head -c 3000000 /dev/urandom >big; "
+        .. commit
+        .. "one; git gc -q; echo 2 >f; "
+        .. commit
+        .. "two"
+    )
+    for _, damage in ipairs({
+      "rm -rf .git",
+      "rm -rf .git; git init -q",
+      "git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now",
+      "git checkout -qb mine; echo 3 >f; " .. commit .. "three",
+    }) do
+      local record = run(damage)
+      person("touch big; git status >/dev/null 2>&1 || true")
+      assert.same({}, undo(record).left, damage)
+      assert.equal("two\none\n", person(log), damage)
+    end
+    local record = run("git reset -q --hard HEAD~")
+    person("echo 4 >g; " .. commit .. "four")
+    local undone = undo(record)
+    assert.matches("no branch moves; it would be at %x+$", undone.left[#undone.left].reason)
+    assert.equal("four\none\n?? f\n", person(log))
+  end)
+
+  it("miss nothing that the watches cannot report", function()
+    person("mkdir -p a/b c; echo 1 >a/b/f; echo 1 >c/f; echo 1 >one")
+    assert.same({ "a/b/f", "old/b/f" }, run("mv a old; mkdir -p a/b; echo 2 >a/b/f").files)
+    assert.same({ "a/b/f", "old/b/f" }, run("echo 3 >a/b/f; echo 3 >old/b/f").files)
+    assert.same({ "c/two", "one" }, run("rm -f one; echo 1 >one; chmod 664 one; ln one c/two; echo 2 >c/two").files)
+    assert.same({ "c/two", "one" }, run("echo 3 >c/two").files)
+    local flood = "for n in $(seq $(cat /proc/sys/fs/inotify/max_queued_events)); do : >x; : >y; done; rm x y"
+    assert.same({ "c/f" }, run(flood .. "; echo 2 >c/f").files)
+
+    checkpoints:close()
+    checkpoints = History.new(sandbox)
+    local _ <close> = bounds.lowered("hh.workspace.history.tree", "MOST_WATCHES", 20000, 1)
+    assert.same({ "a/b/f", "z" }, run("echo 4 >a/b/f; echo 4 >z").files)
+    assert.is_true(tables.size(checkpoints.tree.unwatched) > 1)
   end)
 
   it("leave a moved file where it is, if its old place is taken", function()
     person("echo 1 >a; echo 2 >b")
     local record = run("mv b c; mv a b")
     person("echo mine >a")
-    assert.equal(3, #checkpoints:undo(record).left)
+    assert.equal(3, #undo(record).left)
     assert.equal("mine\n1\n2\n", person("cat a b c"))
   end)
 
@@ -171,7 +317,7 @@ describe("checkpoints", function()
       { path = "scratch", gap = "ignored" },
     }, record.uncovered)
     person("echo '*.log' >>.git/info/exclude")
-    assert.same({ { path = "later.log", reason = "ignored now" } }, checkpoints:undo(record).left)
+    assert.same({ { path = "later.log", reason = "ignored now" } }, undo(record).left)
     assert.equal(
       "secret\nmore\no\nk\nsmall\nd\ne\nnew\n",
       person("cat .env build/o data/keep big dropped escaped *.log")
@@ -184,7 +330,7 @@ describe("checkpoints", function()
     assert.same({ "b" }, run("echo 3 >src/a; echo 3 >b").files)
   end)
 
-  it("cover the files of nested repositories, touch no .git, and run nothing of theirs", function()
+  it("cover the files of nested repositories, leave a .git as it is, and run nothing of theirs", function()
     person([[
       for repo in . inner inner/most; do (
         git init -q $repo; cd $repo; echo 1 >file; echo '* filter=x diff=x text eol=crlf' >.gitattributes
@@ -196,21 +342,21 @@ describe("checkpoints", function()
     local before, repositories = state(), person(stamps)
     local record = run("for file in file inner/file inner/most/file; do echo 2 >$file; done")
     assert.same({ { "file", "inner/file", "inner/most/file" }, {} }, { record.files, record.repositories })
-    assert(checkpoints:undo(record))
+    assert(undo(record))
     assert.same({ before, repositories }, { state(), person(stamps .. "; test ! -e /tmp/ran") })
 
     assert.same({}, run("mv inner/most moved").repositories)
-    assert.same({ ".git", "inner/.git" }, run("rm -rf .git inner; git init -q").repositories)
+    assert.same({ ".git", "inner/.git" }, run("rm -rf .git inner").repositories)
   end)
 
   it("show in a diff nothing that members could not read, and lay nothing open by an undo", function()
     as("root", "mkdir -m 700 vault; echo hush >vault/open; echo hush >shut; chmod 600 shut")
     local record = run("ln -s /etc/shadow shadow; ln -s /root home; rm -f shut; mv vault old; mkdir vault")
-    assert.is_nil(checkpoints:diff(record):find("hush"))
-    assert.is_nil(checkpoints:diff(record):find("root:"))
-    assert.matches("shut\ndeleted file mode 100644\nNot shown: not every member may read", checkpoints:diff(record))
-    assert.is_nil(checkpoints:preview(record):find("hush"))
-    assert(checkpoints:undo(record))
+    assert.is_nil(patch_of(record):find("hush"))
+    assert.is_nil(patch_of(record):find("root:"))
+    assert.matches("shut\ndeleted file mode 100644\nNot shown: not every member may read", patch_of(record))
+    assert.is_nil(preview(record):find("hush"))
+    assert(undo(record))
     assert.equal("hush\nhush\n", as("root", "cat shut vault/open"))
     assert.equal("", person("cat shut vault/open 2>/dev/null || true"))
   end)
@@ -227,23 +373,19 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     local swapping <close> = assert(sandbox:spawn({ "python3", "-c", swap }))
     assert.equal("x", swapping.stdout:read())
     for _ = 1, 60 do
-      assert(checkpoints:undo(record))
+      assert(undo(record))
     end
     assert.is_nil(checkpoints.store.places[require("hh.core.sys").sha256("outside\n")])
     assert.equal("/outside/file:outside\n/outside/other:outside\n", as("root", "grep -r . /outside | sort"))
   end)
 
-  it("tell two agents' new files apart, and keep an undo out of a running task's changes", function()
+  it("keep an undo out of a running task's changes", function()
     local earlier = run("echo 0 >earlier")
-    local first, second = assert(checkpoints:begin()), assert(checkpoints:begin())
-    as("oracle", "echo 1 >ours")
-    as("bob", "echo 2 >theirs")
-    as("root", "echo 3 >>theirs")
-    assert(checkpoints:undo(earlier))
-    local record = finish(first)
-    assert.same({ { "ours" }, { "theirs" }, true }, { record.files, record.others, record.crowded })
-    assert.is_true(finish(second).crowded)
-    assert.is_false(run("echo 4 >alone").crowded)
+    local record = run(function()
+      as("oracle", "echo 1 >ours")
+      assert(undo(earlier))
+    end)
+    assert.same({ { "ours" }, {} }, { record.files, record.uncertain })
   end)
 
   it("forget the oldest tasks to stay within the store, and say when the workspace cannot fit", function()
@@ -254,14 +396,13 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
       records[number] = run("head -c 150000 /dev/urandom >blob")
       assert.is_true(checkpoints.store.size <= 1024 * 1024)
     end
-    assert.is_nil(checkpoints:find(2))
-    assert.matches("made way for newer", select(2, checkpoints:undo(records[2])))
+    assert.matches("made way for newer", select(2, undo(records[2])))
     local before = state()
-    assert(checkpoints:undo(run("rm small blob")))
+    assert(undo(run("rm small blob")))
     assert.equal(before, state())
 
     person("mkdir heavy; for n in 1 2 3; do head -c 500000 /dev/urandom >heavy/$n; done")
-    assert.matches("too large for the store of 1 MiB; name its big folders", select(2, checkpoints:begin()))
+    assert.matches("too large for the store of 1 MiB; name its big folders", begin().failed)
     person("echo heavy >.gitignore")
     assert.same({ "small" }, run("echo 2 >small").files)
   end)
@@ -270,9 +411,8 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     person("echo 1 >file")
     local cache = os.getenv("XDG_CACHE_HOME")
     uv.os_setenv("XDG_CACHE_HOME", "/dev/null")
-    local span, problem = checkpoints:begin()
+    local problem = begin().failed
     uv.os_setenv("XDG_CACHE_HOME", cache or "")
-    assert.is_nil(span)
     assert.matches("^cannot write in /dev/null/hh %(ENOTDIR", problem)
     assert.same({ "file" }, run("echo 2 >file").files)
   end)
@@ -288,17 +428,17 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
       records[number] = run(("echo %d >ours"):format(number))
       most = math.max(most, checkpoints.store.count)
     end
-    assert.is_true(most < 600, most)
+    assert.is_true(most < 1200, most)
 
-    local slow = assert(checkpoints:begin())
-    as("oracle", "echo second >slow")
-    for number = 13, 18 do
-      rewrite("oracle", number)
-      run("true")
-    end
-    assert(checkpoints:undo(finish(slow)))
+    assert(undo(run(function()
+      as("oracle", "echo second >slow")
+      for number = 13, 18 do
+        rewrite("oracle", number)
+        assert(checkpoints:save())
+      end
+    end)))
     for number = 12, 1, -1 do
-      assert(checkpoints:undo(records[number]))
+      assert(undo(records[number]))
     end
     assert.equal("0\nfirst\n12-7\n", person("cat ours slow tiny7"))
   end)
@@ -314,25 +454,22 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
         return was and uv.os_setenv(name, was) or uv.os_unsetenv(name)
       end)
       uv.os_setenv(name, value)
-      return fn(checkpoints, ...)
+      return fn(...)
     end
-    person("echo 1 >file; echo '*.o' >.gitignore")
-    assert.equal(
-      "git could not read the ignore files: exit code 137",
-      select(2, with("PATH", folder.path, checkpoints.begin))
-    )
-    assert.matches("^cannot write in /dev/null", select(2, with("TMPDIR", "/dev/null", checkpoints.begin)))
-    local record = run("echo 2 >file")
-    assert.matches("\nNot compared: diff failed\n$", with("PATH", folder.path, checkpoints.diff, record))
-    assert.matches("\nNot compared: the host has no room", with("TMPDIR", "/dev/null", checkpoints.diff, record))
-    assert.matches("\n%-1\n%+2\n$", checkpoints:diff(record))
+    local broken = "git could not read the ignore files: exit code 137"
+    person("seq 9 >file; echo '*.o' >.gitignore")
+    assert.equal(broken, with("PATH", folder.path, begin).failed)
+    assert.matches("^cannot write in /dev/null", with("TMPDIR", "/dev/null", begin).failed)
+    local record = run("sed -i s/2/two/ file")
+    assert.matches("\nNot compared: diff failed\n$", with("PATH", folder.path, patch_of, record))
+    assert.matches("\nNot compared: cannot write in", with("TMPDIR", "/dev/null", patch_of, record))
+    assert.matches("\n%-2\n%+two\n", patch_of(record))
+    person("echo mine >>file")
+    assert.matches("^it could not be merged", with("PATH", folder.path, undo, record).left[1].reason)
     record = run("echo 3 >file; echo new >new")
-    assert.equal(
-      "git could not read the ignore files: exit code 137",
-      select(2, with("PATH", folder.path, checkpoints.undo, record))
-    )
+    assert.equal(broken, select(2, with("PATH", folder.path, undo, record)))
     assert.equal("3\nnew\n", person("cat file new"))
-    assert.same({ "file", "new" }, checkpoints:undo(record).files)
+    assert.same({ "file", "new" }, undo(record).files)
   end)
 
   it("lose no file when the helper is killed, and carry on from there", function()
@@ -359,19 +496,17 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     person("mkdir old; for n in $(seq 40); do head -c 99999 /dev/urandom >old/$n; done; echo file >swap")
     local before = state()
     kill_at("put", 3)
-    assert.equal("the helper ended", select(2, checkpoints:begin()))
+    assert.equal("the helper ended", begin().failed)
     local record = run("mv old new; rm swap; mkdir swap; echo in >swap/in")
     local after = state()
     for _, wanted in ipairs({ before, after }) do
-      kill_at("get", 20)
-      assert.equal(
-        "the helper ended, partway through the undo; /undo 1 carries on",
-        select(2, checkpoints:undo(record))
-      )
+      kill_at("parts", 20)
+      assert.equal("the helper ended, partway through. hh finishes it as soon as it can", select(2, undo(record)))
       assert.equal("40\n", person("md5sum old/* new/* 2>/dev/null | cut -c-32 | sort -u | wc -l"))
-      assert.same({}, assert(checkpoints:undo(record)).left)
+      assert(checkpoints:save())
       assert.equal(wanted, state())
     end
+    checkpoints:close()
     wait("every helper's end", function()
       return as("root", "for pid in $(cat /tmp/pids); do test ! -e /proc/$pid || echo $pid; done") == ""
     end)
@@ -386,21 +521,23 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     as("root", "mkdir /dev/shm/small; " .. inside .. "seq 50000 >edited; seq 60000 >moved")
     local before = as("root", inside .. STATE)
     local record = run(inside .. "echo short >edited; mv moved there" .. fill, "root")
-    local undone = assert(checkpoints:undo(record))
+    local undone = assert(undo(record))
     assert.is_true(undone.full)
     assert.equal("the sandbox's disk is full", undone.left[1].reason)
     assert.equal("edited\nmoved\nshort\n60000\n", as("root", inside .. "ls -A; tail -qn1 edited moved"))
     as("root", "rm /dev/shm/filler")
-    assert.same({ files = { "edited" }, left = {}, redone = false }, checkpoints:undo(record))
+    assert.same({ files = { "edited" }, left = {}, redone = false }, undo(record))
     assert.equal(before, as("root", inside .. STATE))
-    assert.same({ "edited", "moved", "there" }, checkpoints:undo(record).files)
+    assert.same({ "edited", "moved", "there" }, undo(record).files)
   end)
 
-  random.it("lose none of a person's edits, in any mix with an agent's", function()
-    local PATHS = { "a", "b", "d/a", "d/b", "d/e/a", "x.log", "d", "d/e" }
-    local serial, ended = 0, {}
-    checkpoints.records = {}
+  random.it("show no line of a person's unless it is marked, and lose none, in any mix with an agent's", function()
+    local PATHS = { "a", "a", "b", "d/a", "d/b", "d/e/a", "x.log", "d", "d/e" }
+    local serial, ended, is_partly_undone, is_moving = 0, {}, {}, false
+    checkpoints:close()
+    checkpoints = History.new(sandbox)
     as("root", "find . -mindepth 1 -delete")
+    person("seq 30 >a; seq 30 >b")
     -- A shell line that does something to a path, and may fail. Each write is a line that no other has.
     local function edit(who)
       serial = serial + 1
@@ -410,6 +547,8 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
           "mkdir -p $(dirname P); echo M >P",
           "mkdir -p $(dirname P); echo M >>P",
           "sed -i '$a M' P",
+          ("sed -i '%da M' P"):format(math.random(30)),
+          ("sed -i '%da M' P"):format(math.random(30)),
           "rm -rf P",
           "mv -T P " .. random.pick(PATHS),
           "chmod u+x P",
@@ -420,7 +559,9 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     end
     local function edits(user, who)
       for _ = 1, math.random(0, 3) do
-        sandbox:exec({ "sh", "-c", edit(who) }, { user = user })
+        local line = edit(who)
+        is_moving = is_moving or who == "agent" and line:find("^mv") ~= nil
+        sandbox:exec({ "sh", "-c", line }, { user = user })
       end
     end
     local function marks(who)
@@ -432,30 +573,48 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     end
     for _ = 1, 12 do
       edits(nil, "person")
-      local record = run(function()
-        edits("oracle", "agent")
-        edits(nil, "beside")
-        edits("oracle", "agent")
-      end)
-      ended[record] = serial
-      edits(nil, "person")
+      local record = begin()
+      is_moving = false
+      for _ = 1, 2 do
+        call(record, function()
+          edits("oracle", "agent")
+          if math.random(4) == 1 then
+            record.crowded = true -- as the room notes when a person types or runs something
+            edits(nil, "beside")
+          end
+        end)
+        edits(nil, "person")
+      end
+      checkpoints:finish(record)
+      ended[record] = is_moving and serial or 0
+      -- A person's line is added by a task only where that moved the file.
+      for _, change in ipairs(record:changes()) do
+        local old = change.before and change.before.content and checkpoints.store:get(change.before.content) or ""
+        local new = change.after and change.after.content and checkpoints.store:get(change.after.content) or ""
+        for mark in new:gmatch("[pb]%l+%d+\n") do
+          assert(change.uncertain or is_moving or old:find(mark, 1, true), mark)
+        end
+      end
       local chosen = math.random(2) == 1 and record or random.pick(tables.join(checkpoints.records, { record }))
-      if checkpoints:find(chosen.task) and not chosen.undone then
-        local before, own, beside = state(), marks("person"), marks("beside")
-        local shown = checkpoints:preview(chosen)
-        local undone = assert(checkpoints:undo(chosen))
-        local own_now, beside_now = marks("person"), marks("beside")
-        for mark in pairs(own) do
-          -- An earlier edit goes only with a file that the task made of it, in a place that cannot be put back.
+      if checkpoints:find(chosen.task) and not chosen:summarize().undone then
+        local before, had = marks("%l+"), marks("[pb]%l+")
+        local undone = assert(undo(chosen, {}))
+        local has = marks("[pb]%l+")
+        for mark in pairs(had) do
+          -- An earlier line goes only with a copy that the task made by a move, whose old place cannot be put back.
           local is_earlier = tonumber(mark:match("%d+")) <= ended[chosen]
-          assert(own_now[mark] or is_earlier and (undone.left[1] or chosen.uncovered[1] or chosen.others[1]), mark)
+          assert(
+            has[mark]
+              or is_earlier and (undone.left[1] or chosen:summarize().uncovered[1] or chosen:summarize().others[1]),
+            mark
+          )
         end
-        for mark in pairs(beside) do
-          assert(beside_now[mark] or shown:find("\n-" .. mark .. "\n", 1, true), mark)
-        end
-        if chosen.undone and math.random(2) == 1 then
-          assert(checkpoints:undo(chosen))
-          assert.equal(before, state())
+        if not is_partly_undone[chosen] and math.random(2) == 1 then
+          assert(undo(chosen, { redo = true }))
+          local again = marks("%l+")
+          assert.same(again, tables.merge(again, before))
+        else
+          is_partly_undone[chosen] = true
         end
       end
     end

@@ -1,5 +1,5 @@
 -- Patches of random changes, judged by git, and as the screen shows them.
-local Store = require("hh.workspace.history.store")
+local Store = require("hh.workspace.history.store.contents")
 local diff = require("hh.workspace.history.diff")
 local diff_rows = require("hh.ui.draw.diff")
 local fs = require("hh.util.fs")
@@ -23,7 +23,6 @@ local LINES = {
   "\\ No",
   "\r",
   "\27[2J",
-  "\xff",
   "日本",
 }
 
@@ -59,7 +58,8 @@ describe("a patch", function()
         local same = before and after and before.content == after.content and before.mode == after.mode
         return not same and { path = name, before = before, after = after } or nil
       end)
-      local patch, added, removed = diff.of(changes, store, false)
+      local made = diff.of(changes, store, false)
+      local patch, added, removed = made.patch, made.added, made.removed
       local argv = { "git", "apply", "--numstat", "--apply", "--whitespace=nowarn" }
       local counts = assert(process.output(argv, { cwd = folder.path, stdin = patch }))
       for _, change in ipairs(changes) do
@@ -82,12 +82,37 @@ describe("a patch", function()
     end
   end)
 
+  it("leaves out, and says so, lines that a frame would change", function()
+    local made = diff.of({ { path = "latin", before = file("caf\xe9\n"), after = file("caf\xe9s\n") } }, store, false)
+    assert.equal("diff --git a/latin b/latin\nNot shown: these lines are not UTF-8\n", made.patch)
+  end)
+
+  random.it("gives the old file back when each hunk is taken out, in any order", function()
+    local old, new = {}, {}
+    for _ = 1, 60 do
+      local line, fate = random.pick(LINES), math.random(20)
+      old[#old + 1], new[#new + 1] = fate ~= 1 and line or nil, fate ~= 2 and line or nil
+    end
+    local before, after = file(table.concat(old, "\n")), file(table.concat(new, "\n"))
+    while after.content ~= before.content do
+      local starts = {}
+      for line in diff.of({ { path = "f", before = before, after = after } }, store, false).patch:gmatch("\n@@ %-(%d+)") do
+        table.insert(starts, tonumber(line))
+      end
+      local smaller = file(assert(diff.without_hunk(store, before, after, random.pick(starts))))
+      assert.not_equal(after.content, smaller.content)
+      after = smaller
+    end
+  end)
+
   it("fits a frame, says what it leaves out, and still counts every line", function()
     local changes = { { path = "huge", after = file(("line\n"):rep(30000)) }, { path = "image", after = file("\0") } }
     for number = 1, 40 do
       table.insert(changes, { path = "escapes" .. number, after = file(("\1\n"):rep(5000)) })
     end
-    local patch, added = diff.of(changes, store, false)
+    local made = diff.of(changes, store, false)
+    local patch, added = made.patch, made.added
+    assert.same({ 42, "Binary files differ" }, { #made.files, made.files[2].omitted })
     assert.equal(230000, added)
     assert.matches("Not shown: 175.8 KiB of changes\n.*Binary files differ\n.*Not shown: %d+ more files\n$", patch)
     assert.is_true(#json.encode(patch) < 400 * 1024)

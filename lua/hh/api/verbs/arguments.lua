@@ -79,6 +79,16 @@ local KINDS = {
     end,
   },
 }
+KINDS['task|"all"'] = {
+  wanted = "a task's number, or all",
+  exact = true,
+  read = function(word)
+    return tonumber(word) or word
+  end,
+  accept = function(value)
+    return value == "all" and value or KINDS.task.accept(value)
+  end,
+}
 
 ---@param union string such as `"ssh"|"web"`
 ---@return hh.ArgumentKind
@@ -202,6 +212,15 @@ function arguments.synopsis(verb)
   return usage[1] and table.concat(usage, " "), choices
 end
 
+---@param argument hh.Argument
+---@param word string
+---@param following? hh.Argument
+---@return boolean? whether the word starts a list that follows an optional keyword, as in `[yes] [PATH…]`
+local function is_left_out(argument, word, following)
+  local choices = argument.optional and following and following.type == "string[]" and argument.kind.choices
+  return choices and not tables.find(choices, word)
+end
+
 ---Reads a typed command.
 ---@param verb hh.DeclaredVerb
 ---@param call hh.VerbCall
@@ -216,7 +235,7 @@ function arguments.read(verb, call)
     local kind, given = argument.kind, words[1] ---@type hh.ArgumentKind?, any
     if not kind then
       values[index] = index == #verb.arguments and flagged or caller(argument, call)
-    elseif given then
+    elseif given and not is_left_out(argument, given, verb.arguments[index + 1]) then
       if argument.type == "text" or argument.type == "string[]" then
         given, words = argument.type == "text" and text.trim(rest) or words, {}
       else

@@ -4,6 +4,7 @@ local wire = require("hh.sandbox.link.wire")
 ---@class hh.SandboxProcess: hh.Running, hh.OnTerminal
 ---@field private post fun(kind: integer, payload: string)
 ---@field private channel hh.Channel
+---@field private closed? boolean
 local SandboxProcess = {}
 SandboxProcess.__index = SandboxProcess
 
@@ -30,6 +31,11 @@ function SandboxProcess:wait()
   return channel.code
 end
 
+---@return boolean
+function SandboxProcess:is_running()
+  return not (self.channel.code or self.channel.problem or self.closed)
+end
+
 ---@param rows integer
 ---@param cols integer
 function SandboxProcess:resize(rows, cols)
@@ -37,6 +43,7 @@ function SandboxProcess:resize(rows, cols)
 end
 
 function SandboxProcess:close()
+  self.closed = true
   self.stream:close()
   if self.stderr then
     self.stderr:close()

@@ -1,12 +1,14 @@
 -- Changes as a patch in git's format, with their counts of lines.
+local Scratch = require("hh.workspace.history.scratch")
+local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local json = require("hh.core.frame")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local turns = require("hh.async.turns")
+local throttle = require("hh.core.throttle")
 
-local PATCH_BYTES, FILE_PATCH_BYTES = 256 * 1024, 128 * 1024
+local PATCH_BYTES, FILE_PATCH_BYTES, LIST_BYTES = 256 * 1024, 128 * 1024, 128 * 1024
 local COMPARED_BYTES, SECONDS = 64 * 1024 * 1024, 30
 local OWNER_EXECUTES = 0x40
 local ESCAPES = { ["\n"] = "\\n", ["\t"] = "\\t", ['"'] = '\\"', ["\\"] = "\\\\" }
@@ -16,7 +18,36 @@ local ESCAPES = { ["\n"] = "\\n", ["\t"] = "\\t", ['"'] = '\\"', ["\\"] = "\\\\"
 ---@field hunks? string
 ---@field remark? string why there are none
 
+---@class hh.DiffFile
+---@field path string quoted, if it holds what would not show
+---@field status "added"|"deleted"|"changed"
+---@field added integer lines
+---@field removed integer lines
+---@field uncertain? boolean
+---@field omitted? string why the patch lacks its lines
+
+---@class hh.Diff
+---@field patch string in git's format
+---@field files hh.DiffFile[] as many as a frame has room for
+---@field count integer of all its files
+---@field added integer lines
+---@field removed integer lines
+---@field uncovered? { path: string, gap: hh.Gap }[]
+
 local diff = {}
+
+---@param paths? string[] files and folders, of which "." is the whole workspace; none is the same
+---@return fun(path: string): boolean whether a path is among them, or in one
+function diff.within(paths)
+  local prefixes = tables.map(paths and paths[1] and paths or { "." }, function(path)
+    return ((path:gsub("/+$", "") .. "/"):gsub("^%./", ""))
+  end)
+  return function(path)
+    return tables.first(prefixes, function(prefix)
+      return prefix == "" or (path .. "/"):sub(1, #prefix) == prefix
+    end) ~= nil
+  end
+end
 
 ---A path as git writes it: in quotes and with escapes, if it holds what would not show.
 ---@param path string
@@ -27,6 +58,12 @@ function diff.quote(path)
     return ESCAPES[byte] or ("\\%03o"):format(byte:byte())
   end)
   return count > 0 and '"' .. escaped .. '"' or path
+end
+
+---@param path string
+---@return string path quoted only if it has an escape or a stray byte
+function diff.shown(path)
+  return throttle.clean(path) == path and path or diff.quote(path)
 end
 
 ---@param bytes string
@@ -53,15 +90,16 @@ end
 ---@param changes hh.Change[]
 ---@return hh.FileDiff[] a file that becomes a link is a deletion and an addition, as in git
 local function file_diffs(changes)
-  local files = {}
+  local files, share = {}, fiber.sharing()
   for _, change in ipairs(changes) do
+    share()
     local before = change.before and change.before.content and change.before or nil
     local after = change.after and change.after.content and change.after or nil
     if before and after and before.kind ~= after.kind then
-      table.insert(files, { path = change.path, before = before })
-      table.insert(files, { path = change.path, after = after })
+      table.insert(files, { path = change.path, before = before, uncertain = change.uncertain })
+      table.insert(files, { path = change.path, after = after, uncertain = change.uncertain })
     elseif before or after then
-      table.insert(files, { path = change.path, before = before, after = after })
+      table.insert(files, { path = change.path, before = before, after = after, uncertain = change.uncertain })
     end
   end
   return files
@@ -71,22 +109,22 @@ end
 ---@param edits { file: hh.FileDiff, old: string, new: string }[]
 ---@return string? problem
 local function compare(edits)
-  local made, folder = pcall(fs.scratch)
-  if not made then
-    return "the host has no room for temporary files"
+  local scratch <close>, problem = Scratch.new()
+  if not scratch then
+    return problem
   end
-  local scratch <close> = folder
-  local problem, in_turn = nil, turns()
+  local share = fiber.sharing()
   ---@param name string
   ---@param bytes string
   local function write(name, bytes)
     problem = problem or select(2, fs.write(scratch.path .. name, bytes))
   end
   for index, edit in ipairs(edits) do
-    in_turn(write, "/a/" .. index, edit.old)
-    in_turn(write, "/b/" .. index, edit.new)
+    write("/a/" .. index, edit.old)
+    write("/b/" .. index, edit.new)
+    share()
   end
-  local options = { cwd = scratch.path, env = { LC_ALL = "C" }, timeout = SECONDS, limit = 2 * COMPARED_BYTES }
+  local options = tables.merge(scratch:options(), { timeout = SECONDS, limit = 2 * COMPARED_BYTES })
   local result, cause = process.run({ "diff", "-aru", "a", "b" }, options)
   if problem or not result or result.code ~= 1 then -- what it wrote may stop anywhere
     return problem or cause or "diff failed"
@@ -99,6 +137,7 @@ local function compare(edits)
       edits[tonumber(index)].file.hunks = output:sub(first, last)
     end
     at = last + 1
+    share()
   end
 end
 
@@ -106,7 +145,7 @@ end
 ---@param store hh.ContentStore
 ---@param hide_private boolean
 local function add_hunks(files, store, hide_private)
-  local edits, room, in_turn = {}, COMPARED_BYTES, turns()
+  local edits, room, share = {}, COMPARED_BYTES, fiber.sharing()
   ---@param file hh.FileDiff
   local function add(file)
     local before, after = file.before or {}, file.after or {}
@@ -135,7 +174,8 @@ local function add_hunks(files, store, hide_private)
     end
   end
   for _, file in ipairs(files) do
-    in_turn(add, file)
+    add(file)
+    share()
   end
   local problem = edits[1] and compare(edits)
   for _, edit in ipairs(problem and edits or {}) do
@@ -166,10 +206,13 @@ local function section(file)
   elseif before.mode ~= after.mode then
     lines[2] = ("old mode %o\nnew mode %o\n"):format(before.mode, after.mode)
   end
+  if file.hunks and (#file.hunks > FILE_PATCH_BYTES or #json.encode(file.hunks) > FILE_PATCH_BYTES) then
+    file.remark = ("Not shown: %s of changes"):format(text.size(#file.hunks))
+  elseif file.hunks and not utf8.len(file.hunks) then -- a frame would change those bytes, and the patch then the file
+    file.remark = "Not shown: these lines are not UTF-8"
+  end
   if file.remark then
     table.insert(lines, file.remark .. "\n")
-  elseif file.hunks and (#file.hunks > FILE_PATCH_BYTES or #json.encode(file.hunks) > FILE_PATCH_BYTES) then
-    table.insert(lines, ("Not shown: %s of changes\n"):format(text.size(#file.hunks)))
   elseif file.hunks then
     local tab = file.path:find(" ") and "\t" or "" -- it tells patch(1) where the name ends
     table.insert(
@@ -184,27 +227,69 @@ end
 ---@param changes hh.Change[]
 ---@param store hh.ContentStore
 ---@param hide_private boolean leave out the contents of files that not every member may read
----@return string patch
----@return integer added lines
----@return integer removed lines
+---@return hh.Diff
 function diff.of(changes, store, hide_private)
-  local files = file_diffs(changes)
+  local files, share = file_diffs(changes), fiber.sharing()
   add_hunks(files, store, hide_private)
-  local sections, room, added, removed, in_turn = {}, PATCH_BYTES, 0, 0, turns()
-  ---@param file hh.FileDiff
-  local function add(file)
-    local hunks = file.hunks or ""
-    added, removed = added + count_lines(hunks, "+"), removed + count_lines(hunks, "-")
+  local sections, room, list_room = {}, PATCH_BYTES, LIST_BYTES
+  local result = { files = {}, count = 0, added = 0, removed = 0 }
+  for index, file in ipairs(files) do
+    local added, removed = count_lines(file.hunks or "", "+"), count_lines(file.hunks or "", "-")
+    result.added, result.removed = result.added + added, result.removed + removed
+    result.count = result.count + (index > 1 and files[index - 1].path == file.path and 0 or 1)
     if room > 0 then
       local part = section(file)
       sections[#sections + 1], room = part, room - #json.encode(part) -- as a frame will hold it
+    else
+      file.remark = "Not shown: the diff is too long"
     end
-  end
-  for _, file in ipairs(files) do
-    in_turn(add, file)
+    if list_room > 0 then
+      local status = not file.before and "added" or not file.after and "deleted" or "changed"
+      local listed = { path = diff.shown(file.path), status = status, added = added, removed = removed }
+      listed.uncertain, listed.omitted = file.uncertain, file.remark
+      result.files[index], list_room = listed, list_room - #json.encode(listed)
+    end
+    share()
   end
   local rest = #files > #sections and ("Not shown: %s\n"):format(text.count(#files - #sections, "more file")) or nil
-  return table.concat(tables.join(sections, { rest })), added, removed
+  result.patch = table.concat(tables.join(sections, { rest }))
+  return result
+end
+
+---@param bytes string
+---@param lines integer
+---@param from? integer an offset, after which they are counted
+---@return integer offset of the end of so many lines
+local function after_lines(bytes, lines, from)
+  local at = from or 0
+  for _ = 1, lines do
+    at = bytes:find("\n", at + 1, true) or #bytes
+  end
+  return at
+end
+
+---@param store hh.ContentStore
+---@param before hh.FileEntry?
+---@param after hh.FileEntry?
+---@param line integer where a hunk starts in `before`, as its header says
+---@return string? bytes `after` without that hunk; nothing if there is none
+---@return string? problem
+function diff.without_hunk(store, before, after, line)
+  local files = file_diffs({ { path = "", before = before, after = after } })
+  add_hunks(files, store, false)
+  for _, file in ipairs(files) do
+    local pattern = ("\n@@ %%-%d%%f[%%D],?(%%d*) %%+(%%d+),?(%%d*) @@"):format(line)
+    local old_count, new_line, new_count = ("\n" .. (file.hunks or "")):match(pattern)
+    if old_count then
+      local old = file.before and store:get(file.before.content) or ""
+      local new = file.after and store:get(file.after.content) or ""
+      local old_start, new_start = after_lines(old, line - 1), after_lines(new, tonumber(new_line) - 1)
+      return new:sub(1, new_start)
+        .. old:sub(old_start + 1, after_lines(old, tonumber(old_count) or 1, old_start))
+        .. new:sub(after_lines(new, tonumber(new_count) or 1, new_start) + 1)
+    end
+  end
+  return nil, files[1] and files[1].remark
 end
 
 return diff

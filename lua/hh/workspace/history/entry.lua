@@ -5,7 +5,7 @@ local TYPE_BITS, DIGEST_BYTES = 0xf000, 32
 local KINDS = { [0x8000] = "file", [0xa000] = "link", [0x4000] = "folder" }
 
 ---Why something is not covered.
----@alias hh.Gap "ignored"|"large"|"git"|"special"|"deep"|"unreadable"|"older"
+---@alias hh.Gap "ignored"|"large"|"passing"|"special"|"deep"|"unreadable"|"older"
 
 ---@class hh.FileEntry
 ---@field kind "file"|"link"|"folder"|"special"
@@ -18,20 +18,22 @@ local KINDS = { [0x8000] = "file", [0xa000] = "link", [0x4000] = "folder" }
 ---@field born integer nanoseconds on the sandbox's clock; 0 if its file system does not say
 ---@field fresh boolean it changed so lately that it could change again and keep its stamp
 ---@field public private boolean not every member could read it
----@field content? string its digest in the store
+---@field content? string its digest in the store; several in a row for a file that is kept in parts
+---@field packed string
 ---@field gap? hh.Gap
 
-local entry = { RECORD_BYTES = FORMAT:packsize(), FRESH = 1, PRIVATE = 2 }
+local entry = { RECORD_BYTES = FORMAT:packsize(), FRESH = 1, PRIVATE = 2, LINKED = 4, LARGE_BYTES = 10 * 1024 * 1024 }
 
----@param packed string?
+---@param packed string|false|nil
 ---@return hh.FileEntry?
 function entry.unpack(packed)
   if not packed then
     return nil
   end
   local mode, uid, gid, flags, size, stamp, inode, born, at = FORMAT:unpack(packed)
-  local rest = packed:sub(at)
+  local rest, content = packed:sub(at), entry.content(packed)
   return {
+    packed = packed,
     kind = KINDS[mode & TYPE_BITS] or "special",
     mode = mode,
     uid = uid,
@@ -42,15 +44,46 @@ function entry.unpack(packed)
     born = born,
     fresh = flags & entry.FRESH ~= 0,
     private = flags & entry.PRIVATE ~= 0,
-    content = #rest == DIGEST_BYTES and rest or nil,
-    gap = #rest ~= DIGEST_BYTES and rest ~= "" and rest or nil,
+    content = content,
+    gap = not content and rest ~= "" and rest or nil,
   }
 end
 
----@param packed string
+---@param packed string|false|nil
 ---@return string? digest
 function entry.content(packed)
-  return #packed == entry.RECORD_BYTES + DIGEST_BYTES and packed:sub(-DIGEST_BYTES) or nil
+  local size = #(packed or "") - entry.RECORD_BYTES
+  return packed and size > 0 and size % DIGEST_BYTES == 0 and packed:sub(-size) or nil
+end
+
+---@param packed string
+---@return boolean whether the file has another name too
+function entry.is_linked(packed)
+  return select(4, FORMAT:unpack(packed)) & entry.LINKED ~= 0
+end
+
+---An entry that is like another, as a merge makes it.
+---@param model hh.FileEntry
+---@param changed { mode?: integer, uid?: integer, gid?: integer, content?: string, private?: boolean }
+---@return hh.FileEntry
+function entry.like(model, changed)
+  local mode, uid, gid = changed.mode or model.mode, changed.uid or model.uid, changed.gid or model.gid
+  local flags = (model.private or changed.private) and entry.PRIVATE or 0
+  return assert(
+    entry.unpack(FORMAT:pack(mode, uid, gid, flags, 0, 0, 0, 0) .. (changed.content or model.content or ""))
+  )
+end
+
+---@param found hh.FileEntry?
+---@return boolean
+function entry.is_folder(found)
+  return found ~= nil and found.kind == "folder"
+end
+
+---@param found hh.FileEntry?
+---@return string|false
+function entry.pack(found)
+  return found and found.packed or false
 end
 
 ---Whether two entries would read the same to a person. Times and owners do not count.
@@ -64,6 +97,23 @@ function entry.same(a, b)
     return a.stamp == b.stamp
   end
   return a.mode == b.mode and a.content == b.content
+end
+
+---The same, whatever their permissions, which a copy of the workspace may have changed.
+---@param a hh.FileEntry?
+---@param b hh.FileEntry?
+---@return boolean
+function entry.same_content(a, b)
+  return entry.same(a, b)
+    or a ~= nil and b ~= nil and not (a.gap or b.gap) and a.kind == b.kind and a.content == b.content
+end
+
+---`same` for two that are packed.
+---@param a string|false|nil
+---@param b string|false|nil
+---@return boolean
+function entry.same_packed(a, b)
+  return a == b or entry.same(entry.unpack(a), entry.unpack(b))
 end
 
 return entry

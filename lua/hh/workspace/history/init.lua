@@ -1,362 +1,432 @@
--- A workspace's history: checkpoints around each task, and what changed between them, as a diff or to be undone.
--- It is kept on the host, and ends with the sandbox.
-local Files = require("hh.workspace.history.files")
+-- A workspace's history: checkpoints around each call of a task, and what the task changed, as a diff or to be
+-- undone. It is kept on the host, and ends with the sandbox unless it is given a folder.
+local Condition = require("hh.async.condition")
+local Events = require("hh.async.events")
+local Files = require("hh.workspace.history.tree.files")
+local Ledger = require("hh.workspace.history.store.ledger")
 local Mutex = require("hh.async.mutex")
-local Store = require("hh.workspace.history.store")
+local Record = require("hh.workspace.history.record")
+local Store = require("hh.workspace.history.store.contents")
 local Tree = require("hh.workspace.history.tree")
+local attribute = require("hh.workspace.history.edits.attribute")
+local commits = require("hh.workspace.history.edits.commits")
 local diff = require("hh.workspace.history.diff")
 local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
-local make_record = require("hh.workspace.history.record")
+local job = require("hh.workspace.history.edits.job")
+local json = require("hh.core.frame")
+local scan = require("hh.workspace.history.tree.scan")
+local store = require("hh.workspace.history.store")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local turns = require("hh.async.turns")
-local undo = require("hh.workspace.history.undo")
+local whole = require("hh.workspace.history.whole")
 
-local STORE_BYTES = 1024 * 1024 * 1024
-local MOST_RECORDS, MOST_CHANGES = 100, 200000
-local SPARE_CONTENTS = 100 -- so that a small workspace is not swept after every task
+local STORE_BYTES = 2 * 1024 * 1024 * 1024
 local SECONDS = 120
 
 ---@class hh.History
----@field records hh.TaskRecord[] of the tasks that changed anything, oldest first
+---@field sandbox? hh.Sandbox none for one that is only read
+---@field folder? string where it is kept
+---@field hides_private boolean some members may not read some files
+---@field records hh.TaskRecord[] of the running tasks, and of those that changed anything; oldest first
+---@field tree hh.Tree
+---@field store hh.ContentStore
+---@field ledger hh.Ledger
+---@field base? { head?: string } present once it has seen the whole workspace; with the commit that was checked out
+---@field origin table<string, string|false> the paths that have changed since, as they were then
+---@field before table<string, string|false> those that have changed since the last checkpoint, likewise
+---@field job? hh.Job under way
+---@field held table<string, true> digests that the work under way has stored, and needs
+---@field busy? hh.TaskRecord the one that it works on
+---@field sweep_at? { count: integer, size: integer }
+---@field events hh.Events "finished", with the result of a job that had been cut short
+---@field stirred? boolean the workspace may have changed since the helper was last asked
+---@field bell hh.Condition
 ---@field closed? boolean its sandbox has ended
----@field private sandbox hh.Sandbox
 ---@field private capacity integer bytes
----@field private store hh.ContentStore
----@field private sweep_at? integer contents in the store
----@field private tree hh.Tree
----@field private spans table<hh.Span, true> of the tasks under way
----@field private undoing table<string, true> paths whose change is no running task's
----@field private busy? hh.TaskRecord the one being undone, which the store must keep
----@field private prepared? boolean
+---@field private files? hh.Files
+---@field private loaded? true|string or why it could not be
 ---@field private mutex hh.Mutex
 local History = {}
 History.__index = History
 
----@param sandbox hh.Sandbox
+---@param sandbox hh.Sandbox?
 ---@param capacity? integer bytes that the store may hold
 ---@return hh.History
 function History.new(sandbox, capacity)
   local self = setmetatable({
     sandbox = sandbox,
+    hides_private = not sandbox or sandbox.backend.accounts == true,
     capacity = capacity or STORE_BYTES,
     store = Store.new(),
+    ledger = Ledger.new(),
     records = {},
-    spans = {},
-    undoing = {},
+    origin = {},
+    before = {},
+    held = {},
+    events = Events.new(),
+    bell = Condition.new(),
     mutex = Mutex.new(),
   }, History)
-  self.tree = Tree.new(function(bytes)
-    return self:keep(bytes)
-  end, function(path, before, after)
-    self:note(path, before, after)
+  self.tree = Tree.new(self.store, function(path, before, after)
+    if self.loaded then
+      self.ledger:set("f" .. path, after)
+      if self.before[path] == nil and self.base then
+        self.before[path] = before or false
+      end
+    end
   end)
   return self
 end
 
----Tells the running tasks' spans of a change.
----@package
----@param path string
----@param before string?
----@param after string?
-function History:note(path, before, after)
-  for span in pairs(self.spans) do
-    if span.before[path] == nil then
-      span.before[path] = before or false
-    end
-    if self.undoing[path] and entry.same(entry.unpack(span.before[path] or nil), entry.unpack(before)) then
-      span.before[path] = after or false
-    end
-    span.after[path] = after or false
-  end
+---The history of a sandbox that does not run, as of its last checkpoint.
+---@param folder string
+---@return hh.History
+function History.stored(folder)
+  local self = History.new(nil)
+  self:keep_in(folder)
+  return self
 end
 
----Waits for what is under way, which the end of the sandbox cuts short, and frees the store.
+---Makes it outlast its sandbox and hh. It takes up what the folder holds, when it is first used.
+---@param folder string
+function History:keep_in(folder)
+  assert(not self.loaded, "a history gets its folder before its first use")
+  self.folder = folder
+end
+
+---Waits for what is under way, which the end of the sandbox cuts short, and lets go of its files.
 function History:close()
   self.closed = true
   local _ <close> = self.mutex:lock()
-  self.records = {}
+  local _ = self.files and self.files:close()
+  self.records, self.files = {}, nil
   self.store:close()
+  self.ledger:close()
 end
 History.__close = History.close
 
----Drops the contents that nothing needs, and then the oldest tasks, if that brings the rest down to `most`.
----@private
----@param most number bytes
-function History:sweep(most)
-  local wanted, size, in_turn = {}, 0, turns()
-  ---@param digest string?
-  local function want(digest)
-    if digest and not wanted[digest] then
-      wanted[digest], size = true, size + self.store:size_of(digest)
-    end
-  end
-  ---@param record hh.TaskRecord
-  ---@param visit fun(digest: string?)
-  local function contents_of(record, visit)
-    for _, change in ipairs(tables.join(record.changes, record.undone or {})) do
-      in_turn(visit, change.before and change.before.content)
-      in_turn(visit, change.after and change.after.content)
-    end
-  end
-  self.tree:each_content(function(digest)
-    in_turn(want, digest)
+---Calls `fn` with nothing else going on. That is for all that reads or changes the history.
+---@param fn fun(): any, string?
+---@return any result
+---@return string? problem
+function History:locked(fn)
+  local _ <close> = self.mutex:lock()
+  local _ <close> = fiber.defer(function()
+    self.held, self.busy = {}, nil
+    self.loaded = self.loaded or "it was stopped while it was read"
   end)
-  for span in pairs(self.spans) do
-    for _, packed in pairs(span.before) do
-      in_turn(want, packed and entry.content(packed) or nil)
+  if not (self.loaded or self.closed) then
+    self.loaded = self.folder and store.load(self, self.folder) or true
+    for _, record in ipairs(self.records) do
+      record.is_cut = record.open
     end
   end
-  contents_of(self.busy or { changes = {} }, want)
-  local kept = {}
-  for index = #self.records, 1, -1 do
-    local record, more = self.records[index], 0
-    contents_of(record, function(digest)
-      more = more + (digest and not wanted[digest] and self.store:size_of(digest) or 0)
-    end)
-    if more == 0 or size + more <= most then
-      contents_of(record, want)
-      table.insert(kept, 1, record)
-    end
+  if self.closed or self.loaded ~= true then
+    return nil, self.closed and "the sandbox has stopped" or self.loaded --[[@as string]]
   end
-  self.records = kept
-  self.store:keep_only(wanted)
+  return fn()
 end
 
----Sweeps when the store's contents have doubled in number. Tiny files would fill hh's memory long before the store.
----@package
-function History:tidy()
-  if self.sweep_at and self.store.count > self.sweep_at then
-    self:sweep(math.huge)
-    self.sweep_at = nil
-  end
-  self.sweep_at = self.sweep_at or 2 * self.store.count + SPARE_CONTENTS
+---@param durably? boolean wait for the disk too
+---@return string? problem
+function History:commit(durably)
+  local _ = durably and self.store:sync()
+  return self.ledger:commit() or durably and self.ledger:sync() or nil
 end
 
----@package
 ---@param bytes string
 ---@return string? digest
 ---@return string? problem
 function History:keep(bytes)
   if self.store.size + #bytes > self.capacity then
-    self:sweep(self.capacity * 3 // 4)
-    self.store:close_gaps()
-    if self.store.size + #bytes > self.capacity * 7 // 8 then -- with less to spare, every file would repeat that
+    local problem = store.sweep(self, self.capacity * 3 // 4)
+    if problem or self.store.size + #bytes > self.capacity * 7 // 8 then -- with less to spare, every file would sweep
       local full = "the workspace is too large for the store of %s; name its big folders in a .gitignore"
-      return nil, full:format(text.size(self.capacity))
+      return nil, problem or full:format(text.size(self.capacity))
     end
   end
-  return self.store:put(bytes)
+  local digest, problem = self.store:put(bytes)
+  self.held[digest or ""] = digest and true
+  return digest, problem
 end
 
----Scans the workspace, then calls `fn`, with nothing else going on in between.
+---Gets a content from another history, if this one lacks it.
+---@param content string
+---@param other hh.History
+---@return string? problem
+function History:copy(content, other)
+  for digest in Store.digests(content) do
+    self.held[digest] = true
+    local problem = not self.store:has(digest) and select(2, self:keep(other.store:get(digest)))
+    if problem then
+      return problem
+    end
+  end
+end
+
+---@param path string
+---@param packed string|false what the workspace is taken to have started with there
+function History:set_origin(path, packed)
+  local is_same = entry.same(entry.unpack(packed), (self.tree:get(path)))
+  if is_same then
+    self.origin[path] = nil
+  else
+    self.origin[path] = packed
+  end
+  self.ledger:set("o" .. path, not is_same and (packed or "-") or nil)
+end
+
+---Notes the commit that is checked out as the one that it started with.
+function History:set_base()
+  self.base = { head = commits.resolve(self.tree, "HEAD") or "" }
+  self.ledger:set("m", json.encode(self.base))
+end
+
 ---@private
----@param reapply_ignores boolean
----@param fn fun(files: hh.Files): any, string?
+---@return hh.Files?
+---@return string? problem
+function History:connect()
+  local sandbox, problem = assert(self.sandbox), nil
+  if sandbox.paused then
+    return nil, "the sandbox is paused"
+  elseif not (self.files and self.files:is_ready()) then
+    local _ = self.files and self.files:close()
+    self.tree:distrust()
+    self.files, problem = Files.open(sandbox, function()
+      self.stirred = true
+      self.bell:notify()
+    end)
+  end
+  return self.files, problem
+end
+
+---Hands what has changed since the last checkpoint to the running tasks.
+---@private
+function History:absorb()
+  local changes, share = {}, fiber.sharing()
+  for path, packed in pairs(self.before) do
+    local before, after = entry.unpack(packed), self.tree:get(path)
+    if not Record.repository_of(path) then
+      self:set_origin(path, self.origin[path] == nil and packed or self.origin[path] or false)
+    end
+    if not (entry.same(before, after) or self.job and self.job.paths[path]) then
+      changes[#changes + 1] = { path = path, before = before, after = after }
+    end
+    share()
+  end
+  for _, record in ipairs(tables.join(self.records)) do
+    local _ = record.open and attribute.add(self, record, changes)
+    local _ = record.is_cut and self:conclude(record)
+  end
+  self.before, self.tree.rewritten = {}, {}
+  local _ = self.base or self:set_base()
+end
+
+---Brings the tree up to date, within a checkpoint.
+---@param files hh.Files
+---@param options? { reapply_ignores?: boolean, raw?: boolean } with `raw`, the changes stay in `before`
+---@return string? problem
+function History:scan(files, options)
+  options, self.stirred = options or {}, nil
+  local is_whole = false
+  local _ <close> = fiber.defer(function()
+    return is_whole or files:close() -- the events that it took are lost, so the next helper looks at everything
+  end)
+  local problem = scan.run(self.tree, files, function(bytes)
+    return self:keep(bytes)
+  end, options.reapply_ignores)
+  is_whole = not problem
+  local _ = is_whole and not options.raw and fiber.shield(self.absorb, self)
+  return problem
+end
+
+---@return boolean whether anything has happened in the workspace since this was last asked
+function History:has_news()
+  return self:locked(function()
+    local files = self:connect()
+    self.stirred = nil
+    return files and fiber.timeout(SECONDS, scan.drain, self.tree, files)
+  end) == true
+end
+
+---@class hh.CheckpointOptions
+---@field thorough? boolean list every folder, as before a write, and do not rely on the watches
+---@field record? hh.TaskRecord one that `fn` needs, with its contents
+---@field raw? boolean
+
+---Takes a checkpoint, finishes any job that was cut short, and then calls `fn`, with nothing else going on between.
+---@param options hh.CheckpointOptions
+---@param fn? fun(files: hh.Files): any, string?
 ---@return any result
 ---@return string? problem
-function History:scanned(reapply_ignores, fn)
-  local result, problem, code = fiber.timeout(SECONDS, function()
-    local files <close>, cause = Files.open(self.sandbox)
-    cause = cause or self.tree:scan(files --[[@as hh.Files]], reapply_ignores)
-    if cause then
-      return nil, cause
+function History:checkpoint(options, fn)
+  return self:locked(function()
+    local files, problem = self:connect()
+    self.busy = options.record
+    if not files or options.record and options.record.failed then
+      return nil, problem or options.record.failed
     end
-    return fn(files --[[@as hh.Files]])
+    local _ = options.thorough and self.tree:distrust()
+    local is_idle = not (
+      options.raw
+      or options.record
+      or self.job
+      or tables.first(self.records, function(record)
+        return record.open
+      end)
+    )
+    local result, cause, code = fiber.timeout(SECONDS, function()
+      problem = self:scan(files, { reapply_ignores = is_idle, raw = options.raw })
+      if self.job and not (problem or options.raw) then
+        local finished
+        finished, problem = job.finish(self, files)
+        local _ = finished and self.events:emit("finished", finished)
+      end
+      if problem then
+        return nil, problem
+      end
+      local value, failure = (fn or tostring)(files)
+      self:commit() -- if the disk is full, `save` says so
+      return value, failure
+    end)
+    return result, code == "ETIMEDOUT" and ("it took over %d s"):format(SECONDS) or cause
   end)
-  return result, code == "ETIMEDOUT" and ("it took over %d s"):format(SECONDS) or problem
 end
 
----Takes the first copy of the workspace ahead of time, so that a task need not wait for it. Only the first call does.
-function History:prepare()
-  if self.prepared then
+---Takes a checkpoint, and waits until the disk has it.
+---@return boolean? ok
+---@return string? problem
+function History:save()
+  return self:checkpoint({}, function()
+    store.tidy(self)
+    local problem = self:commit(true)
+    return not problem or nil, problem
+  end)
+end
+
+---Makes a new fork's history start from its parent's, whose stored contents it shares. What the fork holds now is
+---the base of its merges.
+---@param parent hh.History
+---@return boolean? ok
+---@return string? problem
+function History:start_from(parent)
+  self:locked(function()
+    return not self.base
+      and parent:locked(function()
+        self.store:inherit(parent.store, self.folder)
+        parent.tree:each(function(path, packed) -- git's objects need not be read again
+          local content = path:find("^%.git/objects/") and entry.content(packed)
+          local _ = content and self.store:has(content) and self.tree:graft(parent.tree, path)
+        end)
+      end)
+  end)
+  return self:save()
+end
+
+---@param fields { task: integer, agent: string }|table
+---@return hh.TaskRecord
+function History:add_record(fields)
+  local earlier, last = self:find(fields.task), self.records[#self.records]
+  local record = Record.new(self.ledger, tables.merge(fields, { serial = last and last.serial + 1 or 1 }))
+  local _ = earlier and earlier:delete()
+  self.records = tables.join(tables.without(self.records, earlier), { record })
+  record:save()
+  return record
+end
+
+---Counts a record's lines, and forgets it if there is nothing to tell.
+---@param record hh.TaskRecord
+function History:count(record)
+  local counted = diff.of(record:changes(), self.store, self.hides_private)
+  record.added, record.removed = counted.added, counted.removed
+  record:save()
+  if not record:is_notable() then
+    self.records = tables.without(self.records, record)
+    record:delete()
+    record.failed = nil
+  end
+  store.trim(self)
+end
+
+---@package
+---@param record hh.TaskRecord
+function History:conclude(record)
+  record.open, record.is_cut, record.calls, record.crowded = nil, nil, 0, nil
+  self:count(record)
+end
+
+---The checkpoint before a task. If it fails, the record says why.
+---@param about { task: integer, agent: string, is_own?: (fun(uid: integer): boolean), uid?: integer }
+---@return hh.TaskRecord
+function History:begin(about)
+  local record, problem = self:checkpoint({}, function()
+    return self:add_record(tables.merge(about, { open = true }))
+  end)
+  local failed = tables.merge(about, { failed = problem })
+  return record or self:locked(function()
+    return self:add_record(failed)
+  end) or Record.new(Ledger.new(), failed)
+end
+
+---The checkpoint before or after a call. What changes while any is running is the task's.
+---@param record hh.TaskRecord
+---@param change 1|0|-1 to the number of its calls
+function History:call(record, change)
+  ---@return true
+  local function note()
+    record.calls = math.max(0, record.calls + change)
+    record.since = record.calls == 1 and change == 1 and tostring(self.tree.clock) or record.since
+    record:save()
+    return true
+  end
+  if record.open and not self:checkpoint({}, note) then
+    -- The next checkpoint cannot tell when its changes were made, so the call is taken to go on, in company.
+    record.calls, record.crowded = record.calls + math.max(0, change), true
+  end
+end
+
+---The checkpoint after a task. If it fails, the record says why.
+---@param record hh.TaskRecord
+function History:finish(record)
+  if not record.open then
     return
   end
-  self.prepared = true
-  local _ <close> = self.mutex:lock()
-  self:scanned(not next(self.spans), function() end)
-end
-
----The checkpoint before a task. Pass its result to `finish`.
----@return hh.Span?
----@return string? problem
-function History:begin()
-  local _ <close> = self.mutex:lock()
-  local began, problem = self:scanned(not next(self.spans), function(files)
-    return files.began
+  local _, problem = self:checkpoint({}, function()
+    self:conclude(record)
+    store.tidy(self)
   end)
-  if not began then
-    return nil, problem
-  end
-  local span = { began = began, before = {}, after = {}, crowded = next(self.spans) ~= nil }
-  self:disturb()
-  self.spans[span] = true
-  return span
-end
-
----Notes that someone else may be writing while the running tasks do.
----@private
-function History:disturb()
-  for span in pairs(self.spans) do
-    span.crowded = true
+  if record.open and not self.closed then
+    self:locked(function()
+      record.open = nil
+      record:fail(problem)
+      self:commit()
+    end)
   end
 end
 
----@private
----@param record hh.TaskRecord
-function History:remember(record)
-  tables.keep(self.records, record, MOST_RECORDS)
-  local count = 0
-  for index = #self.records, 1, -1 do
-    local held = self.records[index]
-    count = count + #held.changes + #held.uncovered + #held.others
-    if count > MOST_CHANGES and held ~= record then
-      table.remove(self.records, index)
-    end
-  end
-end
-
----The checkpoint after a task.
----@param span hh.Span
----@param about { task: integer, agent: string, is_own: fun(uid: integer): boolean }
----@return hh.TaskRecord?
----@return string? problem
-function History:finish(span, about)
-  local _ <close> = fiber.defer(function()
-    self.spans[span] = nil
-  end)
-  local _ <close> = self.mutex:lock()
-  return self:scanned(false, function()
-    self:tidy()
-    local record = make_record(span, about.is_own)
-    record.task, record.agent = about.task, about.agent
-    local _, added, removed = diff.of(record.changes, self.store, self.sandbox.backend.accounts)
-    record.added, record.removed = added, removed
-    if record.changes[1] or record.uncovered[1] then
-      self:remember(record)
-    end
-    return record
-  end)
-end
-
----@param id? integer a task's; by default the latest that changed files
+---@param id? integer a task's; by default the latest that changed anything, or that has no checkpoint
 ---@return hh.TaskRecord?
 function History:find(id)
   for index = #self.records, 1, -1 do
     local record = self.records[index]
-    if record.task == id or not id and record.files[1] then
+    if record.task == id or not id and record:is_notable() then
       return record
     end
   end
 end
 
-local FORGOTTEN = "its checkpoints have made way for newer ones"
-
 ---@param record hh.TaskRecord
----@return string? patch
+---@param paths? string[]
+---@return hh.Diff?
 ---@return string? problem
-function History:diff(record)
-  local _ <close> = self.mutex:lock()
-  if not tables.find(self.records, record) then
-    return nil, FORGOTTEN
-  end
-  return (diff.of(record.changes, self.store, self.sandbox.backend.accounts))
-end
-
----Plans an undo, or the undo of that undo if it stands, and calls `fn` with the plan.
----@private
----@param record hh.TaskRecord
----@param fn fun(plan: hh.UndoPlan, files: hh.Files): any, string?
----@return any
----@return string? problem
-function History:planned(record, fn)
-  local _ <close> = self.mutex:lock()
-  if not tables.find(self.records, record) then
-    return nil, FORGOTTEN
-  end
-  self.busy = record
-  local _ <close> = fiber.defer(function()
-    self.busy, self.undoing = nil, {}
-  end)
-  return self:scanned(false, function(files)
-    local plan, problem = undo.plan(record.undone or record.changes, self.tree, record.begun)
-    if not plan then
-      return nil, problem
-    end
-    return fn(plan, files)
+function History:diff(record, paths)
+  return self:locked(function()
+    return not record.failed and diff.of(record:changes(diff.within(paths)), self.store, self.hides_private) or nil,
+      record.failed
   end)
 end
 
----What `undo` would do now.
----@param record hh.TaskRecord
----@return string? patch
----@return string? problem
-function History:preview(record)
-  return self:planned(record, function(plan)
-    return (diff.of(plan.steps, self.store, self.sandbox.backend.accounts))
-  end)
-end
-
----@class hh.Undone
----@field files string[] those that were put back
----@field left hh.Left[]
----@field redone boolean it was the undo that was undone
----@field full? boolean the disk had no room for the rest, with which the next undo carries on
-
----@private
----@param record hh.TaskRecord
----@param plan hh.UndoPlan
----@param files hh.Files
----@return hh.Undone?
----@return string? problem
-function History:carry_out(record, plan, files)
-  local redone, earlier = record.undone ~= nil, record.begun
-  ---@return table<string, hh.Change>
-  local function so_far()
-    local steps = {}
-    for _, step in ipairs(plan.steps) do
-      steps[step.path] = step
-    end
-    return tables.merge(steps, earlier)
-  end
-  record.begun = so_far()
-  local problem = undo.apply(plan, files, self.store, self.sandbox.backend.accounts)
-  if problem then
-    return nil, problem
-  elseif not plan.full then
-    local steps = so_far()
-    record.begun, record.undone =
-      {}, not redone and next(steps) and tables.map(tables.keys(steps), function(path)
-        return steps[path]
-      end) or nil
-  end
-  if next(self.spans) then
-    for _, step in ipairs(plan.steps) do
-      self.undoing[step.path] = true
-    end
-    self:disturb()
-    self.tree:scan(files)
-  end
-  local paths = tables.map(plan.steps, function(step)
-    return undo.concerns_file(step) and step.path or nil
-  end)
-  return { files = paths, left = plan.left, redone = redone, full = plan.full or nil }
-end
-
----Puts back what the task changed. If that has been done, it puts back what the undo changed. One that was cut
----short has not been done, so the next carries on.
----@param record hh.TaskRecord
----@return hh.Undone?
----@return string? problem
-function History:undo(record)
-  local undone, problem = fiber.shield(self.planned, self, record, function(plan, files)
-    return self:carry_out(record, plan, files)
-  end)
-  if not undone and next(record.begun) and problem ~= FORGOTTEN then
-    problem = ("%s, partway through the undo; /undo %d carries on"):format(problem, record.task)
-  end
-  return undone, problem
-end
+History.diff_all = whole.diff
 
 return History

@@ -1,4 +1,4 @@
--- Takes a checkpoint before and after each task that acts, and tells the room what changed.
+-- Takes a checkpoint around each call of a task, notes who else may be writing, and tells the room what changed.
 local Accounts = require("hh.sandbox.accounts")
 local Workspace = require("hh.workspace")
 local describe = require("hh.workspace.history.describe")
@@ -7,15 +7,14 @@ local fiber = require("hh.async.fiber")
 local PEEK_SECONDS, QUIET_PEEKS = 0.05, 3
 local HOLD_SECONDS, TYPED_SECONDS = 2, 600
 
----A task between its checkpoints.
+---A task between its first checkpoint and its last.
 ---@class hh.Watched
----@field checkpoints hh.History
----@field span hh.Span
----@field agent string
+---@field record hh.TaskRecord
 ---@field sudo boolean
 ---@field screen? string the shared shell's, when the agent last typed there
 
 ---@class hh.TaskCheckpoints: hh.TaskStep
+---@field elsewhere? fun(id: integer): hh.History?, string?, any that of an unmerged try's fork, and something to close after use
 ---@field private room hh.Room
 ---@field private broker hh.Broker
 ---@field private terminals hh.Terminals
@@ -33,8 +32,8 @@ function Tasks.new(room, broker, terminals)
   terminals.events:on("typed", function(client)
     self:saw(client.member.name, true)
   end)
-  room.events:on("spawn", function(user)
-    self:saw(user)
+  room.events:on("spawn", function(user, sandbox)
+    return not (sandbox and sandbox.fork) and self:saw(user)
   end)
   for _, event in ipairs({ "grant", "sandbox" }) do
     room.events:on(event, function()
@@ -53,12 +52,12 @@ end
 ---Copies the workspace once an agent could act in it, so that its first task does not wait for that.
 ---@package
 function Tasks:warm()
-  local sandbox = self.broker:current()
+  local sandbox, has_driver = self.broker:current(), false
   for _, member in pairs(self.room.members) do
-    if sandbox and member.kind == "agent" and member:has("drive") then
-      local history = Workspace.of(sandbox).history
-      sandbox.scope:spawn(history.prepare, history)
-    end
+    has_driver = has_driver or member.kind == "agent" and member:has("drive")
+  end
+  if sandbox then
+    Workspace.of(sandbox):start_history(has_driver)
   end
 end
 
@@ -67,26 +66,86 @@ end
 ---@param name string? a member's
 ---@param typed? boolean
 function Tasks:saw(name, typed)
-  for _, watched in pairs(self.watched) do
-    if name ~= watched.agent and name ~= Accounts.for_servers(watched.agent) then
-      watched.span.crowded = true
-    elseif typed then
-      watched.screen = self.terminals.main.screen:text()
+  for task, watched in pairs(self.watched) do
+    local record, history = watched.record, task.workspace.history
+    if name == task.agent or name == Accounts.for_servers(task.agent) then
+      watched.screen = typed and self.terminals.main.screen:text() or watched.screen
+    elseif not (task.sandbox.fork or record.crowded) then
+      record.crowded = true
+      if history.folder and record.calls > 0 then -- so that it is known after a crash too
+        task.sandbox.scope:spawn(history.call, history, record, 0)
+      end
     end
   end
 end
 
+---@private
+---@param sandbox hh.Sandbox
+---@return boolean whether a person has a program running outside the terminals, such as an SFTP server
+function Tasks:serves_a_person(sandbox)
+  for program, name in pairs(sandbox.programs) do
+    if program:is_running() and (self.room.members[name] or {}).kind ~= "agent" then
+      return true
+    end
+  end
+  return false
+end
+
+---@private
+---@param task hh.Task
+---@param change 1|-1
+function Tasks:checkpoint(task, change)
+  local record = self.watched[task].record
+  if record.calls == 0 then -- from here on, `saw` notes whoever comes
+    record.crowded = not task.sandbox.fork
+      and (self.terminals:any_busy(task.agent) or self:serves_a_person(task.sandbox))
+  end
+  task.workspace.history:call(record, change)
+end
+
 ---@param task hh.Task
 function Tasks:before(task)
-  local checkpoints = task.workspace.history
-  local span, problem = checkpoints:begin()
-  if not span then
-    local warning = "No checkpoint could be taken, so %s's task %d cannot be undone: %s."
-    return self.room:notice("warn", warning:format(task.agent, task.id, problem))
+  local own, shared = task.conversation.account.uid, task.sandbox.accounts.shared.uid
+  local watched = { sudo = task.member:has("sudo") }
+  ---@param uid integer
+  ---@return boolean
+  local function is_own(uid)
+    local sudo = watched.sudo or task.member:has("sudo")
+    return not own or uid == own or uid == shared and watched.screen ~= nil or sudo and not Accounts.is_member(uid)
   end
-  span.crowded = span.crowded or self.terminals:any_busy(task.agent)
-  local sudo = task.member:has("sudo")
-  self.watched[task] = { checkpoints = checkpoints, span = span, agent = task.agent, sudo = sudo }
+  local history, scope = task.workspace.history, task.sandbox.scope
+  local beginning = scope:spawn(function()
+    watched.record = history:begin({ task = task.id, agent = task.agent, is_own = is_own, uid = own ~= shared and own })
+  end)
+  local _ <close> = fiber.defer(function()
+    local _ = not self.watched[task]
+      and scope:spawn(function() -- the task was stopped meanwhile
+        beginning:ended()
+        history:finish(watched.record)
+      end)
+  end)
+  beginning:ended()
+  if not watched.record then
+    return
+  elseif watched.record.failed then
+    local warning = "No checkpoint could be taken, so %s's task %d cannot be undone: %s."
+    return self.room:notice("warn", warning:format(task.agent, task.id, watched.record.failed))
+  end
+  self.watched[task] = watched
+  if not task.conversation.harness.asks then -- hh does not learn of its calls, so the whole task is one
+    fiber.shield(self.checkpoint, self, task, 1)
+  end
+end
+
+---@param task hh.Task
+function Tasks:before_call(task)
+  return self.watched[task] and self:checkpoint(task, 1)
+end
+
+---What was typed into the shared shell runs after its call has ended.
+---@param task hh.Task
+function Tasks:after_call(task)
+  return self.watched[task] and not self.watched[task].screen and self:checkpoint(task, -1)
 end
 
 ---Waits until the shared shell has run what an agent typed, and is at rest at its prompt.
@@ -103,17 +162,6 @@ function Tasks:await_prompt(watched)
   end
 end
 
----@param task hh.Task
----@param watched hh.Watched
----@return fun(uid: integer): boolean whether the task could have made a file of that account
-local function ownership(task, watched)
-  local own, shared = task.conversation.account.uid, task.sandbox.accounts.shared.uid
-  local sudo = watched.sudo or task.member:has("sudo")
-  return function(uid)
-    return not own or uid == own or uid == shared and watched.screen ~= nil or sudo and not Accounts.is_member(uid)
-  end
-end
-
 ---@private
 ---@param task hh.Task
 ---@param watched hh.Watched
@@ -121,27 +169,31 @@ function Tasks:conclude(task, watched)
   if watched.screen then
     fiber.timeout(TYPED_SECONDS, self.await_prompt, self, watched)
   end
-  local about = { task = task.id, agent = task.agent, is_own = ownership(task, watched) }
-  local record, problem = watched.checkpoints:finish(watched.span, about)
+  local record, room = watched.record, self.room
+  task.workspace.history:finish(record)
   self.watched[task] = nil
-  if not record then
+  if record.failed then
     local warning = "No checkpoint could be taken after %s's task %d, so it cannot be undone: %s."
-    return self.room:notice("warn", warning:format(task.agent, task.id, problem))
+    return room:notice("warn", warning:format(task.agent, task.id, record.failed))
   end
-  task.outcome.files = describe.paths(record.files)
-  if record.repositories[1] then
-    self.room:notice("warn", describe.lost_repositories(record))
+  local summary = record:summarize()
+  task.outcome.files = describe.paths(summary.files)
+  task.outcome.added, task.outcome.removed = record.added, record.removed
+  if task.sandbox.fork then
+    return
+  elseif summary.repositories[1] then
+    room:notice("warn", assert(describe.lost_repositories(record)))
   end
-  if record.files[1] then
-    self.room:say(task.agent, describe.counts(record) .. " · /diff · /undo", { task = task.id, style = "note" })
-  end
+  local note = (summary.files[1] or summary.refs[1]) and describe.counts(#summary.files, record) .. " · /diff · /undo"
+    or describe.uncovered(summary.uncovered)
+  return note and room:say(task.agent, note, { task = task.id, style = "note" })
 end
 
 ---What an agent typed may run long after its task. Then the `done` goes out first, and chat hears later.
 ---@param task hh.Task
 function Tasks:after(task)
   local watched = self.watched[task]
-  if watched and not watched.checkpoints.closed then
+  if watched and not task.workspace.history.closed then
     local concluding = task.sandbox.scope:spawn(self.conclude, self, task, watched)
     fiber.timeout(watched.screen and HOLD_SECONDS, concluding.ended, concluding)
   end

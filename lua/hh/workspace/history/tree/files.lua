@@ -1,11 +1,10 @@
 -- The workspace's files, through `helper tree` (csrc/helper/tree.c). That runs as root, follows no link and
--- starts no program. Its replies are as untrusted as all else from the sandbox.
+-- starts no program. It stays, to watch for changes. Its replies are as untrusted as all else from the sandbox.
 local Accounts = require("hh.sandbox.accounts")
 local Sandbox = require("hh.sandbox")
 local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
 local text = require("hh.util.text")
-local turns = require("hh.async.turns")
 local uv = require("luv")
 
 local REQUEST, REPLY = "<I4I4I4I4I4I4I4I4i8", "<I4I4"
@@ -14,18 +13,22 @@ local END_OF_BATCH = REQUEST:pack(0, 0, 0, 0, 0, 0, 0, 0, 0)
 local ESTALE = 116
 
 ---@class hh.FileRequest
----@field verb "L"|"G"|"P"|"D" list a folder, get, put or delete
+---@field verb "L"|"S"|"G"|"P"|"D"|"W" list a folder, describe a name, get, put, delete, or drain the watches
 ---@field path string
 ---@field mode? integer
 ---@field uid? integer
 ---@field gid? integer
 ---@field public private? boolean
----@field stamp? integer of what is there; a put or a delete fails if that has changed
----@field limit? integer of a get, which stops a little after so many bytes
----@field data? string
+---@field stamp? integer of what is there; a put or a delete fails if that has changed. A get starts at this offset
+---@field limit? integer of a get, which stops a little after so many bytes. A listing with one also watches
+---@field size? integer of a put's data
+---@field data? fun(): string? gives that in parts
 
 ---@class hh.Files
----@field began integer the sandbox's clock, in nanoseconds
+---@field private busy? boolean
+---@field private ended? boolean
+---@field private listener hh.Fiber
+---@field private said string
 ---@field private helper hh.SandboxProcess
 local Files = {}
 Files.__index = Files
@@ -37,21 +40,42 @@ Files.__index = Files
 function Files:take(count)
   local bytes, problem = self.helper.stdout:exactly(count)
   if not bytes then
-    return nil, problem or text.brief(self.helper.stderr:all(4096) or "", 200):match(".+") or "the helper ended"
+    fiber.timeout(1, self.listener.ended, self.listener)
+    return nil, problem or text.brief(self.said, 200):match(".+") or "the helper ended"
   end
   return bytes
 end
 
 ---@param sandbox hh.Sandbox
+---@param ring fun() is called at the first change after each drain, and when the helper ends
 ---@return hh.Files?
 ---@return string? problem
-function Files.open(sandbox)
+function Files.open(sandbox, ring)
   local argv = { sandbox.helper, "tree", sandbox.workspace, tostring(Accounts.GID) }
   local helper, problem = sandbox:spawn(argv, Sandbox.AS_ADMIN)
-  return helper and setmetatable({ helper = helper }, Files), problem
+  if not helper then
+    return nil, problem
+  end
+  local self = setmetatable({ helper = helper, said = "" }, Files)
+  self.listener = sandbox.scope:spawn(function()
+    for chunk in helper.stderr.read, helper.stderr do
+      self.said = (self.said .. chunk:gsub("%z", "")):sub(1, 4096)
+      ring()
+    end
+    self.ended = true
+    ring()
+  end)
+  return self
+end
+
+---@return boolean whether it still runs, with no reply outstanding
+function Files:is_ready()
+  return not (self.busy or self.ended)
 end
 
 function Files:close()
+  self.ended = true
+  self.listener:cancel()
   self.helper:close()
 end
 Files.__close = Files.close
@@ -59,10 +83,10 @@ Files.__close = Files.close
 ---@param request hh.FileRequest
 ---@return string
 local function pack(request)
-  local path, data = request.path, request.data or ""
+  local path, size = request.path, request.size or 0
   local verb, flags = request.verb:byte(), request.private and entry.PRIVATE or 0
   local mode, uid, gid = request.mode or 0, request.uid or 0, request.gid or 0
-  return REQUEST:pack(verb, mode, uid, gid, flags, #path, #data, request.limit or 0, request.stamp or 0) .. path .. data
+  return REQUEST:pack(verb, mode, uid, gid, flags, #path, size, request.limit or 0, request.stamp or 0) .. path
 end
 
 ---@private
@@ -70,13 +94,21 @@ end
 ---@param items T[]
 ---@param ask fun(item: T): hh.FileRequest
 function Files:send(items, ask)
-  local batch, size = {}, 0
-  for _, item in ipairs(items) do
-    local request = pack(ask(item))
-    batch[#batch + 1], size = request, size + #request
+  local batch, size, share = {}, 0, fiber.sharing()
+  ---@param bytes string
+  local function add(bytes)
+    batch[#batch + 1], size = bytes, size + #bytes
     if size > BATCH_BYTES then
-      self.helper.stdin:write(table.concat(batch))
+      self.helper.stdin:pour(table.concat(batch))
       batch, size = {}, 0
+      share()
+    end
+  end
+  for _, item in ipairs(items) do
+    local request = ask(item)
+    add(pack(request))
+    for part in request.data or function() end do
+      add(part)
     end
   end
   self.helper.stdin:write(table.concat(batch) .. END_OF_BATCH)
@@ -107,22 +139,22 @@ end
 ---@param hear fun(item: T, bytes: string?, code: string?): string? a problem, which ends it
 ---@return string? problem
 function Files:each(items, ask, hear)
-  local _ <close> = fiber.spawn(self.send, self, items, ask)
-  if not self.began then
-    local greeting, problem = self:take(8)
-    if not greeting then
-      return problem
-    end
-    self.began = string.unpack("<i8", greeting)
+  if not items[1] then
+    return nil
   end
-  local in_turn = turns()
+  self.busy = true
+  local sending <close> = fiber.spawn(self.send, self, items, ask)
+  local share = fiber.sharing()
   for _, item in ipairs(items) do
     local bytes, problem, code = self:reply()
-    problem = problem or in_turn(hear, item, bytes, code)
+    problem = problem or hear(item, bytes, code)
     if problem then
       return problem
     end
+    share()
   end
+  sending:join()
+  self.busy = nil
 end
 
 return Files

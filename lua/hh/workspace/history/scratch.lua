@@ -1,0 +1,41 @@
+-- A temporary folder in which the host's git or diff works on copies from the workspace.
+local fiber = require("hh.async.fiber")
+local fs = require("hh.util.fs")
+local process = require("hh.async.process")
+local uv = require("luv")
+
+---@class hh.Scratch
+---@field path string
+local Scratch = {}
+Scratch.__index = Scratch
+
+---@return hh.Scratch?
+---@return string? problem
+function Scratch.new()
+  local made, folder = pcall(fs.scratch)
+  if not made then
+    return nil, ("cannot write in %s on the room's host"):format(uv.os_tmpdir())
+  end
+  return setmetatable({ path = folder.path }, Scratch)
+end
+
+---@return hh.RunOptions for a program that works there, and that no setting of the owner's reaches
+function Scratch:options()
+  local env = {}
+  for name in pairs(uv.os_environ()) do
+    if name:find("^GIT_") then
+      env[name] = false
+    end
+  end
+  env.GIT_CONFIG_NOSYSTEM, env.GIT_FLUSH, env.HOME, env.XDG_CONFIG_HOME, env.LC_ALL = "1", "1", false, false, "C"
+  env.GIT_CEILING_DIRECTORIES = uv.os_tmpdir()
+  return { cwd = self.path, env = env }
+end
+
+function Scratch:__close()
+  if not fs.list(self.path)[1] or not fiber.shield(process.output, { "rm", "-rf", "--", self.path }) then
+    fs.remove(self.path) -- which would hold up the loop, if there were many files
+  end
+end
+
+return Scratch
