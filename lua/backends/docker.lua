@@ -1,5 +1,6 @@
 -- Docker: it has a daemon, which hh offers to start. All that it shares with Podman is in container.lua.
 local container = require("backends.container")
+local doctor = require("backends.container.doctor")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local process = require("hh.async.process")
@@ -95,7 +96,7 @@ local function check(engine, context)
   return ok, problem and ("Docker's daemon does not answer: %s"):format(problem)
 end
 
-return container.backend({
+local docker = container.backend({
   engine = "docker",
   image = "docker.io/parrotsec/core",
   gateway = "host.docker.internal",
@@ -111,3 +112,6 @@ return container.backend({
     return '"' .. value:gsub('[\\"$]', "\\%0") .. '"'
   end,
 })
+docker.doctor = doctor.docker
+
+return docker

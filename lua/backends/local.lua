@@ -1,9 +1,9 @@
 -- The host itself, in a scratch folder. It isolates nothing, and says so at every turn.
+local cached_program = require("hh.backend").cached_program
 local fs = require("hh.util.fs")
-local ownership = require("hh.sandbox.ownership")
+local ownership = require("hh.backend").ownership
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local programs = require("hh.sandbox.programs")
 local tables = require("hh.util.tables")
 local uv = require("luv")
 
@@ -24,7 +24,7 @@ return {
       return nil, "the local backend takes no image"
     end
     -- Goose is looked for, never fetched: a shell on the host should not cost a large download.
-    local goose = programs.cached("goose")
+    local goose = cached_program("goose")
     if not goose then
       context.notice(
         "info",

@@ -1,9 +1,9 @@
 -- Multipass: an Ubuntu VM, which always has a network of its own. Multipass has no labels, so a record on
 -- the host says which VMs are hh's. Its own snapshots die with their VM, so ours are stopped clones.
 local fiber = require("hh.async.fiber")
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
-local ownership = require("hh.sandbox.ownership")
+local json = require("hh.util.json")
+local ownership = require("hh.backend").ownership
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -38,7 +38,7 @@ end
 ---@return string? problem
 local function machines()
   local output, problem = run("list", "--format", "json")
-  local listing, states = frame.decode(output or ""), {}
+  local listing, states = json.decode(output or ""), {}
   if type(listing) ~= "table" or type(listing.list) ~= "table" then
     return nil, problem or "multipass list gave no JSON"
   end
@@ -60,7 +60,7 @@ end
 local function records(kind)
   local all = {}
   for _, name in ipairs(fs.list(paths.data("multipass", kind), "^(.+)%.json$")) do
-    local record = frame.decode(fs.read(record_path(kind, name)) or "")
+    local record = json.decode(fs.read(record_path(kind, name)) or "")
     all[name] = type(record) == "table" and record or nil
   end
   return all
@@ -154,7 +154,7 @@ function multipass.start(spec, context)
   local record = { format = RECORD_FORMAT, room = spec.room }
   record.lock, record.machine = spec.lock, ownership.machine()
   local instance
-  local ok, cause = fs.write(record_path("vms", name), frame.encode(record)) ---@type any, string?
+  local ok, cause = fs.write(record_path("vms", name), json.encode(record)) ---@type any, string?
   local _ <close> = fiber.defer(function()
     return instance or delete(name)
   end)
@@ -190,7 +190,7 @@ end
 function multipass.save(instance, snapshot)
   local clone, earlier = "hh-snap-" .. text.token(6), records("snapshots")[snapshot.label]
   -- Until the label points to it, the clone counts as one more VM of this room, for `hh clean` to find.
-  local ok, problem = fs.write(record_path("vms", clone), frame.encode(instance.record)) ---@type any, string?
+  local ok, problem = fs.write(record_path("vms", clone), json.encode(instance.record)) ---@type any, string?
   local saved
   local _ <close> = fiber.defer(function()
     if not saved then
@@ -207,7 +207,7 @@ function multipass.save(instance, snapshot)
   end
   if ok then
     local record = { vm = clone, format = snapshot.format, created = os.date("!%Y-%m-%dT%H:%M:%SZ") }
-    saved, problem = fs.write(record_path("snapshots", snapshot.label), frame.encode(record))
+    saved, problem = fs.write(record_path("snapshots", snapshot.label), json.encode(record))
   end
   if saved then
     uv.fs_unlink(record_path("vms", clone))

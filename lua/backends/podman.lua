@@ -1,7 +1,8 @@
 -- Podman: no daemon, and no sudo. All that it shares with Docker is in container.lua.
 local container = require("backends.container")
-local frame = require("hh.core.frame")
+local doctor = require("backends.container.doctor")
 local fs = require("hh.util.fs")
+local json = require("hh.util.json")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -21,7 +22,7 @@ local podman = container.backend({
 
   connection = function(name)
     local listing, problem = process.output({ "podman", "system", "connection", "list", "--format", "json" })
-    for _, one in ipairs(frame.decode(listing or "") or {}) do
+    for _, one in ipairs(json.decode(listing or "") or {}) do
       if one.Name == name then
         return { url = one.URI, identity = (one.Identity or ""):match(".+") }
       end
@@ -43,7 +44,7 @@ local podman = container.backend({
 
 ---@return boolean whether it answers, and has the ids that a sandbox's accounts need
 local function is_ready()
-  local info = frame.decode(podman.engine:run({ "info", "--format", "json" }) or "")
+  local info = json.decode(podman.engine:run({ "info", "--format", "json" }) or "")
   local host = tables.at(info, "host")
   return host ~= nil and (not host.security.rootless or tables.at(host, "idMappings", "uidmap", 2) ~= nil)
 end
@@ -61,5 +62,7 @@ function podman.install(context)
   local done, problem = process.follow({ paths.shipped("tools/ensure-podman.sh") }, context.progress)
   return done and true, problem
 end
+
+podman.doctor = doctor.podman
 
 return podman

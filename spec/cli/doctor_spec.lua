@@ -55,9 +55,9 @@ describe("hh doctor", function()
     local function said(network)
       local host = { security = { rootless = true }, idMappings = {}, rootlessNetworkCmd = network }
       local info = frame.encode({ host = host, store = { graphDriverName = "overlay" }, version = { Version = "5" } })
-      local backend = [[return require("backends.container").backend({ engine = "podman", argv = function()
-        return { "/bin/echo", %q }
-      end })]]
+      local backend = [[local podman = require("backends.podman")
+        function podman.engine.argv() return { "/bin/echo", %q } end
+        return podman]]
       return (doctor({ ["backends/podman.lua"] = backend:format(info) }))
     end
     assert.matches("needs passt\n +fix: [^\n]+/ensure%-podman%.sh\n", said("pasta"))
@@ -143,7 +143,8 @@ describe("hh doctor", function()
   describe("on a real engine", function()
     local function findings(engine, env)
       local script = [[
-        local found = require("hh.doctor." .. ...)(require("backends." .. ...).engine)
+        local backend = require("backends." .. ...)
+        local found = backend.doctor(backend)
         print(require("hh.core.frame").encode(found))]]
       local output = assert(process.succeeded(engine:script(script, { engine.name }, { env = env })))
       return frame.decode(output)

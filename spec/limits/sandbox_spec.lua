@@ -1,7 +1,7 @@
 -- The bounds of a sandbox, its files and its checkpoints that no spec of a feature reaches.
 local Peer = require("hh.api.verbs.peer")
 local History = require("hh.workspace.history")
-local Preparation = require("hh.sandbox.image.preparation")
+local Preparation = require("backends.container.preparation")
 local Repos = require("spec.support.repos")
 local Site = require("spec.support.site")
 local Stream = require("hh.async.stream")

@@ -1,4 +1,4 @@
-local Preparation = require("hh.sandbox.image.preparation")
+local Preparation = require("backends.container.preparation")
 local Project = require("spec.support.project")
 local fiber = require("hh.async.fiber")
 local sandboxes = require("spec.support.sandboxes")
@@ -42,7 +42,7 @@ describe("launches that need one image", function()
   end)
 
   it("go on one at a time when the first is killed, or gives up", function()
-    local source = 'require("hh.sandbox.image.preparation").await(..., error) print("mine") require("hh").sleep(600)'
+    local source = 'require("backends.container.preparation").await(..., error) print("mine") require("hh").sleep(600)'
     local project <close> = Project.new({ ["first.lua"] = source })
     local first <close> = project:start({ "run", "first.lua", key })
     assert.equal("mine", first.stdout:line(100))

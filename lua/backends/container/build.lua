@@ -1,15 +1,14 @@
 -- Makes the image of `sandbox.build`. The engine builds the Dockerfile, with its own cache of layers. The Dev
 -- Containers CLI adds features, from a description that hh writes, so the project's own never reaches it.
 local Engine = require("backends.container.engine")
-local build_context = require("hh.workspace.files.build_context")
+local build_context = require("hh.backend").build_context
 local fiber = require("hh.async.fiber")
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local images = require("backends.container.images")
+local json = require("hh.util.json")
 local limits = require("backends.container.limits")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
@@ -38,7 +37,7 @@ local build = {}
 ---@param ... string
 ---@return string
 local function digest(...)
-  return text.hex(sys.sha256(table.concat({ ... }, "\0"))):sub(1, 16)
+  return text.digest(table.concat({ ... }, "\0"), 8)
 end
 
 ---Podman leaves a step running if it is ended itself. If the step is ended instead, it cleans up and exits.
@@ -117,7 +116,7 @@ end
 ---@return string? problem
 local function from_dockerfile(engine, spec, name, context)
   local wanted = assert(spec.build)
-  if table.concat(tables.join({ fs.read(wanted.dockerfile) }, { frame.encode(wanted.args) })):find("hh%-base") then
+  if table.concat(tables.join({ fs.read(wanted.dockerfile) }, { json.encode(wanted.args) })):find("hh%-base") then
     local base, missing = images.base(engine, "hh-base", context)
     if not base then
       return nil, missing
@@ -233,7 +232,7 @@ local function add_features(engine, spec, from, name, context)
   -- In the file's own place, for the paths of local features. The CLI accepts only two names.
   local config = project .. paths.parent(wanted.file):sub(#wanted.project + 1)
   config = config .. (wanted.file:find("/%.devcontainer%.json$") and "/.devcontainer.json" or "/devcontainer.json")
-  assert(fs.write(config, frame.encode(description)))
+  assert(fs.write(config, json.encode(description)))
   assert(fs.write(program, engine_script(engine, spec), tonumber("700", 8)))
   local argv = tables.join(
     { "node", cli, "build", "--workspace-folder", project, "--config", config, "--docker-path", program },

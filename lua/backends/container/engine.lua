@@ -1,7 +1,7 @@
 -- Talks to a container engine's command line.
 local Remote = require("backends.container.remote")
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
+local json = require("hh.util.json")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -132,7 +132,7 @@ end
 ---@return string? problem
 function Engine:inspect_all(kind, names)
   local result, problem = self:execute(tables.join({ kind, "inspect" }, names))
-  local found = result and frame.decode(result.stdout)
+  local found = result and json.decode(result.stdout)
   found = type(found) == "table" and found or {}
   for _, one in ipairs(found) do
     one.Config = type(one.Config) == "table" and one.Config or {}

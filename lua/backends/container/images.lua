@@ -1,13 +1,12 @@
 -- Decides which image a container starts from: a snapshot, a prepared image, or a base to prepare.
 local Engine = require("backends.container.engine")
-local Preparation = require("hh.sandbox.image.preparation")
+local Preparation = require("backends.container.preparation")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local snapshots = require("hh.sandbox.snapshots")
+local snapshot_too_new = require("hh.backend").snapshot_too_new
 local store = require("backends.container.store")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -152,7 +151,7 @@ end
 ---@param ... string what makes it what it is
 ---@return string
 local function prepared_name(engine, ...)
-  return engine.prefix .. "hh-prepared:" .. text.hex(sys.sha256(table.concat({ ... }, " "))):sub(1, 16)
+  return engine.prefix .. "hh-prepared:" .. text.digest(table.concat({ ... }, " "), 8)
 end
 
 ---A copy of an image that declares no volumes. The engine would mount those, and leave their files out
@@ -201,7 +200,7 @@ end
 ---@return string path of the file with the id that its image had at the last launch
 local function last_id_file(engine, spec)
   local key = table.concat({ engine.engine, engine.remote and engine.remote.name or "", spec.image or "" }, " ")
-  return paths.cache("bases", text.hex(sys.sha256(key):sub(1, 8)))
+  return paths.cache("bases", text.digest(key, 8))
 end
 
 ---What `choose` will give, if the image is still that of the last launch. It does not ask the engine.
@@ -233,7 +232,7 @@ function images.choose(engine, spec, context)
   end
   local labels = image.Config.Labels
   local shown = spec.snapshot and spec.snapshot.label or spec.image or "the image"
-  problem = snapshots.too_new({ label = shown, format = math.tointeger(tonumber(labels["hh.format"])) or 0 })
+  problem = snapshot_too_new({ label = shown, format = math.tointeger(tonumber(labels["hh.format"])) or 0 })
   if problem then
     return nil, problem
   end

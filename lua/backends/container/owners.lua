@@ -1,7 +1,7 @@
 -- Whose a container is. An engine may serve several users and several machines, so a container's labels
 -- name both, beside its room's lock.
 local fiber = require("hh.async.fiber")
-local ownership = require("hh.sandbox.ownership")
+local ownership = require("hh.backend").ownership
 local tables = require("hh.util.tables")
 local uv = require("luv")
 

@@ -1,9 +1,9 @@
 -- An engine elsewhere, which `sandbox.options` name by `host` or `connection`. All the rooms of one hh process
 -- share the way to it.
-local Mutex = require("hh.async.mutex")
-local frame = require("hh.core.frame")
+local Mutex = require("hh.backend").Mutex
+local json = require("hh.util.json")
 local paths = require("hh.util.paths")
-local schema = require("hh.util.schema")
+local schema = require("hh.backend").schema
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local tunnel = require("backends.container.tunnel")
@@ -46,7 +46,7 @@ function Remote.of(program, options)
   if not name then
     return nil
   end
-  local key = frame.encode({ program, name, options.ssh_flags or {} })
+  local key = json.encode({ program, name, options.ssh_flags or {} })
   if not known[key] then
     local socket = paths.runtime("engines", text.token(6))
     local fields = { name = name, socket = socket, url = "unix://" .. socket, mutex = Mutex.new(), attempts = 0 }
@@ -119,7 +119,7 @@ function Remote:check(engine)
       .. "socket%s. (%s)"
     return nil, advice:format(engine.engine, self.name, self.ssh and ", with sshd's forwarding on" or "", problem)
   end
-  local versions = frame.decode(output)
+  local versions = json.decode(output)
   local here, there = cpu(tables.at(versions, "Client")), cpu(tables.at(versions, "Server"))
   if here and there and here ~= there then
     local refusal = "%s has the CPU type %s, and hh's helper is built for %s. Run hh on a machine of that type."

@@ -6,7 +6,7 @@ local forks = require("backends.container.forks")
 local images = require("backends.container.images")
 local limits = require("backends.container.limits")
 local owners = require("backends.container.owners")
-local ownership = require("hh.sandbox.ownership")
+local ownership = require("hh.backend").ownership
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -270,7 +270,8 @@ end
 ---@return hh.ContainerInstance?
 ---@return string? problem
 local function create_fork(engine, spec)
-  local base, instance = spec.fork --[[@as hh.ContainerForkBase]], nil
+  local base = spec.fork --[[@as hh.ContainerForkBase]]
+  local instance
   local _ <close> = fiber.defer(function()
     return not instance and forks.release(engine, spec.name)
   end)

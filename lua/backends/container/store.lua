@@ -1,10 +1,10 @@
 -- The images that hh makes from containers: snapshots and prepared images. Each is built under a draft's
 -- name, and gets its real one only when it is whole.
 local Engine = require("backends.container.engine")
-local drafts = require("hh.util.drafts")
+local claim_draft = require("hh.backend").claim_draft
 local fiber = require("hh.async.fiber")
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
+local json = require("hh.util.json")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -88,7 +88,7 @@ function store.commit(engine, id, name, labels, how)
   end
   local draft = ("%shh-draft:%s"):format(engine.prefix, container.Id:sub(1, 12) .. "-" .. text.token(4))
   -- Podman would leave its own temporary files behind if it is interrupted.
-  local staging <close> = drafts.claim(paths.resolve(os.getenv("TMPDIR") or "/var/tmp") .. "/hh-")
+  local staging <close> = claim_draft(paths.resolve(os.getenv("TMPDIR") or "/var/tmp") .. "/hh-")
   local made, cause = fs.mkdir(staging.path)
   if not made then
     return nil, cause
@@ -187,7 +187,7 @@ end
 ---@return table?
 local function read_json(path, member)
   local argv = { "tar", "--extract", "--to-stdout", "--force-local", "--file", path, "--", member }
-  local value = frame.decode(process.output(argv, { limit = MANIFEST_BYTES }) or "")
+  local value = json.decode(process.output(argv, { limit = MANIFEST_BYTES }) or "")
   return type(value) == "table" and value or nil
 end
 

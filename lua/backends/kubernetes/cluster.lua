@@ -1,6 +1,6 @@
 -- One namespace of one cluster, through kubectl.
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
+local json = require("hh.util.json")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -75,7 +75,7 @@ function Cluster:json(arguments, stdin)
   if not output then
     return nil, problem
   end
-  return frame.decode(output == "" and "{}" or output)
+  return json.decode(output == "" and "{}" or output)
 end
 
 ---@param object table
@@ -83,7 +83,7 @@ end
 ---@return table? created
 ---@return string? problem
 function Cluster:create(object, ...)
-  return self:json({ "create", "--filename=-", "--validate=false", ... }, frame.encode(object))
+  return self:json({ "create", "--filename=-", "--validate=false", ... }, json.encode(object))
 end
 
 ---The same cluster, with its context and namespace spelled out, so that a later `kubectl config use-context`

@@ -1,5 +1,5 @@
 -- Getting into a pod: waits for its sandbox, gives it today's helper, and learns what it is from inside.
-local Condition = require("hh.async.condition")
+local Condition = require("hh.backend").Condition
 local fiber = require("hh.async.fiber")
 local manifest = require("backends.kubernetes.manifest")
 local paths = require("hh.util.paths")

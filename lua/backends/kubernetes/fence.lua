@@ -3,7 +3,7 @@
 local Pod = require("backends.kubernetes.pod")
 local entry = require("backends.kubernetes.entry")
 local fiber = require("hh.async.fiber")
-local frame = require("hh.core.frame")
+local json = require("hh.util.json")
 local manifest = require("backends.kubernetes.manifest")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -72,7 +72,7 @@ local function hole(pod)
   for _, policy in ipairs(all and all.items or {}) do
     local is_ours = tables.at(policy.metadata, "labels", "hh/owner") == manifest.owner()
     local allows = (policy.spec.egress or {})[1] or (policy.spec.ingress or {})[1]
-    if allows and not is_ours and selects(policy.spec.podSelector or frame.object(), pod.found.metadata.labels) then
+    if allows and not is_ours and selects(policy.spec.podSelector or json.object(), pod.found.metadata.labels) then
       return ("the namespace's NetworkPolicy %s would let traffic through"):format(policy.metadata.name)
     end
   end

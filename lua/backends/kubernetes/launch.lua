@@ -3,9 +3,9 @@ local Pod = require("backends.kubernetes.pod")
 local entry = require("backends.kubernetes.entry")
 local fence = require("backends.kubernetes.fence")
 local fiber = require("hh.async.fiber")
+local image_stamp = require("hh.backend").image_stamp
 local manifest = require("backends.kubernetes.manifest")
-local ownership = require("hh.sandbox.ownership")
-local provision = require("hh.sandbox.image.provision")
+local ownership = require("hh.backend").ownership
 local snapshots = require("backends.kubernetes.snapshots")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -35,7 +35,7 @@ local function secure(pod, plan, context, resumed)
     return nil, problem .. "."
   end
   local pristine = not (resumed or spec.snapshot or facts.used)
-  local is_prepared = pristine and facts.prepared == provision.stamp(spec.recipe, spec.packages)
+  local is_prepared = pristine and facts.prepared == image_stamp(spec.recipe, spec.packages)
   if pristine and not is_prepared then
     context.notice(
       "info",

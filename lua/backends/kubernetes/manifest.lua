@@ -1,11 +1,10 @@
 -- What hh asks the cluster for: a pod that holds a sandbox.
-local frame = require("hh.core.frame")
-local ownership = require("hh.sandbox.ownership")
+local call_option = require("hh.backend").call_option
+local json = require("hh.util.json")
+local ownership = require("hh.backend").ownership
 local shared_memory = require("backends.container.limits").shared_memory
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local usercode = require("hh.util.usercode")
 local uv = require("luv")
 
 local ARCHITECTURES = { x86_64 = "amd64", aarch64 = "arm64" }
@@ -65,14 +64,14 @@ manifest.ARCHITECTURE = ARCHITECTURES[uv.os_uname().machine] or uv.os_uname().ma
 ---A namespace may serve many people. This label's value is this user's, on this machine.
 ---@return string
 function manifest.owner()
-  return text.hex(sys.sha256(("%d %s"):format(uv.getuid(), ownership.machine())):sub(1, 8))
+  return text.digest(("%d %s"):format(uv.getuid(), ownership.machine()), 8)
 end
 
 ---@param spec hh.SandboxSpec
 ---@return string a name that other people's rooms do not get, whatever they call them
 function manifest.pod_name(spec)
   local stem = spec.name:lower():gsub("%W+", "-"):sub(1, 48):gsub("%-$", "")
-  return ("%s-%s"):format(stem, text.hex(sys.sha256(spec.name .. " " .. manifest.owner()):sub(1, 4)))
+  return ("%s-%s"):format(stem, text.digest(spec.name .. " " .. manifest.owner(), 4))
 end
 
 ---@param size string? such as "4g"
@@ -169,9 +168,9 @@ local function pod(plan)
       containers = { sandbox_container(plan), setup_container(plan) },
       -- These outlive the container, which is killed whole when it runs out of memory.
       volumes = {
-        { name = "workspace", emptyDir = frame.object() },
-        { name = "home", emptyDir = frame.object() },
-        { name = "pod", emptyDir = frame.object() },
+        { name = "workspace", emptyDir = json.object() },
+        { name = "home", emptyDir = json.object() },
+        { name = "pod", emptyDir = json.object() },
         { name = "shm", emptyDir = { medium = "Memory", sizeLimit = quantity(shared_memory(spec.limits.memory)) } },
       },
       restartPolicy = "OnFailure",
@@ -195,7 +194,7 @@ function manifest.build(plan)
   if not plan.options.manifest then
     return built
   end
-  local ran, changed = usercode.call(plan.options.manifest, built)
+  local ran, changed = call_option(plan.options.manifest, built)
   if not ran then
     return nil, ("sandbox.options.manifest has a bug: %s"):format(changed)
   end

@@ -1,9 +1,9 @@
 -- A pod of hh's: making it, waiting for it, running commands in it, and removing it.
 local Cluster = require("backends.kubernetes.cluster")
 local fiber = require("hh.async.fiber")
-local frame = require("hh.core.frame")
+local json = require("hh.util.json")
 local manifest = require("backends.kubernetes.manifest")
-local ownership = require("hh.sandbox.ownership")
+local ownership = require("hh.backend").ownership
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -116,7 +116,7 @@ function Pod:watch(test, context)
       return (watcher.stdout:line(POD_BYTES))
     end
     for line in next_line do
-      self.found = frame.decode(line) or self.found
+      self.found = json.decode(line) or self.found
       local hopeless = trouble.hopeless(self.found)
       if hopeless then
         return nil, hopeless

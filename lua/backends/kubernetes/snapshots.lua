@@ -1,11 +1,11 @@
 -- Snapshots of a pod. A pod has no commit, so each is a tar on this machine of what differs from the pod's
 -- image, with a note that names that image.
 local Pod = require("backends.kubernetes.pod")
-local download = require("hh.workspace.files.download")
-local drafts = require("hh.util.drafts")
+local claim_draft = require("hh.backend").claim_draft
+local download = require("hh.backend").download
 local fiber = require("hh.async.fiber")
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
+local json = require("hh.util.json")
 local manifest = require("backends.kubernetes.manifest")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
@@ -51,7 +51,7 @@ end
 ---@param label string
 ---@return hh.PodSnapshot?
 function snapshots.read(label)
-  local note = frame.decode(fs.read(path_of(label .. ".json")) or "")
+  local note = json.decode(fs.read(path_of(label .. ".json")) or "")
   return type(note) == "table" and tables.merge(note, { label = label }) or nil
 end
 
@@ -100,7 +100,7 @@ function snapshots.save(instance, snapshot)
   if not ok then
     return nil, problem
   end
-  local draft <close> = drafts.claim(path_of(".draft-"))
+  local draft <close> = claim_draft(path_of(".draft-"))
   local bytes, cause = fiber.timeout(snapshots.LIMITS.seconds, pack, instance.pod, draft.path)
   if not bytes then
     return nil, cause
@@ -110,7 +110,7 @@ function snapshots.save(instance, snapshot)
   note.tar, note.image = ("%s.%s.tar"):format(snapshot.label, text.token(4)), snapshots.exact_image(instance.pod)
   ok, problem = uv.fs_rename(draft.path, path_of(note.tar))
   if ok then
-    ok, problem = fs.write(path_of(snapshot.label .. ".json"), frame.encode(note))
+    ok, problem = fs.write(path_of(snapshot.label .. ".json"), json.encode(note))
   end
   local unused = not ok and note or earlier
   if unused then

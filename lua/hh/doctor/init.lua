@@ -21,12 +21,6 @@ local CHECK_SECONDS = 30
 
 local doctor = {}
 
-local ENGINES = {
-  docker = require("hh.doctor.docker"),
-  multipass = require("hh.doctor.multipass"),
-  podman = require("hh.doctor.podman"),
-}
-
 ---Lets a backend check itself, but agrees to none of its offers.
 ---@type hh.BackendContext
 local READ_ONLY = {
@@ -46,9 +40,7 @@ local function examine_backend(name, sandbox)
     return { { ok = false, text = problem } }
   end
   if backend.doctor then
-    return backend.doctor()
-  elseif ENGINES[name] then
-    return ENGINES[name]((backend --[[@as hh.ContainerBackend]]).engine or modules.built_in("backends", name).engine)
+    return backend.doctor(backend)
   elseif not backend.check then
     local words = backend.isolation == "none" and "isolates nothing" or "has no check of its own"
     return { { ok = true, text = words } }

@@ -16,6 +16,7 @@ public.MODULES = {
   ["hh.util.paths"] = ADAPTERS,
   ["hh.async.fiber"] = ADAPTERS,
   ["hh.async.process"] = ADAPTERS,
+  ["luv"] = ADAPTERS,
   ["hh.backend"] = { backends = true },
   ["hh.harness"] = { harness = true },
   ["hh.acp"] = { harness = true },

@@ -131,4 +131,4 @@
 ---@field import? fun(path: string, label: string): boolean?, string?
 ---@field instances? fun(): hh.Listed[]?, string? with this, `start` must take over a sandbox that a crash left
 ---@field litter? fun(recipe: string): hh.Litter[]?, string? what else `hh clean` may remove
----@field doctor? fun(): hh.Finding[] for `hh doctor`, in place of `check`
+---@field doctor? fun(backend: any): hh.Finding[] for `hh doctor`, in place of `check`. It gets this backend, bound to the room file's options

@@ -167,15 +167,4 @@ function tables.keep(list, item, limit)
   end
 end
 
----Adds to some counts. One that comes to nothing is removed.
----@param counts table<any, integer>
----@param keys any[]
----@param change integer
-function tables.tally(counts, keys, change)
-  for _, key in ipairs(keys) do
-    local sum = (counts[key] or 0) + change
-    counts[key] = sum > 0 and sum or nil
-  end
-end
-
 return tables

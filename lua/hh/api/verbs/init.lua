@@ -4,6 +4,7 @@ local Commands = require("hh.room.commands")
 local Member = require("hh.room.member")
 local Policy = require("hh.room.policy")
 local arguments = require("hh.api.verbs.arguments")
+local counts = require("hh.async.counts")
 local options = require("hh.util.options")
 local schema = require("hh.util.schema")
 local tables = require("hh.util.tables")
@@ -78,7 +79,7 @@ local FIELDS = tables.merge(Commands.TRAITS, {
 ---@param room hh.Room
 ---@return hh.Verbs
 function Verbs.new(room)
-  local self = setmetatable({ room = room, stacks = {}, running = setmetatable({}, { __mode = "k" }) }, Verbs)
+  local self = setmetatable({ room = room, stacks = {}, running = counts.new() }, Verbs)
   self.plugins = { client = Client.new(room.members[room.owner], function() end) }
   self.handle = self:view(self.plugins)
   return self
@@ -189,7 +190,7 @@ function Verbs:judge(verb, client, values)
   end
   if type(line) ~= "string" or #line > Client.COMMAND_BYTES then
     return nil, ("The policy cannot be shown that: it could not be typed as /%s."):format(verb.command or "a command")
-  elseif not member:spend() or not member.owner and (self.running[member] or 0) >= Client.COMMANDS_AT_ONCE then
+  elseif not member:spend() or not member.owner and self.running[member] >= Client.COMMANDS_AT_ONCE then
     return nil, ("Slow down: the limit is %s, with %d running."):format(Member.RATE, Client.COMMANDS_AT_ONCE)
   end
   local results
@@ -202,10 +203,8 @@ function Verbs:judge(verb, client, values)
     results = self:perform(verb, call, values)
   end
   local running = room.scope:start(function()
-    tables.tally(self.running, { member }, 1)
-    local _, problem = room.commands:run(client, line, {}, perform)
-    tables.tally(self.running, { member }, -1)
-    return problem
+    local _ <close> = counts.hold(self.running, member)
+    return select(2, room.commands:run(client, line, {}, perform))
   end)
   local problem = running:join() or "the room is closed"
   if not results then

@@ -3,7 +3,6 @@ local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local stored = require("hh.util.stored")
-local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 
 local VERSION = 1
@@ -21,7 +20,7 @@ Store.__index = Store
 ---@return hh.PluginStore
 function Store.new(room, plugin)
   local stem = plugin:match("([^/]*)%.lua$") or plugin
-  local file = ("%s-%s.json"):format(stem:gsub("[^%w_-]", "-"):sub(1, 40), text.hex(sys.sha256(plugin):sub(1, 4)))
+  local file = ("%s-%s.json"):format(stem:gsub("[^%w_-]", "-"):sub(1, 40), text.digest(plugin, 4))
   -- A script's room has a new name at each run, unless it is given one.
   local folder = room:find("^run%-%x+$") and "run" or room
   return setmetatable({ path = paths.data("plugins", folder, file) }, Store)

@@ -1,5 +1,5 @@
 -- Lets one launch make an image while the others that need it wait, in this process or another.
-local Lock = require("hh.util.lock")
+local Lock = require("hh.backend").Lock
 local fiber = require("hh.async.fiber")
 local paths = require("hh.util.paths")
 local text = require("hh.util.text")
