@@ -55,14 +55,24 @@ end
 local faults, requires = {}, {}
 
 ---@param where string
+---@param kind string
+---@param wanted string
+local function hold_to_public(where, kind, wanted)
+  if not public.allows(kind, wanted) then
+    table.insert(faults, ("%s: %s is not offered to %s; see docs/modules.md"):format(where, wanted, kind))
+  end
+end
+
+---@param where string
 ---@param module string
 ---@param wanted string what it requires
 local function judge(where, module, wanted)
   local rank, layer = layer_of(module)
   local other_rank, other = layer_of(wanted)
-  if KINDS[layer] and not public.allows(KINDS[layer], wanted) then
-    table.insert(faults, ("%s: %s is not offered to %s; see docs/modules.md"):format(where, wanted, KINDS[layer]))
-  elseif other_rank and other ~= layer and other_rank >= rank then
+  if KINDS[layer] then
+    hold_to_public(where, KINDS[layer], wanted)
+  end
+  if other_rank and other ~= layer and other_rank >= rank then
     table.insert(faults, ("%s: %s may not require %s, which is not in an earlier layer"):format(where, layer, wanted))
   end
 end
@@ -83,6 +93,16 @@ local function read_lua(path, source)
   end
 end
 
+---A file in config/ has a plugin's modules, unless its annotation says that it is a backend or a harness.
+---@param path string
+---@param source string
+local function read_example(path, source)
+  local kind = ({ Backend = "backends", Harness = "harness" })[source:match("\n%-%-%-@type hh%.(%a+)\nreturn")]
+  for _, required in ipairs(public.required_by(source)) do
+    hold_to_public(("%s:%d"):format(path, required.line), kind or "plugins", required.module)
+  end
+end
+
 local c_sources, definers = {}, {} -- by path without its suffix; by function
 
 ---@param unit string
@@ -99,6 +119,8 @@ for _, path in ipairs(arg) do
   local source, unit = assert(io.open(path)):read("a"), path:match("(.*)%.[ch]$")
   if unit then
     read_c(unit, source)
+  elseif path:find("^config/") then
+    read_example(path, source)
   else
     read_lua(path, source)
   end

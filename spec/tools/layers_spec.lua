@@ -16,6 +16,9 @@ describe("tools/layers.lua", function()
   for fault, files in pairs({
     ["hh.util may not require hh.room"] = { ["lua/hh/util/a.lua"] = 'require("hh.room")' },
     ["hh.room is not offered to plugins"] = { ["lua/hh/plugins/a.lua"] = 'require("hh.room")' },
+    ["hh.util.fs is not offered to plugins"] = { ["config/examples/a.lua"] = 'require("hh.util.fs")' },
+    ["hh.model is not offered to harness"] = { ["lua/harness/a.lua"] = 'require("hh.model")' },
+    ["hh.room is not offered to providers"] = { ["lua/hh/providers/a.lua"] = 'require("hh.room")' },
     ["is in no layer"] = { ["lua/hh/new/a.lua"] = "" },
     ["hh.room.a"] = { ["lua/hh/room/a.lua"] = 'require("hh.room.b")', ["lua/hh/room/b.lua"] = 'require("hh.room.a")' },
     ["a cycle: csrc/term/"] = {

@@ -3,7 +3,6 @@ local Git = require("hh.workspace.git.git")
 local config = require("hh.workspace.git.config")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
@@ -63,7 +62,7 @@ end
 function Checkout:marks()
   local stat = assert(uv.fs_stat(self.objects))
   local inode = ("%d %d %d"):format(stat.ino, stat.birthtime.sec, stat.birthtime.nsec)
-  return text.hex(sys.sha256(self.objects):sub(1, 8)), text.hex(sys.sha256(inode):sub(1, 8))
+  return text.digest(self.objects, 8), text.digest(inode, 8)
 end
 
 ---@return string? commit nil before the first

@@ -6,7 +6,6 @@ local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local locate = require("hh.workspace.git.locate")
 local process = require("hh.async.process")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
@@ -324,7 +323,7 @@ end
 ---@param id string
 ---@return boolean
 function Git.is_empty_blob(id)
-  return id == "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391" or id == text.hex(sys.sha256("blob 0\0"))
+  return id == "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391" or id == text.digest("blob 0\0")
 end
 
 ---@param output string?
