@@ -275,12 +275,9 @@ end
 ---Calls `hang_up` when the seat is closed, or when the fiber that made it ends.
 ---@param hang_up fun()
 function Seat:when_closed(hang_up)
-  self.scope:start(function()
-    local _ <close> = fiber.defer(function()
-      hang_up()
-      self:receive({ _room = "bye", text = "the room is closed" })
-    end)
-    fiber.forever()
+  self.scope:at_end(function()
+    hang_up()
+    self:receive({ _room = "bye", text = "the room is closed" })
   end)
 end
 

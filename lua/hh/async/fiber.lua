@@ -344,6 +344,16 @@ function fiber.scope(parent)
   return (parent or fiber.current()):spawn(fiber.forever)
 end
 
+---Calls `fn` when this fiber ends, or sooner if the result is closed.
+---@param fn fun() may wait
+---@return hh.Fiber
+function Fiber:at_end(fn)
+  return self:start(function()
+    local _ <close> = fiber.defer(fn)
+    fiber.forever()
+  end)
+end
+
 ---The fiber that the program runs in.
 ---@return hh.Fiber
 function fiber.root()

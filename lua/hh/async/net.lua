@@ -148,11 +148,8 @@ function net.listen_raw(address, port, serve, parent)
     server:close()
     return nil, ("cannot listen on %s: %s"):format(port and net.join(address, port) or address, problem), code
   end
-  listener = (parent or fiber.current()):spawn(function()
-    local _ <close> = fiber.defer(function()
-      server:close()
-    end)
-    fiber.forever()
+  listener = (parent or fiber.current()):at_end(function()
+    server:close()
   end) --[[@as hh.Listener]]
   listener.port = port and server:getsockname().port
   return listener

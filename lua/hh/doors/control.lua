@@ -131,11 +131,8 @@ function control.open(house)
     return nil, problem
   end
   uv.fs_chmod(path, fs.PRIVATE_FILE)
-  listener:spawn(function()
-    local _ <close> = fiber.defer(function()
-      uv.fs_unlink(path)
-    end)
-    fiber.forever()
+  listener:at_end(function()
+    uv.fs_unlink(path)
   end)
   house:add_door("control", { socket = path })
   return path

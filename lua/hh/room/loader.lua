@@ -106,21 +106,18 @@ function Loader:watch(files)
   end
   self.watching = fiber.scope(self.room.scope)
   for folder in pairs(folders) do
-    self.watching:start(function()
-      local watcher = assert(uv.new_fs_event())
-      local _ <close> = fiber.defer(function()
-        watcher:close()
-      end)
-      local _, problem, code = watcher:start(folder, {}, function(_, name)
-        if not name or names[name] or name:find("%.lua$") or modules.has_parts(folder:match("[^/]*$")) then
-          self:load_soon()
-        end
-      end)
-      if problem and code ~= "ENOENT" then
-        self.room:tell_owner("warn", ("Cannot watch %s (%s). Use /reload after an edit."):format(folder, problem))
-      end
-      fiber.forever()
+    local watcher = assert(uv.new_fs_event())
+    self.watching:at_end(function()
+      watcher:close()
     end)
+    local _, problem, code = watcher:start(folder, {}, function(_, name)
+      if not name or names[name] or name:find("%.lua$") or modules.has_parts(folder:match("[^/]*$")) then
+        self:load_soon()
+      end
+    end)
+    if problem and code ~= "ENOENT" then
+      self.room:tell_owner("warn", ("Cannot watch %s (%s). Use /reload after an edit."):format(folder, problem))
+    end
   end
   if old then
     old:cancel()

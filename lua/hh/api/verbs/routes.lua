@@ -12,11 +12,8 @@ local GUEST_CALLS = 64 -- unanswered on one connection
 ---@param fields string[]
 ---@return table what the script gets in its place
 local function hold(scope, held, fields)
-  local holder = scope:start(function()
-    local _ <close> = fiber.defer(function()
-      held:close()
-    end)
-    fiber.forever()
+  local holder = scope:at_end(function()
+    held:close()
   end)
   local shown = { __held = true } ---@type table<string, any>
   function shown.close()
