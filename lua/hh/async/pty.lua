@@ -36,12 +36,10 @@ function Pty.spawn(argv, options)
     return nil, "cannot run " .. problem, code
   end
   debug("%d runs on a terminal %s", pty:pid(), log.command(argv))
-  local handle = assert(uv.new_pipe())
-  handle:open(assert(pty:dup()))
   local self = setmetatable({
     pty = pty,
     pid = pty:pid(),
-    stream = Stream.wrap(handle, "pty"),
+    stream = Stream.open(assert(pty:dup()), "pty"),
     child_signal = uv.new_signal(),
     exited = Condition.new(),
   }, Pty)

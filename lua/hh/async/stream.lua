@@ -456,4 +456,14 @@ function Stream.wrap(handle, kind)
   return self
 end
 
+---The same, for a descriptor.
+---@param fd integer
+---@param kind? "sink"|"pty"
+---@return hh.Stream
+function Stream.open(fd, kind)
+  local handle = assert(uv.new_pipe())
+  handle:open(fd)
+  return Stream.wrap(handle, kind)
+end
+
 return Stream

@@ -128,9 +128,8 @@ function curl.request(url, headers, body, method)
   if not settings then
     return nil, fault
   end
-  local pipe, handle = assert(uv.pipe({}, {})), assert(uv.new_pipe())
-  handle:open(pipe.write)
-  local to_curl <close> = Stream.wrap(handle, "sink")
+  local pipe = assert(uv.pipe({}, {}))
+  local to_curl <close> = Stream.open(pipe.write, "sink")
   to_curl:send(settings)
   to_curl:shutdown()
   local running, problem = process.spawn(

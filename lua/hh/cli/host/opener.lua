@@ -20,14 +20,6 @@ local GREETING_BYTES = 4096
 
 local opener = {}
 
----@param fd integer
----@return hh.Stream
-local function stream_on(fd)
-  local pipe = assert(uv.new_pipe())
-  pipe:open(fd)
-  return Stream.wrap(pipe)
-end
-
 ---In the process that holds the room: the line to the one that started it, which no child inherits.
 ---@return hh.Stream?
 function opener.inherited()
@@ -37,7 +29,7 @@ function opener.inherited()
   uv.os_unsetenv(VARIABLE)
   local fd = assert(sys.dup(LINE_FD))
   uv.fs_close(LINE_FD)
-  return stream_on(fd)
+  return Stream.open(fd)
 end
 
 ---Asks whether to return to a room that is open already.
@@ -100,7 +92,7 @@ end
 ---@return string? open the project's room, if it is open already
 function opener.run(argv)
   local ends = assert(uv.socketpair())
-  local line <close> = stream_on(ends[1])
+  local line <close> = Stream.open(ends[1])
   -- Never closed, since that would kill it.
   local holder, problem = process.spawn(tables.join({ paths.program }, argv), {
     inherit = true,

@@ -13,15 +13,6 @@ function transport.on_pipes(argv)
   return tables.join({ "/bin/sh", "-c", 'exec "$@" <&3 >&4 3<&- 4>&-', "sh" }, argv)
 end
 
----@param fd integer
----@param kind? "sink"
----@return hh.Stream
-local function wrap(fd, kind)
-  local handle = assert(uv.new_pipe())
-  handle:open(fd)
-  return Stream.wrap(handle, kind)
-end
-
 ---@param argv string[]
 ---@param piped? boolean it ends in a command from `on_pipes`
 ---@param scope hh.Fiber
@@ -32,7 +23,7 @@ function transport.spawn(argv, piped, scope)
     return process.spawn(argv)
   end
   local down, up = assert(uv.pipe({}, {})), assert(uv.pipe({}, {}))
-  local stdin, stdout = wrap(down.write, "sink"), wrap(up.read)
+  local stdin, stdout = Stream.open(down.write, "sink"), Stream.open(up.read)
   local engine, problem = process.spawn(argv, { fds = { down.read, up.write } })
   uv.fs_close(down.read)
   uv.fs_close(up.write)
