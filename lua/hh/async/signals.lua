@@ -25,18 +25,20 @@ function signals.on(names, handler)
   end)
 end
 
----Runs `fn`, and cancels it on SIGINT, SIGTERM or SIGHUP. Further signals do not cut its clean-up short.
----@param fn fun(): any
----@param names? string[] other signals than those
----@return any result
----@return integer? signal the number of the one that ended it
-function signals.until_stopped(fn, names)
-  local work, number = fiber.spawn(fn), nil
-  local _ <close> = signals.on(names or signals.STOP, function(name)
-    number = uv.constants[name:upper()]
+---Runs a command's work, and cancels it on one of these signals. Further ones do not cut its clean-up short.
+---@param names string[]
+---@param fn fun(...): integer?, string? an exit status, or nil and a message
+---@param ... any
+---@return integer? status after a signal, 128 plus its number
+---@return string? problem
+function signals.until_stopped(names, fn, ...)
+  local work, stopped = fiber.spawn(fn, ...), nil
+  local _ <close> = signals.on(names, function(name)
+    stopped = 128 + uv.constants[name:upper()]
     work:cancel()
   end)
-  return work:join(), number
+  local status, problem, code = work:join()
+  return stopped or status, code ~= "ECANCELED" and problem or nil
 end
 
 return signals

@@ -40,12 +40,13 @@ end
 
 ---@param options table
 ---@param profile hh.Profile
+---@return nil
 ---@return string? problem
 local function stay(options, profile)
   local hello, pause = { name = options.name, kind = "agent", profile = profile }, SHORTEST_PAUSE
   local stream, room = control.connect(options.room, hello)
   if not stream then
-    return room
+    return nil, room
   end
   while true do
     local joined, farewell = serve(stream)
@@ -53,7 +54,7 @@ local function stay(options, profile)
       tell(farewell)
       return nil
     elseif farewell then
-      return farewell
+      return nil, farewell
     end
     tell(("lost the room %s; waiting for it to come back"):format(room))
     if joined then
@@ -100,11 +101,7 @@ return {
     if not profile then
       return nil, cause
     end
-    local failure, signal = signals.until_stopped(function()
-      return stay(options, profile)
-    end)
-    if not signal then
-      return nil, failure
-    end
+    local _, failure = signals.until_stopped(signals.STOP, stay, options, profile)
+    return nil, failure -- a signal is the usual way to end it
   end,
 }

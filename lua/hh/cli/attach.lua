@@ -5,6 +5,7 @@ local control = require("hh.doors.control")
 local signals = require("hh.async.signals")
 
 ---@param wanted string?
+---@return nil
 ---@return string? problem
 local function show(wanted)
   local room
@@ -19,7 +20,7 @@ local function show(wanted)
   if ending == "left" then
     print(attach.way_back(room))
   end
-  return problem
+  return nil, problem
 end
 
 ---@type hh.Subcommand
@@ -29,12 +30,6 @@ return {
     command:argument("room", "Its name; not needed while only one is open."):args("?")
   end,
   run = function(options)
-    local problem, signal = signals.until_stopped(function()
-      return show(options.room)
-    end)
-    if signal then
-      return 128 + signal
-    end
-    return nil, problem
+    return signals.until_stopped(signals.STOP, show, options.room)
   end,
 }

@@ -91,10 +91,6 @@ return {
     elseif options.push and wanted.image == options.push and not wanted.build then
       return nil, ("sandbox.image is %s itself. Name the image to prepare there, such as hh-base."):format(options.push)
     end
-    local status, cause
-    local _, signal = signals.until_stopped(function()
-      status, cause = prepare(wanted, kind, options.push)
-    end)
-    return signal and 128 + signal or status, cause
+    return signals.until_stopped(signals.STOP, prepare, wanted, kind, options.push)
   end,
 }

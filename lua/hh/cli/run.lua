@@ -54,7 +54,7 @@ return {
     io.stdout:setvbuf("line")
 
     local status
-    local _, signal = signals.until_stopped(function()
+    local stopped = signals.until_stopped(signals.STOP, function()
       local script = fiber.current()
       stop_even_if_busy(script)
       local function fail(trace)
@@ -77,10 +77,7 @@ return {
       end
       status = status or status_of(result)
     end)
-    signal = signal or select(2, watchdog.held())
-    if signal then
-      return 128 + signal
-    end
-    return status or 0
+    local _, signal = watchdog.held()
+    return stopped or signal and 128 + signal or status or 0
   end,
 }

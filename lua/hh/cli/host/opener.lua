@@ -106,11 +106,11 @@ function opener.run(argv)
   local _ <close> = signals.on(signals.END, function(name)
     holder:kill(name)
   end)
-  local status, open
-  local _, hang_up = signals.until_stopped(function()
+  local status, open = 0, nil -- after a hang-up, which leaves the room open
+  signals.until_stopped({ "sighup" }, function()
     status, open = show(line, holder)
-  end, { "sighup" })
-  return hang_up and 0 or status, nil, open
+  end)
+  return status, nil, open
 end
 
 return opener

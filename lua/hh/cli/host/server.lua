@@ -194,9 +194,9 @@ function server.run(options, line)
     settings.record = paths.resolve(options.record)
   end
   usercode.watch()
-  local failure = signals.until_stopped(function()
-    return host(settings, options, line)
-  end, signals.END)
+  local _, failure = signals.until_stopped(signals.END, function()
+    return nil, host(settings, options, line)
+  end)
   return nil, failure
 end
 
