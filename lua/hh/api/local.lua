@@ -1,5 +1,4 @@
 -- A room that a script opened: the owner's seat, plus its doors and seats for others.
-local Condition = require("hh.async.condition")
 local House = require("hh.house")
 local Seat = require("hh.api.seat")
 local control = require("hh.doors.control")
@@ -41,29 +40,21 @@ end
 ---@return string? problem
 function LocalRoom.open(config)
   local self = Seat.new(LocalRoom, config.listen ~= nil or config.web ~= nil)
-  local house, problem, ready
-  local opened = Condition.new()
-  -- The room's fibers are children of this one, so they still run while it closes the house.
-  local holder = self.scope:start(function()
-    house, problem = House.open(config)
-    local _ <close> = house
-    if house then
-      opened:notify()
-      fiber.forever()
-    end
-  end)
+  local ready
   local _ <close> = fiber.defer(function()
     if not ready then
-      self:close()
+      self:close() -- which waits, so a room that is refused first closes what it had opened
     end
   end)
-  if not house then -- a room that is refused first closes what it had opened
-    fiber.race(function()
-      return house or opened:wait()
-    end, function()
-      holder:ended()
+  local house, problem = fiber.wait(function(wake)
+    -- The room's fibers are children of this one, so they still run while it closes the house.
+    self.scope:spawn(function()
+      local _ <close> = fiber.defer(wake)
+      local opened <close>, refusal = House.open(config)
+      wake(opened, refusal)
+      fiber.forever()
     end)
-  end
+  end)
   if not house then
     return nil, problem or "the room did not open"
   end
