@@ -20,7 +20,7 @@ local TYPES = {
 ---@field tag string changes with the body
 
 ---@class hh.Assets
----@field private packages { name: string, version: string, sha256: string, lazy: boolean, folder?: string }[]
+---@field private packages { name: string, version: string, sha256: string, folder?: string }[]
 ---@field private loaded table<string, hh.Asset> by path; only those that exist
 local Assets = {}
 Assets.__index = Assets
@@ -46,17 +46,14 @@ function Assets.load()
   local self = setmetatable({ packages = {}, loaded = {} }, Assets)
   for line in assert(fs.read(paths.shipped("web/packages"))):gmatch("[^\n]+") do
     local name, version, when, sha256 = line:match("^([^#%s]+)@(%S+)%s+(%l+)%s+(%x+)")
-    if name then
-      table.insert(self.packages, { name = name, version = version, sha256 = sha256, lazy = when == "lazy" })
-    end
-  end
-  for _, package in ipairs(self.packages) do
-    if not package.lazy then
+    local package = name and { name = name, version = version, sha256 = sha256 }
+    if package and when ~= "lazy" then
       local folder, problem = folder_of(package)
       if not folder then
         return nil, problem
       end
     end
+    self.packages[#self.packages + 1] = package
   end
   return self
 end

@@ -110,19 +110,14 @@ local PARTS = { ["/desktop"] = show, ["/desktop/clipboard"] = clipboard }
 ---@type hh.WebRoute
 return function(visit)
   local member, house, part = visit.member(), visit.house, PARTS[visit.path]
-  local status, words
   if not part then
-    status, words = 404, "There is no such page. The room is at /."
+    return 404, "There is no such page. The room is at /."
   elseif not member then
-    status, words = 401, "Join the room first."
+    return 401, "Join the room first."
   elseif viewers[house] >= VIEWERS or viewers[member] >= VIEWERS_EACH then
-    status, words = 429, ("The desktop takes %d viewers, and %d for each member."):format(VIEWERS, VIEWERS_EACH)
-  else
-    visit.mark_member()
-    local _ <close> = counts.hold(viewers, house, member)
-    status, words = part(visit, member)
+    return 429, ("The desktop takes %d viewers, and %d for each member."):format(VIEWERS, VIEWERS_EACH)
   end
-  if status then
-    visit.respond(status, words --[[@as string]], { connection = "close", ["cache-control"] = "no-store" })
-  end
+  visit.mark_member()
+  local _ <close> = counts.hold(viewers, house, member)
+  return part(visit, member)
 end

@@ -131,21 +131,17 @@ end
 return function(visit)
   local member, method = visit.member(), visit.request.method
   local path = http.unescape(visit.path:sub(#"/files/" + 1))
-  local status, words
   if not member then
-    status, words = 401, "Join the room first."
+    return 401, "Join the room first.\n"
   elseif method ~= "GET" and method ~= "PUT" then
-    status, words = 405, "GET downloads a file, and PUT uploads one."
+    return 405, "GET downloads a file, and PUT uploads one.\n"
   elseif path == "" or #path > PATH_BYTES or path:find("%c") then
-    status, words = 400, "Name a file, as in /files/notes.txt."
-  else
-    visit.mark_member()
-    status, words = carry(visit, member, path)
+    return 400, "Name a file, as in /files/notes.txt.\n"
   end
+  visit.mark_member()
+  local status, words = carry(visit, member, path)
   if status == 200 then
-    visit.house.room:notice("info", ("%s uploaded %s."):format(assert(member).name, text.brief(path, 200)))
+    visit.house.room:notice("info", ("%s uploaded %s."):format(member.name, text.brief(path, 200)))
   end
-  if status then
-    visit.respond(status, words .. "\n", { connection = "close" })
-  end
+  return status, words and words .. "\n"
 end

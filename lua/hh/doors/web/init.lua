@@ -38,8 +38,8 @@ local LIMITS = {
 ---@field mark_member fun() stops counting the connection against the limits for strangers
 ---@field member fun(): hh.Member? whose ticket it carries, as a bearer token or as a WebSocket's subprotocol
 
----It answers, and the connection then ends.
----@alias hh.WebRoute fun(visit: hh.Visit)
+---It answers by itself, or returns a status and the words to answer with. The connection then ends.
+---@alias hh.WebRoute fun(visit: hh.Visit): integer?, string?
 
 ---@type table<string, hh.WebRoute> by a path's first part
 local ROUTES = {
@@ -150,7 +150,10 @@ function Door:answer(socket, peer, mark_member)
   end
   local route = ROUTES[visit.path:match("^/([^/]+)")]
   if route then
-    route(visit)
+    local code, words = route(visit)
+    if code then
+      respond(code, words, { connection = "close", ["cache-control"] = "no-store" })
+    end
   elseif request.method ~= "GET" and request.method ~= "HEAD" or request.framing ~= 0 then
     respond(405, "The page's files can only be read.\n", { allow = "GET, HEAD", connection = "close" })
   else
