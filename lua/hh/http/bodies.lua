@@ -15,9 +15,9 @@ local SIZE = lpeg.C(hex * hex ^ -14) * lpeg.S(" \t") ^ 0 * (";" * printable ^ 0)
 ---@alias hh.HttpBody fun(): string?, string?
 
 ---@param stream hh.Stream
----@param left integer
+---@param left integer bytes
 ---@return hh.HttpBody
-local function counted(stream, left)
+function bodies.counted(stream, left)
   return function()
     if left == 0 then
       return nil
@@ -94,7 +94,7 @@ function bodies.body(stream, head)
       return stream:read()
     end
   end
-  return counted(stream, head.framing --[[@as integer]])
+  return bodies.counted(stream, head.framing --[[@as integer]])
 end
 
 ---Frames one chunk; "" makes the last.

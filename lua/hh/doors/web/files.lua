@@ -1,5 +1,6 @@
 -- /files/PATH: a driver's uploads (PUT) and downloads (GET), made in the sandbox by the driver's own account.
 local Stream = require("hh.async.stream")
+local bodies = require("hh.http.bodies")
 local fiber = require("hh.async.fiber")
 local http = require("hh.http")
 local private = require("hh.workspace.files.private")
@@ -91,11 +92,7 @@ local function download(visit, run, begin)
     return left and 413 or 404, refusal or ("It cannot be read: %s."):format(complaint(program))
   end
   begin(left)
-  Stream.from(function()
-    local piece = left > 0 and program.stdout:some(left) or nil
-    left = left - #(piece or "")
-    return piece
-  end):pipe(visit.socket)
+  Stream.from(bodies.counted(program.stdout, left)):pipe(visit.socket)
   visit.socket:drain()
 end
 
