@@ -134,7 +134,7 @@ function control.open(house)
   listener:at_end(function()
     uv.fs_unlink(path)
   end)
-  house:add_door("control", { socket = path })
+  house.doors.control = { socket = path }
   return path
 end
 

@@ -2,6 +2,7 @@
 local Connection = require("hh.doors.ssh.connection")
 local Forwards = require("hh.doors.ssh.forwards")
 local Listening = require("hh.doors.listening")
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local files = require("hh.doors.ssh.files")
 local frames = require("hh.doors.frames")
@@ -95,10 +96,8 @@ function Door:serve(socket)
   end
   local crowded = admission:crowded(address)
   if crowded then
-    self.refusing = self.refusing + 1
-    Connection.refuse(socket, crowded)
-    self.refusing = self.refusing - 1
-    return
+    local _ <close> = counts.hold(self, "refusing")
+    return Connection.refuse(socket, crowded)
   end
 
   local guest, forwards
@@ -179,7 +178,7 @@ function Door.open(house, listen, limits)
   elseif not listen and self.port ~= DEFAULT_PORT then
     self.room:notice("info", ("Port %d is taken, so this room is on port %d."):format(DEFAULT_PORT, self.port))
   end
-  house:add_door("ssh", self)
+  house.doors.ssh = self
   return self
 end
 

@@ -82,7 +82,7 @@ function Door.add(house, options)
     opening = Mutex.new(),
     strangers = counts.new(),
   }, Door)
-  house:add_door("web", self)
+  house.doors.web = self
   if options.listen or house.room.config.web then
     local ok, problem = self:open()
     if not ok then
@@ -217,7 +217,8 @@ end
 ---@return string
 function Door:link(kind)
   local base = self.url or ("http://%s/"):format(net.join(net.reachable(self.address), self.port))
-  return base .. "#" .. self.house.admission:link_token(kind)
+  local admission = self.house.admission
+  return base .. "#" .. admission.links:issue(kind, admission.limits.token_seconds)
 end
 
 ---Ends every link. Guests who are here stay, but the owner's browsers do not.

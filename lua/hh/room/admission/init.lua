@@ -182,12 +182,6 @@ function Admission:judge(attempt)
   end
 end
 
----@param kind hh.LinkKind
----@return string token
-function Admission:link_token(kind)
-  return self.links:issue(kind, self.limits.token_seconds)
-end
-
 ---A token is too long to guess, so wrong ones are not counted, and nobody can lock a right one out.
 ---@param attempt { name: string, address: string, token: string }
 ---@return hh.Who? who
