@@ -76,11 +76,7 @@ function net.resolve(name)
   if not found then
     return nil, ("cannot resolve %s (%s)"):format(name, problem)
   end
-  local addresses = {}
-  for i, entry in ipairs(found) do
-    addresses[i] = entry.addr
-  end
-  return addresses
+  return tables.pluck(found, "addr")
 end
 
 ---Connects to a unix socket, or with a port to a numeric address.

@@ -2,23 +2,18 @@
 local model = require("hh.model")
 local ollama = require("hh.providers.ollama")
 local paths = require("hh.util.paths")
+local tables = require("hh.util.tables")
 
 local NEEDED = 16384 -- tokens, for an agent's prompt and its tools' output
-
----@param value any
----@return table
-local function as_table(value)
-  return type(value) == "table" and value or {}
-end
 
 ---@param profile hh.Profile
 ---@return hh.Finding
 return function(profile)
   local ask = model.asker(profile)
-  local shown = as_table(select(2, ask("/api/show", { model = profile.model })))
-  local facts = as_table(shown.model_info)
-  local trained = math.tointeger(facts[tostring(facts["general.architecture"]) .. ".context_length"])
-  local set = math.tointeger(tonumber(tostring(shown.parameters):match("num_ctx%s+(%d+)")))
+  local _, shown = ask("/api/show", { model = profile.model })
+  local architecture = tostring(tables.at(shown, "model_info", "general.architecture"))
+  local trained = math.tointeger(tables.at(shown, "model_info", architecture .. ".context_length"))
+  local set = math.tointeger(tonumber(tostring(tables.at(shown, "parameters")):match("num_ctx%s+(%d+)")))
   local tokens = ollama.context(profile, ask) or set
   local cure
   if trained and trained < NEEDED then

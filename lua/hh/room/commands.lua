@@ -108,14 +108,10 @@ end
 ---@return fun() remove
 function Commands:add(command)
   local name = command.name --[[@as string]]
-  local stack = self.stacks[name] or {}
-  table.insert(stack, command)
-  self.stacks[name] = stack
+  self.stacks[name] = tables.join(self.stacks[name] or {}, { command })
   return function()
-    table.remove(stack, tables.find(stack, command))
-    if #stack == 0 then
-      self.stacks[name] = nil
-    end
+    local rest = tables.without(self.stacks[name], command)
+    self.stacks[name] = rest[1] and rest
   end
 end
 

@@ -51,11 +51,9 @@ end
 ---@param name string a member's
 ---@return hh.Terminal? their own shell
 function Terminals:own(name)
-  for _, terminal in ipairs(self.all) do
-    if terminal.owner == name and not terminal.command then
-      return terminal
-    end
-  end
+  return tables.first(self.all, function(terminal)
+    return terminal.owner == name and not terminal.command
+  end)
 end
 
 ---@private
@@ -214,9 +212,9 @@ end
 ---@param except string a member whose own terminals do not count
 ---@return boolean whether any terminal is running a command
 function Terminals:any_busy(except)
-  return tables.filter(self.all, function(terminal)
+  return tables.first(self.all, function(terminal)
     return terminal.owner ~= except and (terminal.command and terminal:running() or terminal.screen:modes().busy)
-  end)[1] ~= nil
+  end) ~= nil
 end
 
 return Terminals

@@ -15,9 +15,7 @@ function collector.save_memory()
   pace(20, 40)
 end
 
-local Bulk = {}
-
-function Bulk.__close()
+local function end_bulk()
   bulk_jobs = bulk_jobs - 1
   if bulk_jobs == 0 then
     collector.save_memory()
@@ -32,7 +30,7 @@ function collector.for_bulk()
   if bulk_jobs == 1 then
     pace(60, 200)
   end
-  return setmetatable({}, Bulk)
+  return setmetatable({}, { __close = end_bulk })
 end
 
 return collector
