@@ -152,9 +152,7 @@ function container.backend(differences)
   ---@param derived? table this backend, or a user's that is built on it
   function backend.configure(options, derived)
     derived = derived or backend
-    local problems = schema.check(schema.record(tables.merge(OPTIONS, Remote.rules(engine))), options, function()
-      return engine.engine
-    end)
+    local problems = schema.check(schema.record(tables.merge(OPTIONS, Remote.rules(engine))), options, engine.engine)
     if problems then
       return nil, problems
     elseif options.host and options.connection then

@@ -170,9 +170,7 @@ function kubernetes.recover(instance, context)
 end
 
 function kubernetes.configure(options, backend)
-  local problems = schema.check(OPTIONS, options, function()
-    return "kubernetes"
-  end)
+  local problems = schema.check(OPTIONS, options, "kubernetes")
   local architecture = tables.at(options, "node_selector", manifest.ARCHITECTURE_LABEL) or manifest.ARCHITECTURE
   if problems then
     return nil, problems

@@ -90,9 +90,7 @@ return {
       harness = options.harness,
       max_turns = options.max_turns,
     }
-    local problem = schema.check(schema.record(profiles.FIELDS), chosen, function()
-      return "agent"
-    end)
+    local problem = schema.check(schema.record(profiles.FIELDS), chosen, "agent")
     if problem then
       return nil, problem
     end

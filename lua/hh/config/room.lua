@@ -310,9 +310,7 @@ end
 ---@return hh.RoomConfig?
 ---@return string? problems
 function config.from_table(file, folder, where)
-  local problems = schema.check(rules(folder), file, function()
-    return where
-  end)
+  local problems = schema.check(rules(folder), file, where)
   if problems then
     return nil, problems
   end

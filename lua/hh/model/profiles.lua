@@ -245,9 +245,9 @@ function profiles.check_resolved(profile)
   end
   local provider = modules.find("providers", tostring(profile.provider))
   local has_address = provider and provider.respond or tostring(profile.url):find("^https?://")
-  return schema.check(RESOLVED, profile, function()
-    return "The agent's profile"
-  end) or not has_address and 'The agent\'s profile needs a "url" that starts with http:// or https://.' or nil
+  return schema.check(RESOLVED, profile, "The agent's profile")
+    or not has_address and 'The agent\'s profile needs a "url" that starts with http:// or https://.'
+    or nil
 end
 
 return profiles

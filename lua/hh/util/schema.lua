@@ -187,12 +187,13 @@ end
 
 ---@param rule hh.Rule
 ---@param value any
----@param locate fun(path: string): string the file, and the line where it is known
+---@param where string|fun(path: string): string the file; or a function that gives it with the line
 ---@return string? problems one a line
-function schema.check(rule, value, locate)
+function schema.check(rule, value, where)
   local problems = {}
   rule(value, "", function(path, problem)
-    problems[#problems + 1] = ("%s: %s %s"):format(locate(path), path == "" and "it" or path, problem)
+    local place = type(where) == "function" and where(path) or where
+    problems[#problems + 1] = ("%s: %s %s"):format(place, path == "" and "it" or path, problem)
   end)
   return problems[1] and table.concat(problems, "\n")
 end

@@ -54,9 +54,7 @@ local function misshapen(shapes, value, file)
   for key in pairs(shapes) do
     known[key] = value[key]
   end
-  return schema.check(schema.record(shapes), known, function()
-    return file
-  end)
+  return schema.check(schema.record(shapes), known, file)
 end
 
 ---@param file string
