@@ -3,6 +3,7 @@ local Condition = require("hh.async.condition")
 local Keyboard = require("hh.terminal.keyboard")
 local Pacer = require("hh.terminal.pacer")
 local fiber = require("hh.async.fiber")
+local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 
 -- Undoes what a dead program may have left on, and keeps its last words in view.
@@ -48,14 +49,8 @@ local last_id = 0
 ---@return hh.Terminal
 function Terminal.new(options, scope, events)
   last_id = last_id + 1
-  return setmetatable({
+  local self = tables.merge(options, {
     id = last_id,
-    name = options.name,
-    owner = options.owner,
-    command = options.command,
-    account = options.account,
-    rows = options.rows,
-    cols = options.cols,
     screen = term.screen(options.rows, options.cols, options.scrollback),
     started = Condition.new(),
     entered = Condition.new(),
@@ -63,7 +58,8 @@ function Terminal.new(options, scope, events)
     keyboard = Keyboard.new(),
     outputs = 0,
     events = events,
-  }, Terminal)
+  })
+  return setmetatable(self, Terminal)
 end
 
 ---Its screen has changed.
