@@ -69,7 +69,8 @@ operation() {
   done
 }
 
-# stdin has lists, as lines that start with the list's name. `with NAME COMMAND…` feeds one to a command, if it has any.
+# stdin has lists, as lines that start with the list's name. `with NAME COMMAND…` feeds one to a command,
+# if it has any lines.
 read_lists() { lists=$IFS$(cat); }
 has() { case $lists in *"$IFS$1 "*) ;; *) return 1 ;; esac; }
 given() { say "$lists" | sed -n "s/^$1 //p"; }

@@ -48,7 +48,8 @@ untracked() (
   case $lists in *"${IFS}known ${last:-none}"*) ;; *) rm -rf "$cache" ;; esac
   mkdir -p "$cache" && rm -f "$cache/commit" "$cache/index.lock" && say "$@" >"$aside/untracked" || exit
   git ls-files | grep -vxFf "$aside/untracked" | git update-index --force-remove --stdin || exit
-  had=$(git ls-files -s | sed -E 's/^[0-9]+ ([0-9a-f]+) .*/100644 blob \1\t\1/' | sort -u | git mktree --missing) || exit
+  had=$(git ls-files -s | sed -E 's/^[0-9]+ ([0-9a-f]+) .*/100644 blob \1\t\1/' | sort -u |
+    git mktree --missing) || exit
   say "had $had"
   add "$@" && git ls-files -s >"$aside/untracked"
 )
