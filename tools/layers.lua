@@ -20,6 +20,7 @@ local LAYERS = {
   { "hh.providers" },
   { "hh.model" },
   { "hh.agent" },
+  { "hh.tries" },
   { "hh.acp", "hh.harness" },
   { "hh.gates" },
   { "hh.record" },

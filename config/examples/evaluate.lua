@@ -1,5 +1,6 @@
 #!/usr/bin/env -S hh run
--- An evaluation: each task with each profile, in a fresh sandbox, judged by a command. docs/evaluating.md has the rest.
+-- An evaluation: each task with each profile, in a fork of its sandbox, judged by a command.
+-- docs/evaluating.md has the rest.
 --
 --   evaluate.lua SUITE.lua RESULTS.jsonl
 --
@@ -70,12 +71,13 @@ end
 -- One trial --------------------------------------------------------------------------------------------------------
 
 -- Fills in the record. It raises if the trial says nothing of the model's work.
-local function attempt(task, record)
-  local room <close> = hh.room({
-    sandbox = sandbox_of(task),
-    agents = { worker = { profile = record.profile, drive = true, timeout = suite.timeout + 60 } },
-  })
-  local done = room:task("worker", task.prompt, { timeout = suite.timeout })
+local function attempt(room, agent, task, record)
+  assert(room.agents:start(agent, { profile = record.profile, timeout = suite.timeout + 60 }))
+  assert(room:grant(agent))
+  local done = room:try(agent, task.prompt, { timeout = suite.timeout })
+  local _ <close> = hh.defer(function()
+    room:drop(done)
+  end)
   for _, key in ipairs({ "status", "text", "diff", "files", "tokens", "seconds" }) do
     record[key] = done[key]
   end
@@ -86,20 +88,20 @@ local function attempt(task, record)
   end
 
   local function need_sandbox()
-    local alive, problem = hh.timeout(PROBE_SECONDS, room.sandbox.exec, room.sandbox, { "true" })
-    assert(alive, ("The sandbox is hung or lost: %s"):format(problem))
+    local alive, problem = hh.timeout(PROBE_SECONDS, room.tries.exec, room.tries, done, { "true" })
+    assert(alive, ("The sandbox is hung or lost: %s %s"):format(problem, done.text))
   end
   need_sandbox()
   for inside, path in pairs(task.hidden) do
-    assert(room.sandbox:exec({ "rm", "-rf", "--", inside }, { user = "root" }))
-    assert(room.sandbox:push(beside(path), inside))
+    assert(room.tries:exec(done, { "rm", "-rf", "--", inside }, { user = "root" }))
+    assert(room.tries:push(done, beside(path), inside))
   end
   record.output = ""
   local function keep(chunk)
     record.output = (record.output .. chunk):sub(-OUTPUT_BYTES)
   end
   local options = { timeout = suite.timeout, on_stdout = keep, on_stderr = keep }
-  local checked, problem = room.sandbox:exec({ "sh", "-c", task.check }, options)
+  local checked, problem = room.tries:exec(done, { "sh", "-c", task.check }, options)
   record.code = checked and checked.code
   if record.code ~= 0 then
     need_sandbox() -- a check that never ends is the agent's failure only if the sandbox is well
@@ -107,17 +109,35 @@ local function attempt(task, record)
     keep(checked and "" or ("\n(the check: %s)"):format(problem))
   end
   record.result = record.code == 0 and "passed" or "failed"
-  room.sandbox:stop({ discard = true }) -- or closing the room would fetch the trial's branches to the task's `repo`
 end
 
-local function try(trial)
-  local record = merged(trial.id, { calls = {}, tokens = 0, seconds = 0 })
-  local ran, raised, late = pcall(hh.timeout, LAUNCH_SECONDS + 2 * suite.timeout, attempt, trial.task, record)
+-- Calls `fn`, and gives what went wrong, if anything.
+local function guarded(seconds, fn, ...)
+  local ran, raised, late = pcall(hh.timeout, seconds, fn, ...)
   hh.sleep(0) -- after Ctrl-C this raises again what pcall caught, so an unfinished trial is not recorded
-  if not record.result then
-    record.result, record.error = "error", tostring(ran and late or raised):gsub("^[^\n]-%.lua:%d+: ", "")
+  local problem = ran and late or not ran and raised
+  return problem and (tostring(problem):gsub("^[^\n]-%.lua:%d+: ", ""))
+end
+
+-- Prepares a task's sandbox once, and runs each of its trials in a fork. `on_record` gets each as it ends.
+local function run_trials(task, trials, at_once, on_record)
+  local function record_of(trial)
+    return merged(trial.id, { calls = {}, tokens = 0, seconds = 0, result = "error" })
   end
-  return record
+  local left = merged(trials)
+  local problem = guarded(LAUNCH_SECONDS + #trials * (LAUNCH_SECONDS + 2 * suite.timeout), function()
+    local room <close> = hh.room({ sandbox = merged(sandbox_of(task), { forks = at_once }) })
+    hh.parallel(trials, function(trial)
+      local record = record_of(trial)
+      record.error = guarded(LAUNCH_SECONDS + 2 * suite.timeout, attempt, room, "worker" .. trial.number, task, record)
+      left[trial.number] = nil
+      on_record(trial, record)
+    end, at_once)
+    room.sandbox:stop({ discard = true }) -- or closing the room would fetch to the task's `repo`
+  end)
+  for _, trial in pairs(left) do
+    on_record(trial, merged(record_of(trial), { error = problem }))
+  end
 end
 
 -- All of them ------------------------------------------------------------------------------------------------------
@@ -138,7 +158,7 @@ for line in results:lines("L") do
 end
 results:write(ending == "\n" and "" or "\n")
 
-local trials, pending, names = {}, {}, {}
+local trials, pending, names, unfinished = {}, {}, {}, 0
 for number, given in ipairs(suite.tasks) do
   local task = type(given) == "table" and merged({ sandbox = {}, hidden = {} }, given)
   verify(task, TASK, ("%s: task %d"):format(suite_file, number))
@@ -148,21 +168,22 @@ for number, given in ipairs(suite.tasks) do
     local file <close>, problem = io.open((beside(path):gsub("^~/", { ["~/"] = os.getenv("HOME") .. "/" })))
     need(file, "%s: task %s has a `hidden` file that cannot be read: %s", suite_file, task.name, problem)
   end
+  local batch = { task = task, trials = {} }
   for _, profile in ipairs(suite.profiles) do
-    local trial =
-      { task = task, id = { task = task.name, profile = profile, prompt = task.prompt, check = task.check } }
+    local trial = { id = { task = task.name, profile = profile, prompt = task.prompt, check = task.check } }
     trial.record = records[key_of(trial.id)]
     table.insert(trials, trial)
     if not trial.record or trial.record.result == "error" then
-      table.insert(pending, trial)
+      table.insert(batch.trials, trial)
+      trial.number, unfinished = #batch.trials, unfinished + 1
     end
   end
+  pending[#pending + 1] = batch.trials[1] and batch
 end
 
-local finished = #trials - #pending
-io.stderr:write(("%d of %d trials to run, %d at a time.\n"):format(#pending, #trials, suite.at_once // 1))
-hh.parallel(pending, function(trial)
-  local record = try(trial)
+local finished = #trials - unfinished
+io.stderr:write(("%d of %d trials to run, %d at a time.\n"):format(unfinished, #trials, suite.at_once // 1))
+local function on_record(trial, record)
   assert(results:write(hh.json.encode(record), "\n"))
   assert(results:flush())
   trial.record, finished = record, finished + 1
@@ -172,7 +193,11 @@ hh.parallel(pending, function(trial)
   io.stderr:write(
     ("[%d/%d] %s, %s: %s (%s)\n"):format(finished, #trials, record.task, record.profile, record.result, note)
   )
-end, suite.at_once)
+end
+local each = math.floor(math.max(1, math.min(suite.at_once, #suite.profiles)))
+hh.parallel(pending, function(batch)
+  run_trials(batch.task, batch.trials, each, on_record)
+end, math.max(1, suite.at_once // each))
 
 local ROW, errors = "%-20s %7s %7s %7s %7s %10s %8s", 0
 print(ROW:format("PROFILE", "PASSED", "FAILED", "ERRORS", "CALLS", "TOKENS", "SECONDS"))

@@ -38,6 +38,12 @@ io.write(assert(room:command("/diff")))
 print(assert(room:undo()).text)
 assert(room.sandbox:read("hello.txt") == content)
 
+heading("A try is a task in a fork of the live sandbox. Only a merge brings its changes.")
+local try = room:try("oracle", "echo 'and hello from a fork' >>hello.txt")
+assert(try.status == "ok" and room.sandbox:read("hello.txt") == content, try.text)
+assert(assert(room:merge(try)).merged)
+io.write("hello.txt now holds:\n", (assert(room.sandbox:read("hello.txt"))))
+
 heading("With `/grant oracle ask`, each call needs a yes. This script answers for you.")
 assert(room:grant("oracle", "ask"))
 room:on("ask", function(question)

@@ -10,6 +10,7 @@ local Forks = require("hh.lifecycle.forks")
 local Gate = require("hh.gates")
 local Lifecycle = require("hh.lifecycle")
 local Loader = require("hh.room.loader")
+local Plans = require("hh.tries.plans")
 local Previews = require("hh.gates.previews")
 local Record = require("hh.lifecycle.record")
 local Repo = require("hh.workspace.git")
@@ -19,6 +20,7 @@ local Shells = require("hh.sandbox.shells")
 local Stream = require("hh.record.stream")
 local TaskCheckpoints = require("hh.workspace.history.tasks")
 local Terminals = require("hh.terminal.registry")
+local Tries = require("hh.tries")
 local Typed = require("hh.terminal.typed")
 local Verbs = require("hh.api.verbs")
 local Views = require("hh.terminal.views")
@@ -49,6 +51,7 @@ local VERBS = {
   "hh.workspace.history.verbs",
   "hh.agent.verbs",
   "hh.agent.list.verbs",
+  "hh.tries.verbs",
   "hh.gates.egress.verbs",
   "hh.gates.previews.verbs",
   "hh.gates.tools.verbs",
@@ -71,6 +74,8 @@ local VERBS = {
 ---@field desktop hh.Desktop
 ---@field lifecycle hh.Lifecycle
 ---@field forks hh.Forks
+---@field tries hh.Tries
+---@field plans hh.Plans
 ---@field agents hh.Agents
 ---@field checkpoints hh.TaskCheckpoints
 ---@field handle hh.RoomHandle what plugins get
@@ -123,7 +128,12 @@ function House.assemble(config, record)
   agents:around(checkpoints)
   terminal_routes(room.routes._sbx, terminals, views)
   local doors = {}
-  local previews = Previews.new(room, broker, egress, doors)
+  local forks = Forks.new(room, broker, record)
+  local tries = Tries.new(room, forks, agents)
+  function checkpoints.elsewhere(id)
+    return tries:history_of(id)
+  end
+  local previews = Previews.new(room, forks, egress, doors)
   listeners(room, broker, terminals, previews)
   local self = setmetatable({
     room = room,
@@ -139,7 +149,9 @@ function House.assemble(config, record)
     previews = previews,
     desktop = Desktop.new(room, broker),
     lifecycle = Lifecycle.new(room, broker, repo, terminals, record),
-    forks = Forks.new(room, broker, record),
+    forks = forks,
+    tries = tries,
+    plans = Plans.new(room, forks, agents),
     agents = agents,
     checkpoints = checkpoints,
     doors = doors,
@@ -274,7 +286,7 @@ function House:close(discard)
     local _ <close> = self.claimed
     local _ <close> = self.room
     self.agents:cancel(self.agents:tasks(), "the room closed")
-    self.forks:close()
+    self.tries:close()
     local outcome, is_bad = self.lifecycle:close(discard)
     if outcome and (is_bad or self.opening.hosted) then
       io.stderr:write("hh: ", outcome, "\n") -- for a supervisor's journal, or a script's user

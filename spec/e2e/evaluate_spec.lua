@@ -89,8 +89,11 @@ describe("evaluate.lua", function()
     )
     local seen, reached = {}, false
     function on_task(command)
-      local name = "hh-" .. fs.list(paths.runtime(), "^run%-.*%.lock$")[1]:gsub("%.lock$", "")
+      local room = fs.list(paths.runtime(), "^(run%-.*)%.lock$")[1]
+      local labels = { "--filter=label=hh.fork", "--filter=label=hh.room=" .. room }
+      local name = assert(process.output({ "podman", "ps", "--format={{.Names}}", table.unpack(labels) })):match("%S+")
       table.insert(seen, name)
+      table.insert(seen, "hh-" .. room)
       reached = command == "touch cut"
       if not reached then
         assert(process.output({ "podman", command == "touch lost" and "kill" or "pause", name }))
@@ -105,7 +108,7 @@ describe("evaluate.lua", function()
     assert.equal(130, running:wait())
     local found = records()
     assert.same({ 2, "error", "error" }, { #found, found[1].result, found[2].result })
-    has(found[1].error, "hung or lost")
+    assert.matches("Stopped: the link to its fork broke", found[1].error)
     has(found[2].error, "hung or lost")
     for _, name in ipairs(seen) do
       assert.equal(1, process.run({ "podman", "container", "exists", name }).code, name .. " is left")

@@ -115,6 +115,21 @@ describe("an engine elsewhere", function()
       assert.equal("", far[kind]:output({ kind, "ps", "--all", "--quiet" }))
       await_no_tunnel()
     end)
+
+    it(("forks a sandbox in %s, and leaves no container or image of that"):format(kind), function()
+      local image = sandboxes.image_with("comm cut find sort tar wc xargs", far[kind], "localhost/hh-forkable")
+      local source = [[
+        local room <close> = hh.room({ sandbox = sandbox })
+        for number, line in ipairs({ "echo 1 >a; echo 2 >b", "rm a; echo 3 >>b" }) do
+          sh(room, line)
+          local hold <close> = assert(room.house.forks:add(number):hold())
+          io.write(hold.sandbox:exec({ "sh", "-c", "echo *; cat b; rm b" }).stdout)
+        end
+        io.write(sh(room, "cat b"))]]
+      assert.equal("a b\n2\nb\n2\n3\n2\n3\n", run(tables.merge(sandbox[kind], { image = image }), source))
+      assert.not_matches("hh%-fork ", far[kind]:output({ kind, "images" }))
+      assert.equal("", far[kind]:output({ kind, "ps", "--all", "--quiet" }))
+    end)
   end
 
   it("takes 20 launches at once #crowd", function()

@@ -3,6 +3,7 @@ local Model = require("spec.support.model")
 local Project = require("spec.support.project")
 local engines = require("spec.support.engines")
 local examples = require("spec.support.examples")
+local hh = require("hh")
 local paths = require("hh.util.paths")
 local releases = require("spec.release.release")
 local sandboxes = require("spec.support.sandboxes")
@@ -19,6 +20,22 @@ describe("the release's example", function()
     local result = project:run({ release.root .. "/config/examples/tour.lua" })
     assert.same({ 0, "" }, { result.code, result.stderr })
     assert.matches("does not exist.*holds: hello from oracle in hh%-run%-%x+.*still there", result.stdout)
+  end)
+
+  it("three-tries starts each try from the snapshot, and leaves no snapshot", function()
+    local project <close> = Project.new()
+    local model <close> = Model.start(function(request)
+      local messages = request.body.messages
+      return messages[#messages].role == "tool" and "Done." or { shell = "echo try >>/workspace/log" }
+    end)
+    local script = release.root .. "/config/examples/three-tries.lua"
+    local argv = { script, "echo base >log", "add a line", 'test "$(xargs <log)" = "base try"' }
+    local result = project:run(argv, { OLLAMA_HOST = model.host })
+    assert.equal(0, result.code, result.stderr)
+    assert.equal(3, select(2, result.stdout:gsub("Try %d: ok, and the check passes.", "")))
+    local label = assert(result.stdout:match("Saved (%S+)%."))
+    local room <close> = hh.room()
+    assert.not_matches(label, assert(room:command("/sbx snaps")), 1, true)
   end)
 
   -- Opens a room file under a name of its own, and gives what `use` prints.

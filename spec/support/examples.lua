@@ -92,18 +92,6 @@ return function(folder)
     assert.same({ nil, "No poll is open." }, { bob:command("/vote yes") })
   end)
 
-  it("three-tries starts each try from the snapshot, and leaves no snapshot", function()
-    local project <close> = Project.new()
-    local model <close> = model_that_runs("echo try >>/workspace/log")
-    local argv = { example("three-tries"), "echo base >log", "add a line", 'test "$(xargs <log)" = "base try"' }
-    local result = project:run(argv, { OLLAMA_HOST = model.host })
-    assert.equal(0, result.code, result.stderr)
-    assert.equal(3, select(2, result.stdout:gsub("Try %d: ok, and the check passes.", "")))
-    local label = assert(result.stdout:match("Saved (%S+)%."))
-    local room <close> = hh.room()
-    assert.not_matches(label, assert(room:command("/sbx snaps")), 1, true)
-  end)
-
   it("mend gives a patch that mends the test, and none if the agent fails", function()
     local project <close> = Project.new({
       ["src/sum.py"] = "def add(a, b):\n    return a - b\n",

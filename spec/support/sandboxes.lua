@@ -43,6 +43,15 @@ function sandboxes.refusal(room, line)
   return assert(not reply and problem, line .. " was not refused")
 end
 
+-- The `result` frame of a command that must succeed.
+function sandboxes.result(room, line)
+  local id = sandboxes.unique()
+  local result = assert(room:exchange({ _chat = "say", text = line, id = id }, "result", function(frame)
+    return frame.id == id
+  end, 120))
+  return assert(result.ok and result, result.text)
+end
+
 -- Answers the owner's questions in turn, until the result is closed. It keeps them as its items.
 function sandboxes.answering(room, ...)
   local answers, asked = { ... }, {}
@@ -94,17 +103,22 @@ end
 
 -- Imports an image of 5 MB, made of this machine's sh and core utilities: no /opt, apt or bash.
 function sandboxes.tiny_image(engine, name, ...)
+  return sandboxes.image_with("", engine, name, ...)
+end
+
+-- The same, with more of this machine's programs.
+function sandboxes.image_with(programs, engine, name, ...)
   local folder <close> = fs.scratch()
   local script = [[
     cd "$1" && mkdir -p root/bin root/etc root/tmp root/data && echo baked >root/data/file
     mkdir -p root/etc/ssl/certs && echo none >root/etc/ssl/certs/ca-certificates.crt
     echo root:x:0:0::/root:/bin/sh >root/etc/passwd && echo root:x:0: >root/etc/group
-    for program in sh cat chgrp chmod chown cp dirname env grep head id ln mkdir mv rm sed sleep touch; do
+    for program in sh cat chgrp chmod chown cp dirname env grep head id ln mkdir mv rm sed sleep touch $2; do
       cp "/bin/$program" root/bin/
       for library in $(ldd "/bin/$program" | grep -o '/[^ ]*'); do cp -L --parents "$library" root; done
     done
     chmod -R a+rX root && tar -C root --owner=0 --group=0 -cf image.tar . && chmod a+rX . image.tar]]
-  assert(process.output({ "sh", "-ec", script, "-", folder.path }))
+  assert(process.output({ "sh", "-ec", script, "-", folder.path, programs }))
   engine:output(tables.join({ engine.name, "import" }, { ... }, { folder.path .. "/image.tar", name }))
   return name
 end

@@ -27,6 +27,7 @@ local ORDER = {
   "checkpoint",
   "repo",
   "sleep",
+  "fork",
   "download",
   "cluster",
 }
@@ -38,6 +39,7 @@ local rows = tables.merge(
   require("tools.benchmark.model_row"),
   require("tools.benchmark.repo_row"),
   require("tools.benchmark.sleep_row"),
+  require("tools.benchmark.fork_row"),
   require("tools.benchmark.gate_row"),
   (require("tools.benchmark.sandbox_rows"))
 )

@@ -52,6 +52,12 @@ local function is_asking(room, agent)
 end
 
 ---@param task hh.Task
+---@return boolean whether it is a plan that has no fork to throw away
+local function plans_in_place(task)
+  return task.is_plan == true and not task.bridge.site
+end
+
+---@param task hh.Task
 ---@param call table as the harness gave it
 ---@return table what the hook gets
 local function request_for(task, call)
@@ -136,11 +142,10 @@ local function ask(task, request, call, options, given)
 end
 
 ---Whether there is more to a call than the default yes.
----@param room hh.Room
----@param agent string
+---@param task hh.Task
 ---@return boolean
-function approvals.needed(room, agent)
-  return is_asking(room, agent) or room.policy.edited.tool == true
+function approvals.needed(task)
+  return is_asking(task.room, task.agent) or plans_in_place(task) or task.room.policy.edited.tool == true
 end
 
 ---Whoever steers a task answers for its later calls too, or they would gain the rights of the one who gave it.
@@ -165,7 +170,7 @@ function approvals.judge(task, call)
   local request, asked, given = request_for(task, call), false, nil
   if #request.paths > MOST_PATHS then
     return false, ("a call may name %d paths"):format(MOST_PATHS)
-  elseif call.too_long and approvals.needed(task.room, task.agent) then
+  elseif call.too_long and approvals.needed(task) then
     return false, TOO_LONG
   end
   for _, giver in ipairs(task.givers) do
@@ -180,6 +185,13 @@ function approvals.judge(task, call)
     end
     asked = asked or decision.answer == true
     given = decision.approvers and decision or given
+  end
+  if plans_in_place(task) and request.kind ~= "read" and not asked then -- whatever the policy lets through
+    local yes, reason = ask(task, request, call, { hook = "tool", asker = task.from.name })
+    if not yes then
+      return false, reason
+    end
+    asked = true
   end
   if request.tool == approvals.SERVER_TOOL and request.command then
     task.tickets = task.tickets or {}

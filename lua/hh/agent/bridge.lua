@@ -15,7 +15,19 @@ local QUEUE, QUEUE_EACH_GUEST = 32, 8
 local SESSION_KEYS = { "harness", "provider", "model", "tools", "context", "max_tokens" } -- of a profile
 local ECHO_BYTES, LATER_LOG_BYTES = 4000, 32 * 1024
 
+---Where a bridge's tasks act, if that is not the room's own sandbox.
+---@class hh.TaskSite
+---@field hook string which judges them, in place of `task`
+---@field marks table fields for all their frames
+---@field add fun(self, task: hh.Task) it has been given. This does not wait
+---@field enter fun(self, task: hh.Task): string? its turn has come, and it may act; gives a problem if there is no sandbox
+---@field sandbox fun(self): hh.Sandbox?
+---@field interrupt fun(self, task: hh.Task) someone stops it, perhaps after its agent has ended
+---@field leave fun(self, task: hh.Task, done: table) its `done` is about to go out. This does not wait
+
 ---@class hh.Bridge
+---@field site? hh.TaskSite
+---@field steps hh.TaskStep[] the room's work around each task
 ---@field agents hh.Agents
 ---@field room hh.Room
 ---@field client hh.Client
@@ -42,9 +54,29 @@ function Bridge.new(agents, client)
     name = client.member.name,
     frames = Events.new(),
     queue = {},
+    steps = agents.steps,
     memory = Memory.recall(agents.room, client.member.name),
     reports = {},
   }, Bridge)
+end
+
+---A second bridge of the same agent, which starts from what this one knows and works beside it.
+---@param site hh.TaskSite
+---@param steps hh.TaskStep[]
+---@param memory? hh.KeptMemory what it knew there before
+---@return hh.Bridge
+function Bridge:branch(site, steps, memory)
+  local other = Bridge.new(self.agents, self.client)
+  other.site, other.steps, other.profile, other.memory = site, steps, self.profile, self.memory:branch(memory)
+  return other
+end
+
+---@return hh.Sandbox? the one in which a task that began now would act
+function Bridge:sandbox()
+  if self.site then
+    return self.site:sandbox()
+  end
+  return self.agents.broker:current()
 end
 
 ---@return string of the harness in use
@@ -116,11 +148,36 @@ end
 
 ---Starts the agent's program as soon as it may act, so that its first task need not wait for that.
 function Bridge:warm_up()
-  local sandbox, has_one = self.agents:sandbox(), self.conversation and not self.conversation.closed
+  local sandbox, has_one = self:sandbox(), self.conversation and not self.conversation.closed
   local harness = sandbox and not (has_one or sandbox.paused) and self.client.member:has("drive") and self:harness()
   if sandbox and harness and harness.open then
     self:conversation_in(sandbox, harness)
   end
+end
+
+---@param from hh.Member
+---@param count integer
+---@return string? problem if the agent has no room for so many more tasks of theirs
+function Bridge:queue_refusal(from, count)
+  local name = self.name
+  local all, own = #self.agents:tasks({ agent = name }), #self.agents:tasks({ agent = name, from = from })
+  if all + count > QUEUE or own + count > QUEUE_EACH_GUEST and not from.owner then
+    return ("%s's queue is full (%d in all, %d for each guest). Wait, or /ai cancel."):format(
+      name,
+      QUEUE,
+      QUEUE_EACH_GUEST
+    )
+  end
+end
+
+---@param from hh.Member
+---@param words string
+---@param kind "task"|"question"
+---@return hh.Task task which begins when the caller next waits
+function Bridge:begin(from, words, kind)
+  local task = Task.start(self, from, words, kind)
+  self.room.events:emit("task", { task = task.id, name = self.name, from = from.name, text = words, kind = kind })
+  return task
 end
 
 ---@param from hh.Member
@@ -130,14 +187,15 @@ end
 ---@return string? problem
 function Bridge:submit(from, words, kind)
   local room, name = self.room, self.name
-  local ahead, own = #self.agents:tasks({ agent = name }), #self.agents:tasks({ agent = name, from = from })
-  if ahead >= QUEUE or own >= QUEUE_EACH_GUEST and not from.owner then
-    local full = "%s's queue is full (%d in all, %d for each guest). Wait, or /ai cancel."
-    return nil, full:format(name, QUEUE, QUEUE_EACH_GUEST)
+  local full = self:queue_refusal(from, 1)
+  if full then
+    return nil, full
   end
-  local task = Task.start(self, from, words, kind)
+  local ahead = #tables.filter(self.agents.open, function(task)
+    return task.bridge == self
+  end)
   room:say(from.name, ("/ai %s %s%s"):format(name, kind == "task" and "!" or "", text.shorten(words, ECHO_BYTES)))
-  room.events:emit("task", { task = task.id, name = name, from = from.name, text = words, kind = kind })
+  local task = self:begin(from, words, kind)
   if ahead > 0 then
     room:notice("info", ("%s's %s waits: %s has %d before it."):format(from.name, kind, name, ahead))
   end

@@ -15,6 +15,7 @@ local throttle = require("hh.core.throttle")
 local STATUSES = { "ok", "advised", "failed", "max_turns", "unusable" }
 local CALL_FIELDS = { "tool", "kind", "command", "folder", "paths", "arguments", "before", "after" }
 local CALL_BYTES, PERMITS_AT_ONCE = 768 * 1024, 64
+local NO_SHELL = "The %s harness types into the room's shared shell, so it cannot work in a fork. Use another harness."
 local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the question
 
 ---What a file in harness/ returns.
@@ -117,6 +118,9 @@ local function work_for(task)
       return chat(task, { system = system, user = user, purpose = "simple", text = task.text }, task.report:aside())
     end,
     type = function(bytes)
+      if task.bridge.site then
+        return task:stop("failed", NO_SHELL:format(task.bridge:harness_name()))
+      end
       task.bridge.client:send({ _sbx = "input", b64 = sys.base64(bytes) })
     end,
     peek = function()
@@ -142,7 +146,7 @@ end
 ---@param harness? hh.Harness the task's, by default
 ---@return string? problem if its calls must be judged, and would not be
 function harnesses.cannot_ask(task, harness)
-  if (harness or task.conversation.harness).asks or not approvals.needed(task.room, task.agent) then
+  if (harness or task.conversation.harness).asks or not approvals.needed(task) then
     return nil
   elseif not task.profile then
     return "its calls must be judged here, and an outside program cannot ask before a call"
@@ -160,7 +164,7 @@ end
 ---@param why string
 ---@return string? problem if the agent has nothing to fall back to
 function harnesses.fall_back(task, why)
-  if task.bridge:harness_name() == "simple" then
+  if task.bridge:harness_name() == "simple" or task.bridge.site then
     return why
   elseif task.profile.tools == "approved" then
     return why .. " This agent has only approved tools, so it does not fall back to the shell."

@@ -47,12 +47,25 @@ function Agents:on_connect(client)
   end
 end
 
+---In the room's sandbox, and in every fork.
+---@private
+---@param agent string
+---@param reason string
+function Agents:end_conversations(agent, reason)
+  for _, conversation in ipairs(self.conversations) do
+    if conversation.agent == agent then
+      conversation:close(reason)
+    end
+  end
+end
+
 ---@param client hh.Client
 function Agents:on_disconnect(client)
   local bridge = self.bridges[client.member.name]
   if bridge and bridge.client == client then
     self.bridges[bridge.name] = nil
     bridge:close()
+    self:end_conversations(bridge.name, "the agent left")
   end
 end
 
@@ -87,10 +100,15 @@ function Agents:on_grant(grant)
   end
 end
 
----@param revoke { right: hh.Right, target: string }
+---@param revoke hh.RightEvent
 function Agents:on_revoke(revoke)
   if revoke.right == "drive" and self.bridges[revoke.target] then
-    self.bridges[revoke.target]:end_conversation("its drive was revoked")
+    self:end_conversations(revoke.target, "its drive was revoked")
+    for _, task in ipairs(self:tasks({ agent = revoke.target })) do
+      if task.bridge.site and not (revoke.spent and task.result) then -- one may be waiting for its fork, or its check
+        task:interrupt("its drive was revoked")
+      end
+    end
   end
   self.changed:notify()
 end
@@ -125,14 +143,18 @@ function Agents.new(room, broker, gate)
       self["on_" .. event](self, details)
     end)
   end
-  broker.events:on("down", function(reason, failed)
-    for _, conversation in ipairs(self.conversations) do
-      conversation:close(reason, failed and "failed" or nil)
-      if conversation.sandbox ~= self:sandbox() then
-        conversation.life:cancel() -- its processes go with the sandbox
+  for _, event in ipairs({ "down", "fork down" }) do
+    broker.events:on(event, function(reason, failed, sandbox)
+      for _, conversation in ipairs(self.conversations) do
+        if conversation.sandbox == sandbox then
+          conversation:close(reason, failed and "failed" or nil)
+        end
+        if conversation.sandbox == sandbox and sandbox ~= broker:current() then
+          conversation.life:cancel() -- its processes go with the sandbox
+        end
       end
-    end
-  end)
+    end)
+  end
   outside.add_routes(room.routes._ai, self.bridges)
   return self
 end
@@ -143,11 +165,6 @@ function Agents:restore()
     local said = { _chat = "message", from = task.name, task = task.task, opening = task.opening, style = "failed" }
     self.room:post(tables.merge(said, { text = "■ cut off · hh ended before the task did" }))
   end
-end
-
----@return hh.Sandbox? the one in which a task that began now would act
-function Agents:sandbox()
-  return self.broker:current()
 end
 
 ---@param step hh.TaskStep

@@ -4,7 +4,7 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local transcript = require("hh.room.transcript")
 
-local MESSAGES, TASKS = 30, 5
+local MESSAGES, TASKS, MOST_ANSWERS, ANSWER_BYTES = 30, 5, 3, 8192
 local CHAT_BYTES, MESSAGE_BYTES, LINE_BYTES, NEWS_BYTES = 6000, 2000, 600, 4096
 
 local ROLE = "You are %s, an assistant in a chat room where people share a Linux terminal in a sandbox. "
@@ -22,6 +22,8 @@ local NEWS = "Since your last task: %s\nNothing that a task starts outlives it.\
 -- A program keeps a stopped task's order in its history, unanswered, and a model would take that up again.
 local STOPPED = "Your last task did not finish: %s\nEvery unfinished order above is withdrawn. Do not carry one out, "
   .. "unless the task below asks for that.\n\n"
+local ANSWERS = "Since your last task you have answered these questions in chat:\n%s\n\n"
+local ELSEWHERE = "It goes on elsewhere, and is not yours to finish."
 local UNFINISHED = { "cancelled", "failed", "cut off" }
 local CUT_OFF = "It was cut off, since the room ended."
 
@@ -32,6 +34,8 @@ local CUT_OFF = "It was cut off, since the room ended."
 ---@field steps string[] its last calls
 ---@field opening integer the room's
 
+---@alias hh.KeptMemory { id: string, past: hh.PastTask[] }
+
 ---@class hh.Memory
 ---@field id string changes when it forgets
 ---@field private journal hh.Journal
@@ -39,6 +43,7 @@ local CUT_OFF = "It was cut off, since the room ended."
 ---@field private chat table[]
 ---@field private past hh.PastTask[]
 ---@field private news? string
+---@field private answers string[] to drivers' questions, since its last task
 local Memory = {}
 Memory.__index = Memory
 
@@ -47,12 +52,31 @@ Memory.__index = Memory
 ---@return hh.Memory as the room's last opening left it
 function Memory.recall(room, agent)
   local kept = room.journal:kept("memory")[agent] or { id = text.token(6), past = {} }
-  local self = setmetatable({ journal = room.journal, key = agent, chat = {} }, Memory)
+  local self = setmetatable({ journal = room.journal, key = agent, chat = {}, answers = {} }, Memory)
   self.id, self.past, self.news = kept.id, tables.join(kept.past), kept.news
   for _, frame in ipairs(room.history) do
     self:hear(frame)
   end
   return self
+end
+
+---A copy for a fork, which the journal does not keep.
+---@param kept? hh.KeptMemory as `export` gave it there; by default, all that this one has
+---@return hh.Memory
+function Memory:branch(kept)
+  local copy =
+    setmetatable(tables.merge(self, { chat = {}, answers = kept and {} or tables.join(self.answers) }), Memory)
+  copy.key, copy.id, copy.news = nil, (kept or self).id, not kept and self.news or nil
+  copy.past = tables.map((kept or self).past, function(task)
+    local is_running = not kept and task.status == "cut off" and task.opening == self.journal.opening
+    return tables.merge(task, { answer = is_running and ELSEWHERE or nil })
+  end)
+  return copy
+end
+
+---@return hh.KeptMemory
+function Memory:export()
+  return { id = self.id, past = tables.join(self.past) }
 end
 
 ---@private
@@ -64,7 +88,7 @@ function Memory:save()
 end
 
 function Memory:forget()
-  self.id, self.chat, self.past, self.news = text.token(6), {}, {}, nil
+  self.id, self.chat, self.past, self.answers, self.news = text.token(6), {}, {}, {}, nil
   self:save()
 end
 
@@ -79,6 +103,17 @@ end
 function Memory:tell(words)
   self.news = text.shorten((self.news and self.news .. "\n" or "") .. words, NEWS_BYTES)
   self:save()
+end
+
+---Keeps an answer for the next task, which may well say "do that".
+---@param question string a driver's
+---@param answer string
+function Memory:answered(question, answer)
+  local both = ("Question: %s\nYour answer: %s"):format(
+    text.brief(question, LINE_BYTES),
+    text.shorten(answer, ANSWER_BYTES)
+  )
+  tables.keep(self.answers, both, MOST_ANSWERS)
 end
 
 ---@private
@@ -167,9 +202,10 @@ function Memory:prompt(words, remembers)
   local news = self.news and NEWS:format(self.news) or ""
   local last = self.past[#self.past]
   local stopped = last and tables.find(UNFINISHED, last.status) and STOPPED:format(last.answer) or ""
-  self.news = nil
+  local answers = self.answers[1] and ANSWERS:format(table.concat(self.answers, "\n\n")) or ""
+  self.news, self.answers = nil, {}
   -- The prefix also stops an agent's program from taking a task such as "/clear" for a command of its own.
-  return (remembers and stopped or self:summary()) .. news .. "Task: " .. words
+  return (remembers and stopped or self:summary()) .. news .. answers .. "Task: " .. words
 end
 
 return Memory

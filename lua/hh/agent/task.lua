@@ -38,6 +38,9 @@ local throttle = require("hh.core.throttle")
 ---@field workspace hh.Workspace the same
 ---@field conversation hh.Conversation the same
 ---@field givers hh.Member[] the same: `from`, and those who have steered it
+---@field marks table fields for all its frames
+---@field is_plan? boolean it is to change nothing in the room's sandbox
+---@field has_entered? boolean its turn at its bridge's site has come
 ---@field acting? boolean its agent has it, and the gate is open
 ---@field steer? fun(words: string): string? gives a problem if the words were not taken
 ---@field trusted? hh.Member who said yes for the rest of the task
@@ -47,7 +50,7 @@ local throttle = require("hh.core.throttle")
 ---@field private began? number when its turn came
 ---@field private clock? hh.Clock
 ---@field private decided? { refusal?: string, basis?: string } the `task` hook's answer; without a basis it is final
----@field private grant? hh.Grant the one under which it acts
+---@field package grant? hh.Grant the one under which it acts
 ---@field private stage "queued"|"waiting"|"starting"|"thinking" its state, but for its questions and its calls
 ---@field private behind? integer the task that it waits for
 ---@field private lock? hh.WorkspaceLock that it holds, or waits for
@@ -78,6 +81,12 @@ function Task.start(bridge, from, words, kind)
     progress = Progress.new(),
   }, Task)
   self.meter, self.around = Meter.new(self), Around.new(self)
+  self.marks = {}
+  if bridge.site then
+    bridge.site:add(self)
+    self.marks = bridge.site.marks
+    agents.list:change(self.id, self.marks)
+  end
   agents.open = tables.join(agents.open, { self })
   self.fiber = self.room.scope:spawn(self.run, self)
   self.scope = fiber.scope(self.fiber)
@@ -92,7 +101,7 @@ function Task:run()
   self:until_stopped(function()
     self:authorize() -- before it queues, so that waiting for the owner holds up nobody else's task
     self:await_turn()
-    local problem = self:begin_report()
+    local problem = self:begin_report() or self:enter_site()
     if problem then
       return "failed", problem
     end
@@ -103,7 +112,7 @@ function Task:run()
       self:leave_workspace()
       return self:carry_out(harnesses.advise, refusal)
     end
-    self.around:before(self.agents.steps) -- the first checkpoint
+    self.around:before(self.bridge.steps) -- the first checkpoint
     self.agents.gate:open(self.conversation, self.scope, self)
     self.acting = true
     return self:carry_out(harnesses.act)
@@ -152,7 +161,22 @@ end
 ---@param reason string
 ---@param failed? boolean nobody asked for that
 function Task:interrupt(reason, failed)
+  if self.bridge.site then
+    self.bridge.site:interrupt(self)
+  end
   self:stop(failed and "failed" or "cancelled", ("Stopped: %s."):format(reason), reason)
+end
+
+---@private
+---@return boolean
+function Task:is_grant_taken()
+  local grant = self.room.acl:grant_of(self.agent, "drive")
+  return grant ~= nil
+    and grant.once == true
+    and tables.first(self.agents.open, function(other)
+        return other.grant == grant and other.bridge ~= self.bridge
+      end)
+      ~= nil
 end
 
 ---The policy is asked once, and again only if its yes may be out of date: the asker's rights, or the policy itself,
@@ -160,7 +184,7 @@ end
 ---@private
 ---@return string? refusal why it may not act in the sandbox
 function Task:authorize()
-  local from, decided = self.from, self.decided
+  local from, decided, site = self.from, self.decided, self.bridge.site
   local basis = ("%s %s %p"):format(from:has("drive"), from:has("sudo"), self.room.policy.hooks)
   if self.kind == "question" then
     return nil
@@ -168,13 +192,25 @@ function Task:authorize()
     return ("I do not have drive (/grant %s)"):format(self.agent)
   elseif from.watch_only then
     return Member.WATCH_ONLY:format(from.name)
+  elseif self:is_grant_taken() then
+    return "my grant is for one task, and another has it"
   elseif decided and (decided.basis or basis) == basis then
     return decided.refusal
   end
-  local question = ("Let %s give %s this task?\n%s"):format(from.name, self.agent, self.text)
-  local allowed, reason, decision = self.room:decide("task", from, { agent = self.agent, text = self.text }, function(options)
-    return self:ask(question, options)
-  end)
+  local question = ("Let %s give %s this task%s?\n%s"):format(
+    from.name,
+    self.agent,
+    site and ", in a fork" or "",
+    self.text
+  )
+  local allowed, reason, decision = self.room:decide(
+    site and site.hook or "task",
+    from,
+    { agent = self.agent, text = self.text },
+    function(options)
+      return self:ask(question, options)
+    end
+  )
   self.decided = {
     refusal = not allowed and tostring(reason) or nil,
     basis = allowed and not decision.answer and basis or nil,
@@ -185,12 +221,33 @@ end
 ---@private
 function Task:await_turn()
   table.insert(self.bridge.queue, self)
+  if self.bridge.queue[2] then
+    self.room.events:emit("task waits", self)
+  end
   while self.bridge.queue[1] ~= self do
     self:enter("queued", self.bridge.queue[1].id)
     self.agents.changed:wait()
   end
   self.began = fiber.now()
   self:enter("starting")
+end
+
+---Gets its fork, if it is to have one. Advice is no use there, so a refusal ends it.
+---@private
+---@return string? problem
+function Task:enter_site()
+  local site = self.bridge.site
+  local refusal = site and self:authorize()
+  if refusal or not site then
+    return refusal and ("Refused: %s."):format(refusal)
+  end
+  while self.room.status.state == "starting" do
+    self.agents.changed:wait()
+  end
+  self.has_entered, self.began = true, nil
+  local problem = site:enter(self)
+  self.began = fiber.now()
+  return problem
 end
 
 ---One task at a time acts in a workspace, or a diff would hold another's edits.
@@ -206,6 +263,7 @@ function Task:await_workspace(workspace)
     if self.stage ~= "waiting" then
       local holder = ahead.agent and ("%s's task %d"):format(ahead.agent, ahead.id) or "hh"
       self:say(("Waiting for the workspace: %s is at work there."):format(holder), "note")
+      self.room.events:emit("task waits", self)
     end
     self:enter("waiting", ahead.id)
   end)
@@ -250,7 +308,7 @@ function Task:join_conversation()
   while self.room.status.state == "starting" and self.member:has("drive") do
     self.agents.changed:wait()
   end
-  local refusal, sandbox = self:authorize(), self.agents:sandbox()
+  local refusal, sandbox = self:authorize(), self.bridge:sandbox()
   local harness, problem = self.bridge:harness()
   if refusal or not sandbox or sandbox.paused then
     return refusal or sandbox and "the sandbox is paused" or "no sandbox is running"
@@ -328,6 +386,8 @@ function Task:end_report(killed)
   end
   if self.report and self.acting then
     memory:finish(result.status, result.text, self.report.trail)
+  elseif self.report and self.kind == "question" and result.status == "ok" and self.from:has("drive") then
+    memory:answered(self.text, result.text)
   end
   if killed[1] then
     local words = ("The task's end stopped what it had left running: %s"):format(table.concat(killed, "; "))
@@ -340,7 +400,7 @@ end
 function Task:announce_done()
   self:interrupt("the room closed")
   local result = assert(self.result)
-  local frame = tables.merge({ files = {} }, self.outcome, {
+  local frame = tables.merge({ files = {} }, self.outcome, self.marks, {
     _ai = "done",
     name = self.agent,
     task = self.id,
@@ -352,6 +412,9 @@ function Task:announce_done()
   self.agents.open = tables.without(self.agents.open, self)
   self.bridge.queue = tables.without(self.bridge.queue, self)
   self:leave_workspace()
+  if self.bridge.site then
+    self.bridge.site:leave(self, frame)
+  end
   self.agents.list:finish(frame)
   self.room:broadcast(frame)
   self.room.events:emit("done", frame)
@@ -364,7 +427,11 @@ end
 ---@param continues? boolean it goes on from the agent's last message
 ---@param call? string the one that it tells of
 function Task:say(words, style, continues, call)
-  self.room:say(self.agent, words, { task = self.id, style = style, continues = continues, call = call })
+  self.room:say(
+    self.agent,
+    words,
+    { task = self.id, fork = self.marks.fork, style = style, continues = continues, call = call }
+  )
 end
 
 ---Tells everyone how it stands, if that has changed.
@@ -387,7 +454,7 @@ end
 ---Tells everyone of one step.
 ---@param given table its fields, of which only the known ones pass
 function Task:emit(given)
-  local event = tables.merge(safe_event(given), { _ai = "event", name = self.agent, task = self.id })
+  local event = tables.merge(safe_event(given), self.marks, { _ai = "event", name = self.agent, task = self.id })
   event.from = event.kind == "start" and self.from.name or nil
   self.room:broadcast(event)
   self.room.events:emit("step", event)

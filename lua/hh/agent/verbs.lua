@@ -1,5 +1,5 @@
 -- `room.agents`: starting agents, and giving them work.
-local fiber = require("hh.async.fiber")
+local await = require("hh.agent.await")
 local model = require("hh.model")
 local modules = require("hh.modules")
 local names = require("hh.room.names")
@@ -15,21 +15,11 @@ local text = require("hh.util.text")
 ---@field text string
 ---@field is_task boolean
 
----@class hh.TaskResult
----@field status hh.TaskStatus
----@field text string the answer, or the cause and the cure
----@field events hh.StepEvent[]
----@field task? integer its id, unless it was never queued
----@field tokens integer
----@field seconds number
----@field files string[] the paths that it changed, relative to the workspace
----@field diff string those changes as a patch
-
-local FAILED = { status = "failed", events = {}, tokens = 0, seconds = 0, files = {}, diff = "" }
 local AGENT, WORDS, FROM = "agent: string", "words: text", "from: hh.Member"
 local FILTER = "{ agent?: string, from?: hh.Member, id?: integer }"
 
 ---Gives an agent a task or a question, and waits for its end.
+---@param house hh.House
 ---@param call hh.VerbCall
 ---@param agent string
 ---@param words string
@@ -37,33 +27,12 @@ local FILTER = "{ agent?: string, from?: hh.Member, id?: integer }"
 ---@param seconds? number after which it is cancelled
 ---@return hh.TaskResult?
 ---@return string? problem
-local function await(call, agent, words, is_task, seconds)
-  local events, steps = call.member.room.events, {}
+local function give(house, call, agent, words, is_task, seconds)
   if not words:find("%S") then
     return nil, "There are no words to give " .. agent .. "."
   end
   local id, problem = call.room.agents:submit(call.member, agent, text.trim(words), is_task)
-  if not id then
-    return nil, problem
-  end
-  local _ <close> = events:on("step", function(step)
-    steps[#steps + 1] = step.task == id and step or nil
-  end)
-  local ending = fiber.current():start(events.wait, events, "done", function(done)
-    return done.task == id
-  end)
-  local done, cause = fiber.timeout(seconds, ending.join, ending)
-  if not done then
-    local _, refusal = call.room:command(("/ai cancel %s %d"):format(agent, id), call)
-    done = refusal and { text = ("It %s. %s"):format(cause, refusal) } or tables.merge((ending:join()))
-    done.text = done.status == "cancelled" and ("It %s. It was cancelled."):format(cause) or done.text
-  end
-  local diff = tables.at(done, "files", 1) and call.room:as(call).changes:diff(id) or nil
-  local result = { task = id, events = steps, diff = diff }
-  for _, field in ipairs({ "status", "text", "tokens", "seconds", "files" }) do
-    result[field] = done[field]
-  end
-  return tables.merge(FAILED, result)
+  return id and await.result(call, house.agents:tasks({ id = id })[1], seconds), problem
 end
 
 ---@param house hh.House
@@ -93,24 +62,24 @@ return function(house)
     summary = "Gives an agent a task, and waits for its end. After `timeout` seconds, waiting included, it is cancelled.",
     args = { AGENT, WORDS, "given?: { timeout?: number }" },
     returns = "result: hh.TaskResult",
-    otherwise = FAILED,
+    otherwise = await.FAILED,
     line = function(agent, words)
       return ("/ai %s !%s"):format(agent, words)
     end,
     run = function(call, agent, words, given)
-      return await(call, agent, words, true, given.timeout)
+      return give(house, call, agent, words, true, given.timeout)
     end,
   })
   verb("ask", {
     summary = "Asks an agent a question, which never touches the sandbox, and waits. On a seat it is also `room:ask`.",
     args = { AGENT, WORDS },
     returns = "result: hh.TaskResult",
-    otherwise = FAILED,
+    otherwise = await.FAILED,
     line = function(agent, words)
       return ("/ai %s %s"):format(agent, words:gsub("^[%s!]+", ""))
     end,
     run = function(call, agent, words)
-      return await(call, agent, words:gsub("^[%s!]+", ""), false)
+      return give(house, call, agent, words:gsub("^[%s!]+", ""), false)
     end,
   })
   verb("submit", {

@@ -13,8 +13,11 @@
 ---@field sandbox hh.SandboxHandle
 ---@field terminals hh.TerminalsHandle
 ---@field tools hh.ToolsHandle
+---@field tries hh.TriesHandle
 ---@field decisions (fun(self): hh.Decision[])
+---@field drop (fun(self, task: integer|hh.TaskResult): boolean?, string?) Deletes a try, with its fork.
 ---@field grant (fun(self, name: string, term?: string): boolean?, string?) Let someone type in the shell, or an agent act in the sandbox. With ask, each of its calls needs a yes. With own, only in a terminal of their own.
+---@field merge (fun(self, task: integer|hh.TaskResult, paths?: string[], given?: { marks?: boolean }): hh.MergeResult?, string?) Take a try's changes into the workspace, or only some paths. With `marks`, conflicts come too, marked.
 ---@field notice (fun(self, level: hh.Level, message: string)) Tells everyone.
 ---@field record (fun(self, folder: string): hh.Recording?, string?) Starts a record in this folder. It takes in the terminal by itself, and events through its `log`, or all of them after `follow`.
 ---@field redo (fun(self, task?: integer|hh.TaskResult): hh.UndoResult?, string?) For drivers: bring back what has been undone of a task.
@@ -24,6 +27,7 @@
 ---@field task (fun(self, agent: string, words: string, given?: { timeout?: number }): hh.TaskResult) Gives an agent a task, and waits for its end. After `timeout` seconds, waiting included, it is cancelled.
 ---@field tasks (fun(self, given?: { all?: boolean }): hh.TaskSummary[]) List the latest tasks, with their numbers, results and changes. With `all`, all that the room remembers.
 ---@field tell_owner (fun(self, level: hh.Level, message: string))
+---@field try (fun(self, agent: string, words: string, given?: { timeout?: number }): hh.TaskResult) As `task`, in a new fork. The result also has `try` and `check`, and its `timeout` starts once it has the fork.
 ---@field undo (fun(self, task?: integer|hh.TaskResult, sure?: "yes", paths?: string[]): hh.UndoResult?, string?) For drivers: take a task's changes back, and keep later ones. `yes` includes uncertain files. With neither `yes` nor a path, a second time brings them back.
 ---@field unsudo (fun(self, name: string): boolean?, string?) Take sudo away.
 ---@field verdict (fun(self, hook: string, fields?: table): hh.Verdict, string?) What the policy would say. Nobody is asked, and nothing is done. On a seat it is also called `decide`.
@@ -40,9 +44,11 @@
 ---@field cancel (fun(self, filter: { agent?: string, from?: hh.Member, id?: integer }, reason: string): integer) Cancels tasks and questions, and waits until they are done.
 ---@field choices (fun(self): { profiles: string[], providers: string[], harnesses: string[] }?, string?) What an agent can be started with.
 ---@field choose (fun(self, name?: string): string?, string?) The agent that a command means: the one named, or the only one.
+---@field go (fun(self, from: hh.Member, agent: string): integer?, string?) Gives an agent its latest plan as a task, and returns at once.
 ---@field is_name (fun(self, name: string): boolean)
 ---@field jobs (fun(self, filter?: { agent?: string, from?: hh.Member, id?: integer }): hh.OpenJob[])
 ---@field names (fun(self): string[])
+---@field plan (fun(self, from: hh.Member, agent: string, words: string): integer?, string?) Has an agent read and propose, and returns at once.
 ---@field query (fun(self, agent?: string, about: "profile"|"log"|"models"|"reset"): string?, string?) Asks an agent about itself.
 ---@field start (fun(self, name: string, given: hh.AgentOptions): boolean?, string?) Returns once the agent has joined.
 ---@field steer (fun(self, from: hh.Member, agent: string, words: string): boolean?, string?) Adds to the task that an agent is running, if the policy's `task` hook allows it.
@@ -84,9 +90,9 @@
 ---@field state (fun(self): hh.NetworkState) Show what the sandbox may reach, and what it has tried.
 
 ---@class hh.PreviewsHandle
----@field links (fun(self, member: hh.Member): { port: integer, url: string, is_local: boolean, caveat?: string }[]) A member's own link to each preview. It works until they leave, so show it to nobody else.
----@field share (fun(self, port: integer): boolean?, string?) Shares a port, until `unshare` or the room's end.
----@field unshare (fun(self, port: integer): boolean) End a preview, with its links and connections.
+---@field links (fun(self, member: hh.Member): { port: integer, try?: integer, url: string, is_local: boolean, caveat?: string }[]) A member's own link to each preview. It works until they leave, so show it to nobody else.
+---@field share (fun(self, port: integer, try?: integer|hh.TaskResult): boolean?, string?) Shares a port, until `unshare` or the room's end.
+---@field unshare (fun(self, port: integer, try?: integer|hh.TaskResult): boolean) End a preview, with its links and connections.
 
 ---@class hh.RightsHandle
 ---@field give (fun(self, name: string, right: "drive"|"sudo"|"own", given?: { by?: string, seconds?: number, once?: boolean, ask?: boolean }): boolean, string?)
@@ -146,3 +152,14 @@
 ---@field proposed (fun(self): table<string, hh.Script>)
 ---@field reject (fun(self, script: hh.Script, by: string))
 ---@field withdraw (fun(self, script: hh.Script, by: string): boolean?, string?)
+
+---@class hh.TriesHandle
+---@field drop (fun(self, from: hh.Member, task: integer|hh.TaskResult): boolean?, string?)
+---@field exec (fun(self, task: integer|hh.TaskResult, argv: string[], given?: hh.ExecOptions): hh.RunResult?, string?) As `room.sandbox:exec`, in a try's fork.
+---@field follow_up (fun(self, from: hh.Member, task: integer|hh.TaskResult, words?: string): integer?, string?) Gives a try more to do, and returns at once. With no words, its agent brings it up to date.
+---@field list (fun(self, member: hh.Member): hh.TryFacts[])
+---@field move (fun(self, from: hh.Member, task: integer|hh.TaskResult): integer[]?, string?) Makes a try of a task that is waiting.
+---@field push (fun(self, task: integer|hh.TaskResult, from: string, to?: string): boolean?, string?) Copies a file or folder of the host's into a try's fork.
+---@field shell (fun(self, task: integer|hh.TaskResult): string?, string?) Open a shared shell in a try's fork.
+---@field start (fun(self, from: hh.Member, agents: string[], count: integer, words: string): integer[]?, string?) Starts a try for each agent, `count` times, and returns at once.
+---@field table (fun(self, member: hh.Member): string|nil)

@@ -37,7 +37,7 @@ local function row_for(item)
     project = item.record and item.record.project,
     backend = item.backend,
     sandbox = item.name,
-    try = kept.number,
+    try = tables.at(kept, "number"),
     running = instance.running,
     machine = instance.machine or kept.machine,
     used = item.state ~= "open" and kept.used and math.floor(kept.used) or nil,
@@ -109,9 +109,12 @@ local function cells(row, bytes)
   local used = row.state == "open" and "now" or row.used and words.date(row.used) or "-"
   -- Whoever shares the engine may have written these names.
   local size = bytes and text.size(bytes) or "-"
-  return tables.map({ row.room, row.state == "try" and "try " .. row.try or row.state, size, used, project, sandbox }, function(cell)
-    return text.brief(cell, 4096)
-  end)
+  return tables.map(
+    { row.room, row.state == "try" and "try " .. row.try or row.state, size, used, project, sandbox },
+    function(cell)
+      return text.brief(cell, 4096)
+    end
+  )
 end
 
 ---@param lines string[][]

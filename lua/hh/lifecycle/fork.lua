@@ -12,6 +12,8 @@ local storage = require("hh.lifecycle.storage")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
+local IDLE_SECONDS = 300
+
 ---@class hh.KeptFork: hh.KeptSandbox
 ---@field number integer
 ---@field base hh.ForkBase
@@ -31,15 +33,13 @@ local text = require("hh.util.text")
 ---@field holders integer
 ---@field released number when it was last let go
 ---@field life? hh.Fiber
----@field accept? fun(sandbox: hh.Sandbox): string? runs in a new one before anyone has access. A problem undoes it
----@field private forks hh.Forks
+---@field accept? fun(sandbox: hh.Sandbox, is_new: boolean): string? runs at each start, before anyone has access
+---@field forks hh.Forks
 ---@field private problem? string why its last life ended
 ---@field private started? hh.Sandbox from its backend's start until it is put away
 ---@field private deleted? boolean
 local Fork = {}
 Fork.__index = Fork
-
-Fork.IDLE_SECONDS = 300
 
 ---@param forks hh.Forks
 ---@param number integer
@@ -78,7 +78,7 @@ function Fork:enrol(parent, base)
     network = parent.network,
     base = base,
     variables = parent.variables,
-    notes = frame.decode(frame.encode({ git = parent.notes.git })),
+    notes = frame.decode(frame.encode({ git = parent.notes.git, sessions = parent.notes.sessions })),
     used = Starter.now(),
     running = true,
     unfinished = true,
@@ -146,7 +146,7 @@ end
 function Fork:await_idle()
   repeat
     self:await_held(false)
-  until not fiber.timeout(Fork.IDLE_SECONDS, self.await_held, self, true) and self.holders == 0
+  until not fiber.timeout(IDLE_SECONDS, self.await_held, self, true) and self.holders == 0
 end
 
 ---Gets it ready, and returns once it is idle or lost. Its sandbox's scope is this fiber.
@@ -166,9 +166,11 @@ function Fork:serve(parent, capture)
   end
   local job = { recipe = recipe, scripts = broker.parts.scripts, fill = capture and capture.unpack }
   local ready, problem = provision.prepare_fork(sandbox, job, context)
-  if ready and capture then
+  if capture then
     capture.close()
-    problem = self.accept and self.accept(sandbox) or nil
+  end
+  if ready and self.accept then
+    problem = self.accept(sandbox, capture ~= nil)
   end
   if problem then
     return problem
@@ -336,16 +338,17 @@ function Fork:delete()
   self.deleted = removed
   if removed then
     self.forks.all = tables.without(self.forks.all, self)
+    self:announce()
   end
   return removed, problem
 end
 
----After a crash: removes it if it was half made, and otherwise stops it.
+---After a crash: removes it if it was half made or was no try's, and otherwise stops it.
 function Fork:recover()
   local kept = self.kept
-  if self.life or not (kept and kept.running) or kept.machine ~= ownership.machine() then
+  if self.life or not kept or kept.try and not kept.running or kept.machine ~= ownership.machine() then
     return
-  elseif kept.unfinished then
+  elseif kept.unfinished or not kept.try then
     return self:delete()
   end
   -- Only a running one can be copied, and a pod that nobody visits ends by itself.

@@ -95,10 +95,27 @@ function Forks:census()
   return awake, idle[1]
 end
 
----@return boolean whether one more could wake without waiting for another's work
-function Forks:has_place()
-  local awake, spare = self:census()
-  return not self.queue[1] and (#awake < self.limit or spare ~= nil)
+---@param number integer
+---@return hh.Fork?
+function Forks:get(number)
+  return tables.first(self.all, function(fork)
+    return fork.number == number
+  end)
+end
+
+---Holds a fork for a person, who is not kept waiting for the end of another's work.
+---@param number integer
+---@return hh.ForkHold?
+---@return string? problem
+function Forks:visit(number)
+  local fork, awake, spare = self:get(number), self:census()
+  if not (fork and fork.kept) then
+    return nil, "it has no fork yet"
+  elseif not fork.awake and (self.queue[1] or #awake >= self.limit and not spare) then
+    return nil,
+      ("%d forks are in use, which is the limit; wait for a try to end, or close a shell in one"):format(#awake)
+  end
+  return fork:hold()
 end
 
 ---Waits until this fork may be awake, and stops an idle one if that makes room.

@@ -197,12 +197,14 @@ function Broker:join_fork(sandbox)
   end
   self.forks = tables.join(self.forks, { sandbox })
   self.events:emit("fork up", sandbox)
-  return (setmetatable({}, {
-    __close = function(joined)
-      self.forks = tables.without(self.forks, sandbox)
-      self.events:emit("fork down", joined.failure or "its fork was stopped", joined.failure ~= nil, sandbox)
-    end,
-  }))
+  return (
+    setmetatable({}, {
+      __close = function(joined)
+        self.forks = tables.without(self.forks, sandbox)
+        self.events:emit("fork down", joined.failure or "its fork was stopped", joined.failure ~= nil, sandbox)
+      end,
+    })
+  )
 end
 
 ---Keeps the shell running, and restarts the helper if it dies while the sandbox lives.

@@ -75,7 +75,7 @@ cat >/dev/null]]
 
 ---@class hh.Taking
 ---@field holders integer
----@field life hh.Fiber
+---@field life? hh.Fiber
 ---@field base? hh.ForkBase once it has been taken
 ---@field path? string
 ---@field problem? string
@@ -233,7 +233,7 @@ end
 function Captures:take()
   local taking = self.coming
   if not taking or taking.life.cancelled then
-    taking = { holders = 0 } --[[@as hh.Taking]]
+    taking = { holders = 0 }
     self.coming, taking.life = taking, self.sandbox.scope:spawn(self.live, self, taking)
   end
   local held, capture = counts.hold(taking, "holders"), {}

@@ -293,7 +293,8 @@ end
 function Shells:open(plan)
   local sandbox, size = plan.sandbox or self.broker:current(), plan.size or {}
   local alike = tables.filter(self.terminals.all, function(terminal)
-    return terminal.owner == plan.owner and (self.lives[terminal] or { sandbox = self.broker:current() }).sandbox == sandbox
+    return terminal.owner == plan.owner
+      and (self.lives[terminal] or { sandbox = self.broker:current() }).sandbox == sandbox
   end)
   local most = plan.owner and MOST_SERVERS or MOST_SHARED
   if not sandbox then

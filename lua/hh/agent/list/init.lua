@@ -25,6 +25,8 @@ local OF_DONE = { "status", "tokens", "seconds", "added", "removed" }
 ---@field added? integer lines
 ---@field removed? integer lines
 ---@field undone? boolean
+---@field try? true
+---@field fork? integer the number of its try
 
 ---@class hh.TaskList
 ---@field private room hh.Room
@@ -58,6 +60,11 @@ function List:restore()
   end)
 end
 
+---@param id integer which something that outlasts the journal has, so that no new task gets it
+function List:skip_to(id)
+  self.count = math.max(self.count, id)
+end
+
 ---Changes what is known of a task, for later openings too.
 ---@param id integer
 ---@param fields table
@@ -76,7 +83,10 @@ function List:add(about)
   self.count = self.count + 1
   local id, journal = self.count, self.room.journal
   local words = text.brief(throttle.clean(journal.mask(about.text)), TEXT_BYTES) -- a cut secret could not be masked
-  self:change(id, tables.merge(about, { task = id, text = words, state = "queued", opening = journal.opening, time = os.time() }))
+  self:change(
+    id,
+    tables.merge(about, { task = id, text = words, state = "queued", opening = journal.opening, time = os.time() })
+  )
   for _, old in ipairs(tables.head(tables.keys(self.summaries), tables.size(self.summaries) - MOST_TASKS)) do
     if not self.told[old] then
       self.summaries[old] = nil

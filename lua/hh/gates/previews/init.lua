@@ -28,6 +28,8 @@ local LIMITS = {
 
 ---@class hh.Share
 ---@field port integer in the sandbox
+---@field try? integer in whose fork that is
+---@field key integer in `shares`
 ---@field scope hh.Fiber
 ---@field listener? hh.Listener none behind a proxy
 ---@field address? string what that listens on
@@ -35,6 +37,7 @@ local LIMITS = {
 
 ---@class hh.PreviewLink
 ---@field port integer
+---@field try? integer
 ---@field url string
 ---@field is_local boolean only this machine can open it
 ---@field caveat? string why it may not open from where its member is, and what mends that
@@ -45,6 +48,7 @@ local LIMITS = {
 ---@field private room hh.Room
 ---@field package sandbox? hh.Sandbox whose ports are shared. A share outlasts it, and leads into the next
 ---@field private egress hh.Egress
+---@field private forks hh.Forks
 ---@field private doors { web?: hh.WebDoor }
 ---@field private template? string `web.previews`: their address behind a proxy
 ---@field private passes table<string, hh.Pass> by the secret's digest, so that a look-up's time tells nothing
@@ -52,16 +56,24 @@ local LIMITS = {
 local Previews = {}
 Previews.__index = Previews
 
+---@param port integer
+---@param try? integer
+---@return integer the port itself, for the room's own sandbox
+local function key_of(port, try)
+  return (try or 0) << 16 | port
+end
+
 ---@param room hh.Room
----@param broker hh.Broker
+---@param forks hh.Forks
 ---@param egress hh.Egress
 ---@param doors { web?: hh.WebDoor }
 ---@return hh.Previews
-function Previews.new(room, broker, egress, doors)
+function Previews.new(room, forks, egress, doors)
   local template = (room.config.web or {}).previews
   local self = setmetatable({
     room = room,
     egress = egress,
+    forks = forks,
     doors = doors,
     template = template and template:lower():gsub("/$", ""):gsub(":443$", ""),
     limits = tables.merge(LIMITS),
@@ -69,7 +81,7 @@ function Previews.new(room, broker, egress, doors)
     passes = {},
     counts = counts.new(),
   }, Previews)
-  broker.events:on("launched", function(sandbox)
+  forks.broker.events:on("launched", function(sandbox)
     self.sandbox = sandbox
     sandbox:at_end(function()
       self.sandbox = nil
@@ -78,6 +90,13 @@ function Previews.new(room, broker, egress, doors)
   room.events:on("connect", function(client)
     if next(self.shares) then
       client:deliver(self:frame(client.member))
+    end
+  end)
+  room.events:on("fork", function(fork)
+    for _, share in pairs(not forks:get(fork.number) and self.shares or {}) do
+      if share.try == fork.number then
+        room.scope:spawn(self.unshare, self, share.port, share.try)
+      end
     end
   end)
   room.events:on("leave", function(left)
@@ -159,7 +178,7 @@ end
 ---@param share hh.Share
 ---@return string? origin that it has behind a proxy
 function Previews:public_origin(share)
-  return self.template and (self.template:gsub("{port}", tostring(share.port)))
+  return self.template and (self.template:gsub("{port}", share.port .. (share.try and "-" .. share.try or "")))
 end
 
 ---@param host string? a request's `Host`, at the browser door
@@ -216,14 +235,14 @@ end
 ---@return hh.PreviewLink[]
 function Previews:links(member)
   local is_person = member.kind == "human" and self.room.members[member.name] == member
-  return tables.map(is_person and tables.keys(self.shares) or {}, function(port)
-    local share = self.shares[port]
+  return tables.map(is_person and tables.keys(self.shares) or {}, function(key)
+    local share = self.shares[key]
     self:listen(share) -- if that fails, the last listener still serves
     local origin = self:public_origin(share)
       or ("http://%s"):format(net.join(net.reachable(share.address), share.listener.port --[[@as integer]]))
     local url = ("%s%s#%s"):format(origin, proxy.ENTRANCE, self:pass_for(share, member).secret)
     local is_local = share.address ~= nil and net.is_loopback(net.reachable(share.address))
-    return { port = port, url = url, is_local = is_local, caveat = self:caveat(member, is_local) }
+    return { port = share.port, try = share.try, url = url, is_local = is_local, caveat = self:caveat(member, is_local) }
   end)
 end
 
@@ -242,35 +261,40 @@ function Previews:announce()
 end
 
 ---@param port integer
+---@param try? integer
 ---@return boolean? ok
 ---@return string? problem
-function Previews:share(port)
-  if self.shares[port] then
+function Previews:share(port, try)
+  local key = key_of(port, try)
+  if self.shares[key] then
     return true
+  elseif try and not tables.at(self.forks:get(try), "kept", "try") then
+    return nil, ("there is no try %d, or it has no fork yet"):format(try)
   elseif self:is_own(port) then
     return nil, ("port %d is one of hh's own ways out of the sandbox"):format(port)
   elseif #tables.keys(self.shares) >= self.limits.ports then
     return nil, ("%d ports are shared already, which is the limit; /sbx unshare one"):format(self.limits.ports)
   end
-  local share = { port = port, scope = fiber.scope(self.room.scope), passes = {} }
+  local share = { port = port, try = try, key = key, scope = fiber.scope(self.room.scope), passes = {} }
   local ok, problem = self:listen(share)
   if not ok then
     share.scope:cancel()
     return nil, problem
   end
-  self.shares[port] = share
+  self.shares[key] = share
   self:announce()
   return true
 end
 
 ---@param port integer
+---@param try? integer
 ---@return boolean was shared
-function Previews:unshare(port)
-  local share = self.shares[port]
+function Previews:unshare(port, try)
+  local share = self.shares[key_of(port, try)]
   if not share then
     return false
   end
-  self.shares[port] = nil
+  self.shares[share.key] = nil
   self:end_passes(function(pass)
     return pass.share == share
   end)
@@ -281,12 +305,12 @@ end
 
 ---Runs `use` with a connection to a shared port, until it returns, the member leaves or the port is unshared.
 ---@param member hh.Member
----@param port integer
+---@param key integer the share's
 ---@param use fun(app: hh.Stream): any
 ---@return any result of `use`, or nil if it was cut short
 ---@return string? problem for which it was not called
-function Previews:visit(member, port, use)
-  local share, sandbox, limits = self.shares[port], self.sandbox, self.limits
+function Previews:visit(member, key, use)
+  local share, sandbox, limits, port = self.shares[key], self.sandbox, self.limits, key & 0xffff
   if not share or self.room.members[member.name] ~= member or self:is_own(port) then
     return nil, ("Port %d is not shared with you."):format(port)
   elseif not sandbox or sandbox.paused then
@@ -297,7 +321,18 @@ function Previews:visit(member, port, use)
   end
   local _ <close> = counts.hold(self.counts, member, "streams")
   local visit <close> = self:pass_for(share, member).scope:spawn(function()
-    local app <close> = sandbox:dial(port)
+    local found, problem
+    if share.try then
+      found, problem = self.forks:visit(share.try)
+    end
+    local hold <close> = found
+    if share.try and not hold then
+      return nil, ("Try %d cannot be reached: %s."):format(share.try, problem)
+    end
+    sandbox = hold and hold.sandbox or sandbox
+    local app <close> = not tables.first(tables.keys(sandbox.ports), function(name)
+      return sandbox.ports[name] == port -- a fork's gates may be on other ports than the room's
+    end) and sandbox:dial(port)
     if not app then
       return nil, ("Nothing answers on port %d in the sandbox. Start the app, and try again."):format(port)
     end

@@ -191,7 +191,7 @@ function proxy.answer(previews, share, socket, request, mark_member)
   elseif mark_member then
     mark_member()
   end
-  local again, problem = previews:visit(member, share.port, function(app)
+  local again, problem = previews:visit(member, share.key, function(app)
     return carry(call, app)
   end)
   if problem then

@@ -6,7 +6,7 @@ return function(house)
 
   verb("share", {
     summary = "Shares a port, until `unshare` or the room's end.",
-    args = { "port: port" },
+    args = { "port: port", "try?: task -- whose fork it is in" },
     returns = "ok?: boolean",
   })
   verb("unshare", {
@@ -15,7 +15,7 @@ return function(house)
     privileged = true,
     browser = true,
     direct = true,
-    args = { "port: port" },
+    args = { "port: port", "try?: task" },
     returns = "was_shared: boolean",
     reply = function(call, was_shared)
       if not was_shared then
@@ -29,6 +29,6 @@ return function(house)
     line = "/sbx share",
     direct = true,
     args = { "member: hh.Member" },
-    returns = "links: { port: integer, url: string, is_local: boolean, caveat?: string }[] -- `caveat` says who cannot open one",
+    returns = "links: { port: integer, try?: integer, url: string, is_local: boolean, caveat?: string }[] -- `caveat` says who cannot open one",
   })
 end

@@ -75,7 +75,10 @@ return function(shells, terminals)
     if not terminal then
       return nil, problem
     end
-    room:notice("info", ("%s started a server, which /term %s shows: %s"):format(agent, shown, text.brief(command, 200)))
+    room:notice(
+      "info",
+      ("%s started a server, which /term %s shows: %s"):format(agent, shown, text.brief(command, 200))
+    )
     await_words(terminals, terminal)
     return report(terminal)
   end

@@ -1,0 +1,63 @@
+-- What a try has changed outside its workspace, which no merge brings.
+local process = require("hh.async.process")
+local tables = require("hh.util.tables")
+local text = require("hh.util.text")
+
+local PACKAGES = { "dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n" }
+
+-- Arguments: the time of the fork, the workspace and hh's folder. It leaves out what hh, agents and apt write by
+-- themselves, and prints the first three names of each other path.
+local CHANGED = [[
+set -f
+since=$1 skip="-path $2 -o -path $3"
+for path in /proc /sys /dev /run /tmp /var/tmp /var/log /var/cache /var/lib/apt /var/lib/dpkg /var/lib/sudo /etc/apt \
+  /etc/passwd /etc/shadow /etc/group /etc/sudoers.d /etc/hh-git /etc/gitconfig /etc/profile.d/hh.sh /etc/hosts \
+  /etc/hostname /etc/resolv.conf /etc/timezone '*/__pycache__' '/home/*/.local/state' '/home/*/.local/share'; do
+  skip="$skip -o -path $path"
+done
+find / /home -xdev \( $skip -o -regex '/home/[^/]*/[.][^/]*' ! -name .local \) -prune \
+  -o -type f -newermt "@$since" -print 2>/dev/null | cut -d / -f 1-4 | sort -u |
+  head -n 100]]
+
+local leftovers = {}
+
+---@param sandbox hh.Sandbox
+---@return integer? seconds since 1970, by its own clock
+function leftovers.now(sandbox)
+  return math.tointeger(tonumber(process.succeeded(sandbox:administer({ "date", "+%s" })) or ""))
+end
+
+---@param sandbox hh.Sandbox
+---@return table<string, true>
+local function packages(sandbox)
+  local installed = {}
+  for name in (process.succeeded(sandbox:administer(PACKAGES)) or ""):gmatch("(%S+) installed\n") do
+    installed[name] = true
+  end
+  return installed
+end
+
+---@param fork hh.Sandbox
+---@param parent hh.Sandbox
+---@param since integer? as `now` gave it in the new fork
+---@return string[] phrases such as "the package jq"
+function leftovers.of(fork, parent, since)
+  if not (fork.backend.accounts and since) then
+    return {}
+  end
+  local theirs, phrases = packages(parent), {}
+  local added = tables.map(tables.keys(packages(fork)), function(name)
+    return not theirs[name] and text.brief(name, 60) or nil
+  end)
+  if added[1] then
+    phrases[1] = ("the package%s %s"):format(added[2] and "s" or "", text.list(added))
+  end
+  local argv, places = { "sh", "-c", CHANGED, "sh", tostring(since), fork.workspace, fork.prefix }, {}
+  for line in (process.succeeded(fork:administer(argv)) or ""):gmatch("[^\n]+") do
+    table.insert(places, text.brief(line, 80))
+  end
+  phrases[#phrases + 1] = places[1] and "what it wrote in " .. text.list(places)
+  return phrases
+end
+
+return leftovers
