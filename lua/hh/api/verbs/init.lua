@@ -253,9 +253,7 @@ function Verbs:fault(name, verb)
   elseif taken and (type(taken) ~= (group and "table" or "function") or group == "config" or group == "members") then
     return ("room.%s is something else already"):format(group or name)
   end
-  local problem = schema.check(schema.record(FIELDS), verb, function()
-    return "the verb " .. name
-  end)
+  local problem = schema.check(schema.record(FIELDS), verb, "the verb " .. name)
   local is_judged = not problem and (verb.command or verb.line)
   local lack = problem
     or not verb.run and "a function `run`"

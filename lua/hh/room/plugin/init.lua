@@ -89,9 +89,7 @@ end
 ---Adds a slash command, which hides any other of that name.
 ---@param command hh.Command
 function Plugin:command(command)
-  local problem = schema.check(Plugin.COMMAND, command, function()
-    return "plugin:command"
-  end) or Commands.fault(command)
+  local problem = schema.check(Plugin.COMMAND, command, "plugin:command") or Commands.fault(command)
   if problem then
     error(problem, 2)
   end

@@ -36,9 +36,7 @@ function provision.toolchain(path)
     local cause = problem and ": " .. problem or ""
     return nil, ('%s must be JSON like {"version": 1, "packages": ["git"]}%s'):format(path, cause)
   end
-  problem = schema.check(TOOLCHAIN, tools, function()
-    return path
-  end)
+  problem = schema.check(TOOLCHAIN, tools, path)
   if problem then
     return nil, problem
   end
