@@ -1,5 +1,6 @@
 -- What a plugin is handed. All that it registers is recorded, so that unloading undoes it.
 local Commands = require("hh.room.commands")
+local counts = require("hh.async.counts")
 local events = require("hh.room.events")
 local fiber = require("hh.async.fiber")
 local log = require("hh.util.log")
@@ -122,18 +123,16 @@ end
 ---@overload fun(self: hh.Plugin, event: "decision", handler: fun(event: hh.Decision))
 function Plugin:on(event, handler)
   events.check(event, events.FOR_PLUGINS)
+  local run = self:saving(handler)
   local subscription = self.inner.events:on(event, function(...)
     assert(self.handlers < HANDLERS_AT_ONCE, "too many of a plugin's event handlers are still running")
     if depth >= DEEPEST then
       error(("%s: handlers of %q set each other off without end"):format(self.file or "the room file", event), 0)
     end
-    self.handlers, depth = self.handlers + 1, depth + 1
+    depth = depth + 1
     self.scope:start(function(...)
-      local _ <close> = fiber.defer(function()
-        self.handlers = self.handlers - 1
-        self:save()
-      end)
-      handler(...)
+      local _ <close> = counts.hold(self, "handlers")
+      run(...)
     end, ...)
     depth = depth - 1
   end)
