@@ -38,7 +38,7 @@ local LAYERS = {
   { "hh.cli" },
   { "hh.boot" },
 }
-local KINDS = { ["hh.plugins"] = "plugins", ["hh.providers"] = "providers", harness = "harness" }
+local KINDS = { ["hh.plugins"] = "plugins", ["hh.providers"] = "providers", harness = "harness", backends = "backends" }
 
 ---@param module string
 ---@return integer? rank

@@ -5,11 +5,11 @@ local doctor = require("backends.kubernetes.doctor")
 local fiber = require("hh.async.fiber")
 local launch = require("backends.kubernetes.launch")
 local manifest = require("backends.kubernetes.manifest")
-local ownership = require("hh.sandbox.ownership")
+local ownership = require("hh.backend").ownership
 local paths = require("hh.util.paths")
-local places = require("hh.sandbox.places")
-local pushed = require("hh.sandbox.image.pushed")
-local schema = require("hh.util.schema")
+local places = require("hh.backend").places
+local pushed_image = require("hh.backend").pushed_image
+local schema = require("hh.backend").schema
 local snapshots = require("backends.kubernetes.snapshots")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -58,7 +58,7 @@ local function origin_of(spec, context)
   elseif spec.fork then
     return { name = tables.at(spec.fork, "image") }
   end
-  local copy, is_stale = pushed.find({ image = spec.image, build = spec.build, packages = spec.packages })
+  local copy, is_stale = pushed_image({ image = spec.image, build = spec.build, packages = spec.packages })
   if spec.build and not copy then
     local refusal = "a cluster cannot build sandbox.build. `hh image ROOM.lua --push REF` builds it here, and pushes "
       .. "it. If someone has done that, put the name that it printed in sandbox.image."

@@ -62,8 +62,7 @@ describe("the config folder", function()
     end
     assert(tables.find(names, "backends/container/start.lua"))
     local checked = project:hh({ "check" })
-    assert.equal(0, checked.code, checked.stderr)
-    assert.not_matches("is not used", checked.stderr)
+    assert.same({ 0, "" }, { checked.code, checked.stderr })
 
     -- With the fronts gone, only hh's own files can be what requires the parts.
     local parts = tables.filter(names, function(name)

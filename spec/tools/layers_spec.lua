@@ -17,6 +17,7 @@ describe("tools/layers.lua", function()
     ["hh.util may not require hh.room"] = { ["lua/hh/util/a.lua"] = 'require("hh.room")' },
     ["hh.room is not offered to plugins"] = { ["lua/hh/plugins/a.lua"] = 'require("hh.room")' },
     ["hh.util.fs is not offered to plugins"] = { ["config/examples/a.lua"] = 'require("hh.util.fs")' },
+    ["hh.sandbox is not offered to backends"] = { ["lua/backends/a.lua"] = 'require("hh.sandbox")' },
     ["hh.model is not offered to harness"] = { ["lua/harness/a.lua"] = 'require("hh.model")' },
     ["hh.room is not offered to providers"] = { ["lua/hh/providers/a.lua"] = 'require("hh.room")' },
     ["is in no layer"] = { ["lua/hh/new/a.lua"] = "" },

@@ -3,7 +3,6 @@
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
-local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 
 local TYPES = {
@@ -85,7 +84,7 @@ function Assets:get(path)
   local file, problem = self:locate(path)
   local body = file and fs.read(file)
   self.loaded[path] = body
-    and { body = body, type = media, tag = ('"%s"'):format(text.hex(sys.sha256(body)):sub(1, 16)) }
+    and { body = body, type = media, tag = ('"%s"'):format(text.digest(body, 8)) }
   return self.loaded[path], problem
 end
 
