@@ -2,7 +2,7 @@
 -- `hold` hook here; whether the giver may give it is for the caller to ask.
 local Member = require("hh.room.member")
 local fiber = require("hh.async.fiber")
-local requests = require("hh.room.requests")
+local requests = require("hh.room.policy.requests")
 local tables = require("hh.util.tables")
 
 ---@alias hh.Right "drive"|"sudo"|"own"

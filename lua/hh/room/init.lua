@@ -10,10 +10,10 @@ local Policy = require("hh.room.policy")
 local Questions = require("hh.room.questions")
 local Recent = require("hh.room.recent")
 local chores = require("hh.async.chores")
-local completion = require("hh.room.completion")
+local completion = require("hh.room.commands.completion")
 local fiber = require("hh.async.fiber")
-local objection = require("hh.room.objection")
-local requests = require("hh.room.requests")
+local join_refusal = require("hh.room.admission.join_refusal")
+local requests = require("hh.room.policy.requests")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
 local usercode = require("hh.util.usercode")
@@ -299,7 +299,7 @@ function Room:join(who, receiver)
   if who.owner then
     who.name = self.owner
   end
-  local reason = objection(self, who)
+  local reason = join_refusal(self, who)
   -- The owner is never locked out of the room whose policy they must mend.
   if not reason and not who.owner and not who.returning then
     -- A link, like a password, can be passed on. So a hook that refuses "password" must refuse a link too.
@@ -309,7 +309,7 @@ function Room:join(who, receiver)
     if not allowed then
       return nil, refusal
     end
-    reason = objection(self, who) -- the name may have gone meanwhile
+    reason = join_refusal(self, who) -- the name may have gone meanwhile
   end
   if reason then
     return nil, reason

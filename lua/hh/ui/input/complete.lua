@@ -1,5 +1,5 @@
 -- Tab completion of commands, their arguments and members' names.
-local completion = require("hh.room.completion")
+local completion = require("hh.room.commands.completion")
 
 ---Completes the word before the cursor as far as it is certain.
 ---@param room hh.Room

@@ -1,7 +1,7 @@
 -- Calls the policy's hooks and remembers what they said. It fails closed.
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
-local requests = require("hh.room.requests")
+local requests = require("hh.room.policy.requests")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local usercode = require("hh.util.usercode")
