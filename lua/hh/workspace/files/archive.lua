@@ -153,20 +153,10 @@ end
 ---@return string? problem
 local function save(stream, entry, path, count)
   local file <close>, problem = Incoming.create(path, entry.mode & ALLOWED_MODE | fs.PRIVATE_FILE)
-  if not file then
+  problem = problem or file and file:take(stream, entry.size, count, CUT_SHORT)
+  if problem or not file then
     return nil, problem
-  end
-  local left = entry.size
-  while left > 0 do
-    local chunk = stream:some(left)
-    problem = not chunk and CUT_SHORT or file:write(chunk --[[@as string]])
-    if problem then
-      return nil, problem
-    end
-    left = left - #chunk
-    count(#chunk)
-  end
-  if entry.mtime then
+  elseif entry.mtime then
     uv.fs_futime(file.fd, entry.mtime, entry.mtime)
   end
   return stream:exactly(-entry.size % BLOCK) ~= nil or nil, CUT_SHORT

@@ -30,6 +30,27 @@ function Incoming:write(bytes)
   end
 end
 
+---Writes the next `size` bytes of a stream.
+---@param stream hh.Stream
+---@param size integer
+---@param on_bytes fun(count: integer) gets the size of each piece
+---@param cut_short string the problem, if the stream ends first
+---@return string? problem
+function Incoming:take(stream, size, on_bytes, cut_short)
+  while size > 0 do
+    local chunk = stream:some(size)
+    if not chunk then
+      return cut_short
+    end
+    local problem = self:write(chunk)
+    if problem then
+      return problem
+    end
+    size = size - #chunk
+    on_bytes(#chunk)
+  end
+end
+
 ---Waits until the disk has it.
 ---@return string? problem
 function Incoming:sync()

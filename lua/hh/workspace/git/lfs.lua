@@ -1,6 +1,7 @@
 -- Git LFS keeps a large file's content in a store beside git's, and commits a pointer to it. hh moves that content
 -- itself, so git-lfs never runs on the host, where it would read the project's config.
 local Git = require("hh.workspace.git.git")
+local Incoming = require("hh.workspace.files.incoming")
 local drafts = require("hh.util.drafts")
 local fs = require("hh.util.fs")
 local inside = require("hh.workspace.git.inside")
@@ -14,6 +15,7 @@ local uv = require("luv")
 local POINTER_BYTES, FETCH_BYTES = 1024, 16 << 30
 local POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n"
 local FILES_AT_ONCE = 200
+local FILE_MODE = tonumber("666", 8) -- less the umask
 
 -- stdin has places in the store, and these print those that are empty, or the size and content of each.
 local LACKING = 'enter "$1" && while read -r name; do [ -f "$common/lfs/objects/$name" ] || say "$name"; done'
@@ -167,24 +169,6 @@ function lfs.send(pair, git, wanted, edited)
   return not problem or nil, problem
 end
 
----@param stream hh.Stream
----@param size integer
----@param path string
----@param alive fun()
----@return string? problem
-local function save(stream, size, path, alive)
-  local file <close>, problem = io.open(path, "wb")
-  while file and size > 0 and not problem do
-    local chunk = stream:some(size)
-    if not chunk then
-      return "the sandbox stopped sending"
-    end
-    size, problem = size - #chunk, select(2, file:write(chunk))
-    alive()
-  end
-  return problem or file and select(2, file:flush())
-end
-
 ---@param pair hh.Pair
 ---@param files hh.LargeFile[]
 ---@param folder string gets each one that the sandbox has, under its oid
@@ -205,10 +189,13 @@ local function download(pair, files, folder, alive)
     local size = math.tointeger(tonumber(running.stdout:line(100) or ""))
     if size then
       total = total + math.min(math.abs(size), FETCH_BYTES + 1)
+      if total > FETCH_BYTES then
+        return nil, "they are larger than " .. text.size(FETCH_BYTES)
+      end
       table.insert(saved, folder .. "/" .. file.oid)
       pair.progress("Large files: " .. text.size(total))
-      problem = total > FETCH_BYTES and "they are larger than " .. text.size(FETCH_BYTES)
-        or save(running.stdout, size, saved[#saved], alive)
+      local copy <close>, cause = Incoming.create(saved[#saved], FILE_MODE)
+      problem = cause or copy and copy:take(running.stdout, size, alive, "the sandbox stopped sending")
       if problem then
         return nil, problem
       end
