@@ -1,5 +1,6 @@
 -- The gate: `/TOKEN/…` on the sandbox's loopback leads to one agent's model and tools, and to nothing
 -- else. It is open to a token only while that agent's task runs.
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local http = require("hh.http")
 local model_gate = require("hh.gates.model")
@@ -84,10 +85,7 @@ end
 ---@return boolean? goes_on the connection can take another request
 function Gate:answer(opening, request, route, stream)
   local task, profile = opening.task, opening.conversation.profile
-  opening.requests = opening.requests + 1
-  local _ <close> = fiber.defer(function()
-    opening.requests = opening.requests - 1
-  end)
+  local _ <close> = counts.hold(opening, "requests")
   if opening.requests > REQUESTS_AT_ONCE then
     return model_gate.refuse(stream, 429, ("a task may have %d requests open at once"):format(REQUESTS_AT_ONCE))
   end

@@ -227,13 +227,9 @@ local function fetch_names(profile)
   if type(listing) ~= "table" then
     return nil, ("%s does not answer as a model server. Check the host."):format(model.address(profile))
   end
-  local names = {}
-  for _, entry in ipairs(type(listing.data) == "table" and listing.data or {}) do
-    if type(entry) == "table" and type(entry.id) == "string" then
-      table.insert(names, text.brief(entry.id, 100))
-    end
-  end
-  return names
+  return tables.map(tables.typed(listing, "table", "data") or {}, function(entry)
+    return tables.typed(entry, "string", "id") and text.brief(entry.id, 100)
+  end)
 end
 
 ---@param profile hh.Profile

@@ -3,6 +3,7 @@
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
+local stored = require("hh.util.stored")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -48,10 +49,8 @@ end
 function places.of(kind)
   local noted = tables.map(fs.list(paths.state("places", kind), "^%x+%.json$"), function(name)
     local file = paths.state("places", kind, name)
-    local note = frame.decode(fs.read(file) or "")
-    if type(note) == "table" and note.version == VERSION then
-      return { options = note.options, file = file }
-    end
+    local options = stored.read(file, VERSION, "options")
+    return options and { options = options, file = file }
   end)
   return tables.join({ {} }, noted)
 end

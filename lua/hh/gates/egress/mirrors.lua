@@ -76,17 +76,11 @@ function Mirrors.parse(sources)
 end
 
 ---The mirrors that the host's own apt uses; none on a host without apt.
----@return table<string, true> by "HOST:PORT"
+---@return string[] each as "HOST:PORT"
 local function of_host()
   local argv = { "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)" }
-  local found = {}
-  for uri in (process.output(argv, { timeout = APT_SECONDS }) or ""):gmatch("%S+") do
-    local url = targets.url(uri)
-    if url then
-      found[url.text] = true
-    end
-  end
-  return found
+  local uris = text.matches(process.output(argv, { timeout = APT_SECONDS }), "%S+")
+  return tables.pluck(tables.map(uris, targets.url), "text")
 end
 
 ---Whether a redirect sends a request for a mirror's file to the same file elsewhere. The sandbox
@@ -125,7 +119,7 @@ function Mirrors:is_used_by_host(target)
     return false
   end
   self.hosts_own = self.hosts_own or self.scope:spawn(of_host)
-  return (self.hosts_own:join() or {})[target.text] == true
+  return tables.find(self.hosts_own:join() or {}, target.text) ~= nil
 end
 
 ---A GET was answered with a redirect.

@@ -1,6 +1,6 @@
 -- Brings a port in the sandbox to this machine's loopback.
 local Stream = require("hh.async.stream")
-local fiber = require("hh.async.fiber")
+local counts = require("hh.async.counts")
 local net = require("hh.async.net")
 
 local CONNECTIONS = 64 -- at once, through one forward
@@ -15,17 +15,14 @@ local CONNECTIONS = 64 -- at once, through one forward
 ---@return hh.Listener?
 ---@return string? problem
 return function(sandbox, inside, options)
-  local open, tell = 0, options.on_problem or function(_) end
+  local open, tell = counts.new(), options.on_problem or function(_) end
 
   ---@param near hh.Stream
   local function serve(near)
-    if open >= CONNECTIONS then
+    if open.connections >= CONNECTIONS then
       return tell(("Port %d has %d connections, and refused another."):format(inside, CONNECTIONS))
     end
-    open = open + 1
-    local _ <close> = fiber.defer(function()
-      open = open - 1
-    end)
+    local _ <close> = counts.hold(open, "connections")
     local far <close>, problem = sandbox:dial(inside)
     if not far then
       return tell(("Nothing answers on port %d in the sandbox (%s)."):format(inside, problem))

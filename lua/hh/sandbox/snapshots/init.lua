@@ -113,13 +113,10 @@ function snapshots.holders(broker, label, only)
   if only and problems[1] then
     return found, problems[1], false
   end
-  local known = tables.map(all, function(snapshot)
-    return snapshot.label
-  end)
   local absent = ("There is no snapshot %q%s.%s /sbx snaps lists them."):format(
     text.brief(label, 60),
     only and " in " .. only or "",
-    text.suggest(label, known)
+    text.suggest(label, tables.pluck(all, "label"))
   )
   return found, table.concat(tables.join({ absent }, problems), " "), not problems[1]
 end
@@ -215,12 +212,7 @@ local function choose(broker, usual, label, options)
   if #found <= 1 then
     return found[1], absent
   end
-  local kinds = table.concat(
-    tables.map(found, function(snapshot)
-      return snapshot.backend
-    end),
-    " and "
-  )
+  local kinds = table.concat(tables.pluck(found, "backend"), " and ")
   for _, snapshot in ipairs(found) do
     local question = ("%s each hold %s. Load the one in %s, saved %s?"):format(
       kinds,

@@ -1,8 +1,7 @@
 -- Whether a repository in the sandbox and one on the host are the same project. A snapshot may bring any repository
 -- into a room, and another may have taken the project's place.
-local Git = require("hh.workspace.git.git")
 local inside = require("hh.workspace.git.inside")
-local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local ROOTS = 'enter "$1" && git rev-list --max-parents=0 --max-count=100 --all'
 
@@ -21,9 +20,7 @@ function kinship.of(pair, source)
   if source:find(by_inode, 1, true) or source == known.source and known.head and git:among({ known.head })[1] then
     return "clone"
   end
-  local roots = tables.filter(Git.split(inside.run(pair.sandbox, ROOTS, { pair.place }), "\n"), function(line)
-    return line:find("^%x+$")
-  end)
+  local roots = text.matches(inside.run(pair.sandbox, ROOTS, { pair.place }), "%x+")
   local is_shared, is_empty = git:among(roots)[1] ~= nil, git:run({ "rev-list", "-1", "--all" }) == ""
   local is_marked = source == known.source or source:find(by_path, 1, true)
   if is_marked and (is_shared or not known.head and (is_empty or not roots[1] or source == known.source)) then
