@@ -52,8 +52,7 @@ mv -f ".new-$2" "./$2"
 ---@field approved table<string, hh.Script>
 ---@field proposed table<string, hh.Script>
 ---@field private room hh.Room
----@field private followed? hh.Sandbox[] the room's, and its forks that are awake
----@field private sandbox? hh.Sandbox the one that has copies
+---@field private followed hh.Sandbox[] those that have copies: the room's, and its forks that are awake
 ---@field private mutex hh.Mutex
 local Scripts = {}
 Scripts.__index = Scripts
@@ -104,7 +103,7 @@ end
 ---@param room hh.Room
 ---@return hh.Scripts
 function Scripts.new(room)
-  local self = setmetatable({ room = room, approved = {}, proposed = {}, mutex = Mutex.new() }, Scripts)
+  local self = setmetatable({ room = room, approved = {}, proposed = {}, followed = {}, mutex = Mutex.new() }, Scripts)
   for _, folder in ipairs({ paths.shipped("config/scripts"), modules.users_file("scripts") }) do
     for _, file in ipairs(fs.list(folder, "^[^.].*[^~]$")) do
       local path = folder .. "/" .. file
@@ -147,10 +146,13 @@ end
 ---@return hh.Script?
 ---@return string? problem
 function Scripts:propose(path, name, by)
-  if not self.sandbox then
+  local sandbox = tables.first(self.followed, function(one)
+    return not one.fork
+  end)
+  if not sandbox then
     return nil, "no sandbox is running"
   end
-  local bytes, unread = self.sandbox:read(path, { member = by, limit = SOURCE_LIMIT, timeout = READ_SECONDS })
+  local bytes, unread = sandbox:read(path, { member = by, limit = SOURCE_LIMIT, timeout = READ_SECONDS })
   if not bytes then
     return nil, (tostring(unread):gsub("; pull it instead$", ""))
   end
@@ -176,10 +178,9 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Scripts:follow(sandbox)
-  self.sandbox, self.followed = self.sandbox or sandbox, tables.join(self.followed or {}, { sandbox })
+  self.followed = tables.join(self.followed, { sandbox })
   sandbox:at_end(function()
-    self.sandbox, self.followed =
-      self.sandbox ~= sandbox and self.sandbox or nil, tables.without(self.followed, sandbox)
+    self.followed = tables.without(self.followed, sandbox)
   end)
   return self:install(sandbox)
 end
@@ -218,13 +219,11 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Scripts:changed(action, script, by)
-  local source = action == "approved" and script.source or nil
-  self.room.events:emit(
-    "script",
-    { action = action, name = script.name, digest = script.digest, by = by, source = source }
-  )
+  local event = { action = action, name = script.name, digest = script.digest, by = by }
+  event.source = action == "approved" and script.source or nil
+  self.room.events:emit("script", event)
   local problem
-  for _, sandbox in ipairs(self.followed or {}) do
+  for _, sandbox in ipairs(self.followed) do
     problem = select(2, self:install(sandbox, script.name)) or problem
   end
   return not problem or nil, problem
