@@ -69,25 +69,19 @@ function FAULTS.request(request)
   end
 end
 
-function FAULTS.event(event)
-  if event and type(event) ~= "table" then
-    return "it must return a table"
+---@param kind "table"|"string"|"integer"
+---@param words string for that
+---@return fun(result: any): string? check of a result that may be left out
+local function optional(kind, words)
+  return function(result)
+    return result and (math.type(result) or type(result)) ~= kind and "it must return " .. words or nil
   end
 end
 
-function FAULTS.cure(cure)
-  if cure and type(cure) ~= "string" then
-    return "it must return a string or nothing"
-  end
-end
-
-FAULTS.declines = FAULTS.cure
-
-function FAULTS.context(tokens)
-  if tokens and math.type(tokens) ~= "integer" then
-    return "it must return a whole number or nothing"
-  end
-end
+FAULTS.event = optional("table", "a table")
+FAULTS.cure = optional("string", "a string or nothing")
+FAULTS.declines = optional("string", "a string or nothing")
+FAULTS.context = optional("integer", "a whole number or nothing")
 
 function FAULTS.respond(response, failure)
   if not response and type(failure) == "table" and type(failure.text) == "string" then
