@@ -2,6 +2,7 @@
 -- notes, by the repository's path in the project, so it outlasts this process and a move of the project.
 local Checkout = require("hh.workspace.git.checkout")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local VERSION = 1
 
@@ -60,6 +61,25 @@ function Pair:nested(path)
     return nil
   end
   return nested, problem
+end
+
+---Does one job for each of some repositories directly inside this one. A failure becomes a line.
+---@param paths string[]
+---@param job fun(pair: hh.Pair): string[]?, string?
+---@param done "cloned"|"synced"
+---@return string[] lines for the owner
+function Pair:each_nested(paths, job, done)
+  local lines = {}
+  for _, path in ipairs(paths) do
+    local nested <close>, fault = self:nested(path)
+    local more
+    if nested then
+      more, fault = job(nested)
+    end
+    lines = tables.join(lines, more or {})
+    lines[#lines + 1] = fault and ("%s was NOT %s: %s."):format(text.brief(self.prefix .. path, 200), done, fault)
+  end
+  return lines
 end
 
 ---@param changes hh.CloneNotes

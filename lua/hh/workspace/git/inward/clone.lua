@@ -10,7 +10,6 @@ local private = require("hh.workspace.files.private")
 local rules = require("hh.workspace.git.inward.rules")
 local survey = require("hh.workspace.git.inward.survey")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 local work = require("hh.workspace.git.inward.work")
 
 -- Arguments: the folder, the object format, and HEAD. It prints whether the sandbox has git-lfs.
@@ -164,11 +163,11 @@ local function remarks_on(checkout, found, made, pointers)
   })
 end
 
----Clones one repository. Steps that do not need each other run side by side.
+---Clones a repository, and those inside it. Steps that do not need each other run side by side.
 ---@param pair hh.Pair
 ---@return string[]? lines for the owner
----@return string|string[]? nested the repositories inside it; or the problem
-local function clone_one(pair)
+---@return string? problem
+function clone.run(pair)
   local refs, fault = pair.checkout:refs()
   if not refs then
     return nil, fault
@@ -210,29 +209,7 @@ local function clone_one(pair)
   local lines, told = rules.news(pair, remarking:join())
   pair.known = { source = source, head = commit, tree = made.tree, staged = made.staged, dirty = made.tree ~= last }
   pair:remember({ digest = found.digest, told = told })
-  return lines, found.nested
-end
-
----Clones a repository, and those inside it.
----@param pair hh.Pair
----@return string[]? lines for the owner
----@return string? problem
-function clone.run(pair)
-  local lines, inner = clone_one(pair)
-  if not lines then
-    return nil, inner --[[@as string]]
-  end
-  ---@cast inner string[]
-  for _, path in ipairs(inner) do
-    local nested <close>, fault = pair:nested(path)
-    local more
-    if nested then
-      more, fault = clone.run(nested)
-    end
-    lines = tables.join(lines, more or {})
-    lines[#lines + 1] = fault and ("%s was NOT cloned: %s."):format(text.brief(pair.prefix .. path, 200), fault)
-  end
-  return lines
+  return tables.join(lines, pair:each_nested(found.nested, clone.run, "cloned"))
 end
 
 return clone

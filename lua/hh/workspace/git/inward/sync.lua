@@ -249,14 +249,8 @@ function sync.run(pair)
     return nil, problem
   end
   local lines, cause, is_new = sync_one(pair, found)
-  for _, path in ipairs(lines and not is_new and found.nested or {}) do
-    local nested <close>, fault = pair:nested(path)
-    local more
-    if nested then
-      more, fault = sync.run(nested)
-    end
-    lines = tables.join(lines or {}, more or {})
-    lines[#lines + 1] = fault and ("%s was NOT synced: %s."):format(text.brief(pair.prefix .. path, 200), fault)
+  if lines and not is_new then
+    return tables.join(lines, pair:each_nested(found.nested, sync.run, "synced"))
   end
   return lines, cause
 end
