@@ -58,6 +58,15 @@ gits.describe("a clone", function(project, age)
     assert.equal(before, project.repo:state())
   end)
 
+  it("has our side of a conflict in a file that it may not add", function()
+    project:home([[
+      git config filter.own.clean cat; echo 'a filter=own' >.gitattributes; commit rules
+      git switch -qc other; echo theirs >a; commit theirs; git switch -q main; echo ours >a; commit ours
+      git merge other || :]])
+    project:open()
+    assert.equal("ours", project:inside("cat a"))
+  end)
+
   it("has its intended, assumed and skipped files", function()
     project:home([[
       echo new >'in tended'; git add -N 'in tended'; git update-index --assume-unchanged a

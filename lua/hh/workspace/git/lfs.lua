@@ -132,7 +132,11 @@ function lfs.send(pair, git, wanted, edited)
   local store, files = store_of(git), {}
   if fs.list(store)[1] then
     local args = { "rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--stdin" }
-    local pointers, problem = lfs.pointers(git, Git.split(git:run(args, Git.lines(wanted)), "\n"))
+    local objects, problem = git:run(args, Git.lines(wanted))
+    local pointers
+    if objects then
+      pointers, problem = lfs.pointers(git, Git.split(objects, "\n"))
+    end
     if not pointers then
       return nil, problem
     end
@@ -159,7 +163,8 @@ function lfs.send(pair, git, wanted, edited)
     fs.mkdir(paths.parent(links.path .. "/" .. name))
     uv.fs_symlink(files[name], links.path .. "/" .. name)
   end
-  local sender <close>, cause = process.spawn({ "tar", "-ch", "--mode=664", "-f-", "-T-" }, { cwd = links.path })
+  local options = { cwd = links.path, env = { TAR_OPTIONS = false } }
+  local sender <close>, cause = process.spawn({ "tar", "-ch", "--mode=664", "-f-", "-T-" }, options)
   if not sender then
     return nil, cause
   end

@@ -10,6 +10,7 @@ local tables = require("hh.util.tables")
 local uv = require("luv")
 
 local ATTRIBUTES = { "filter", "text", "eol", "ident", "working-tree-encoding" }
+local OUR_STAGE = "2" -- of a conflict in the index; 1 is the common ancestor, and 3 theirs
 local WRITE_TREE = { "write-tree", "--missing-ok" } -- a sparse, partial clone lacks files of its own commit
 local EXECUTABLE = tonumber("100", 8)
 
@@ -140,8 +141,8 @@ function work.trees(checkout, found, scratch)
   problem = remove(git, found.deleted) or add_all(made, names, checkout:filters(), scratch)
   if not (problem or made.staged) then -- of a conflict in a file that was not added, our side goes in
     local ours = {}
-    for entry, name in (git:run({ "ls-files", "-zu" }) or ""):gmatch("(%d+ %x+) [123]\t([^\0]+)") do
-      ours[name] = not ours[name] and entry or ours[name]
+    for entry, stage, name in (git:run({ "ls-files", "-zu" }) or ""):gmatch("(%d+ %x+) ([123])\t([^\0]+)") do
+      ours[name] = stage == OUR_STAGE and entry or ours[name] or entry
     end
     local lines = tables.map(tables.keys(ours), function(name)
       return ours[name] .. "\t" .. name
