@@ -88,7 +88,7 @@ describe("the proxy's bounds", function()
   end)
 
   it("keep an offer open for 60 s, and remember 1,000 noes", function()
-    local _ <close> = bounds.lowered("hh.gates.egress.offers", "DECLINED_LIMIT", 1000, 1)
+    local _ <close> = bounds.lowered("hh.gates.egress.asking", "DECLINED_LIMIT", 1000, 1)
     local asked, settled = {}, 0
     local screen = proxy.room:join({ owner = true }, function(frame)
       asked[#asked + 1] = frame._room == "ask" and frame.id or nil

@@ -5,7 +5,6 @@ local Asking = require("hh.gates.egress.asking")
 local Journal = require("hh.gates.egress.journal")
 local Loopback = require("hh.gates.egress.loopback")
 local Mirrors = require("hh.gates.egress.mirrors")
-local Offers = require("hh.gates.egress.offers")
 local Resolver = require("hh.gates.egress.resolver")
 local address = require("hh.gates.egress.address")
 local counts = require("hh.async.counts")
@@ -46,8 +45,7 @@ local USUAL_PORTS = { SSH_PORT, 80, 443 }
 ---@field private provisioning? boolean
 ---@field private blind? boolean provisioning has opened a tunnel to a mirror, in which redirects cannot be seen
 ---@field private questions hh.EgressQuestions
----@field private offers hh.Offers
----@field private loopbacks table<hh.Sandbox, hh.Loopback> a new table at each change
+---@field private loopbacks table<hh.Sandbox, hh.Loopback>
 ---@field private connections integer
 local Egress = {}
 Egress.__index = Egress
@@ -66,7 +64,7 @@ function Egress.new(room)
     loopbacks = {},
     connections = 0,
   }, Egress)
-  self.questions, self.offers = Asking.new(room, self), Offers.new(room, self)
+  self.questions = Asking.new(room, self)
   room.events:on("policy", function()
     room.scope:start(self.review, self)
   end)
@@ -137,7 +135,7 @@ end
 function Egress:refuse(target, refusal)
   self.journal:note(target, refusal)
   if refusal.unasked then
-    self.offers:make(target)
+    self.questions:offer(target)
   end
 end
 
@@ -234,7 +232,7 @@ function Egress:review()
       passage.fiber:cancel()
     end
   end
-  for _, loopback in pairs(self.loopbacks) do
+  for _, loopback in pairs(tables.merge(self.loopbacks)) do
     loopback:update()
   end
 end
@@ -274,9 +272,8 @@ function Egress:attach(sandbox)
   local link = sandbox.link
   local scope = sandbox.scope:spawn(link.ended, link)
   local loopback = Loopback.new(self, link, scope)
-  self.loopbacks = tables.merge(self.loopbacks, { [sandbox] = loopback })
+  self.loopbacks[sandbox] = loopback
   sandbox:at_end(function()
-    self.loopbacks = tables.merge(self.loopbacks)
     self.loopbacks[sandbox] = nil
   end)
   loopback:update()
