@@ -1,5 +1,5 @@
 -- The host itself, in a scratch folder. It isolates nothing, and says so at every turn.
-local cached_program = require("hh.backend").cached_program
+local cached_programs = require("hh.backend").cached_programs
 local fs = require("hh.util.fs")
 local ownership = require("hh.backend").ownership
 local paths = require("hh.util.paths")
@@ -23,14 +23,6 @@ return {
     if spec.image then
       return nil, "the local backend takes no image"
     end
-    -- Goose is looked for, never fetched: a shell on the host should not cost a large download.
-    local goose = cached_program("goose")
-    if not goose then
-      context.notice(
-        "info",
-        "Goose is not here yet, so agents will use the simple harness. tools/bootstrap-ai.sh fetches it."
-      )
-    end
     local folder = paths.state("local", (spec.name:gsub("^hh%-", "")))
     local resumed = fs.exists(folder)
     local ok, problem
@@ -48,15 +40,15 @@ return {
     fs.mkdir(folder .. "/workspace")
     uv.fs_unlink(folder .. "/helper")
     uv.fs_symlink(paths.helper(), folder .. "/helper")
-    return {
+    -- Programs are looked for, never fetched: a shell on the host should not cost a large download.
+    return tables.merge(cached_programs(context), {
       name = "",
       folder = folder,
       prefix = folder,
       workspace = folder .. "/workspace",
-      goose = goose,
       resumed = resumed,
       env = { PATH = os.getenv("PATH"), LANG = os.getenv("LANG") },
-    }
+    })
   end,
 
   exec = function(_, argv)

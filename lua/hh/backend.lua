@@ -17,6 +17,7 @@ return {
   -- Images and the programs in them.
   build_context = require("hh.workspace.files.build_context"),
   cached_program = require("hh.sandbox.programs").cached,
+  cached_programs = require("hh.sandbox.programs").all_cached,
   image_stamp = require("hh.sandbox.image.provision").stamp,
   pushed_image = require("hh.sandbox.image.pushed").find,
 

@@ -1,4 +1,5 @@
 local backends = require("hh.sandbox.backends")
+local hh = require("hh")
 local sandboxes = require("spec.support.sandboxes")
 
 local has = sandboxes.has
@@ -51,5 +52,19 @@ describe("a backend's options", function()
     assert.equal("sandbox.options: a\nsandbox.options: b", with_configure('return nil, "a\\nb"', { x = 1 }))
     assert.matches("has a bug: .*%.lua:1: oops", with_configure('error("oops")', { x = 1 }))
     has(with_configure("", { x = 1 }), "returned no backend")
+  end)
+end)
+
+describe("the local backend", function()
+  it("has each harness's program that is on the host, and names one that is not", function()
+    local name = sandboxes.unique()
+    local needs =
+      '{ name = "here", fetch = "/bin/echo", always = true }, { name = "away", fetch = "/bin/false", always = true }'
+    local _ <close> =
+      sandboxes.configure("harness/" .. name .. ".lua", ("return { run = print, needs = { %s } }"):format(needs))
+    local room <close> = hh.room({ name = name, sandbox = { backend = "local" } })
+    local sandbox = room.house.broker:current()
+    assert.same({ "--cached", sandbox.prefix .. "/away" }, { sandbox:program("here"), sandbox:program("away") })
+    has(sandboxes.told(room), "away is not here yet")
   end)
 end)

@@ -20,7 +20,7 @@ local images = {}
 ---@field config table the Config part of what `inspect` says of it; empty in a guess
 ---@field base string the id of the image that it descends from
 ---@field pristine boolean
----@field is_prepared? boolean it has today's helper, toolchain and Goose
+---@field is_prepared? boolean it has today's helper, toolchain and agents' programs
 ---@field prepared_as? string the name of its prepared copy, which may not exist yet
 
 ---Waits until no other launch is making this image in this engine.

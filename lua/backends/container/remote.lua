@@ -104,7 +104,7 @@ local function cpu(side)
   return tables.typed(side, "string", "Arch") or (tables.typed(side, "string", "OsArch") or ""):match("/(.+)")
 end
 
----Does the engine answer, and can it run this machine's helper and Goose?
+---Does the engine answer, and can it run the programs that hh brings from this machine?
 ---@param engine hh.Engine
 ---@return boolean? ok
 ---@return string? problem

@@ -49,7 +49,7 @@ manifest.HELPER = "/opt/hh/helper"
 manifest.SET_UP = "/opt/hh/pod/set-up" -- appears in the sandbox once `setup` has done its work
 manifest.SANDBOX, manifest.SETUP = "sandbox", "setup" -- the containers
 manifest.ARCHITECTURE_LABEL = "kubernetes.io/arch"
-manifest.ARCHITECTURE = ARCHITECTURES[uv.os_uname().machine] or uv.os_uname().machine -- the helper's, and Goose's
+manifest.ARCHITECTURE = ARCHITECTURES[uv.os_uname().machine] or uv.os_uname().machine -- that of the programs hh brings
 
 ---What a pod is to be.
 ---@class hh.PodPlan

@@ -66,6 +66,21 @@ function programs.cached(name)
   end
 end
 
+---For a backend that uses the host's files. It fetches nothing, and tells the room of each program that is missing.
+---@param context hh.BackendContext
+---@return table<string, string> paths on the host by name, as an instance gives them
+function programs.all_cached(context)
+  local found = {}
+  for _, program in ipairs(programs.always()) do
+    found[program.name] = programs.cached(program.name)
+    if not found[program.name] then
+      local words = "%s is not here yet, so agents that need it will use the simple harness. %s fetches it."
+      context.notice("info", words:format(program.title or program.name, program.fetch))
+    end
+  end
+  return found
+end
+
 ---Gives the sandbox this version of a program, unless it has it. That is the bulk of a snapshot's provisioning.
 ---@param sandbox hh.Sandbox
 ---@param program hh.Program
