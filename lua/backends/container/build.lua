@@ -165,9 +165,7 @@ end
 local function cli_environment(scratch)
   local changes = {}
   for name in pairs(uv.os_environ()) do
-    if not tables.filter(PASSED, function(pattern)
-      return name:find(pattern)
-    end)[1] then
+    if not text.fits(name, PASSED) then
       changes[name] = false
     end
   end

@@ -103,12 +103,8 @@ local function build_base(engine, context)
   if not lines then
     return nil, ("cannot build hh-base: %s"):format(problem)
   end
-  local arguments = {}
-  for line in lines:gmatch("[^\n]+") do
-    table.insert(arguments, line)
-  end
   context.progress("Importing hh-base")
-  local imported, cause = engine:try(arguments, Engine.SLOW)
+  local imported, cause = engine:try(text.matches(lines, "[^\n]+"), Engine.SLOW)
   if not imported then
     return nil, ("%s could not import hh-base: %s"):format(engine.engine, cause)
   end

@@ -10,7 +10,7 @@ local CGROUP_LIMITS = {
   { key = "processes", flag = "--pids-limit", named = "[/`]pids[.`]" },
   { key = "cpus", flag = "--cpus", named = "[/`]cpu[.`]" },
 }
-local UNAVAILABLE = { "no such file", "not available", "permission denied", "read-only", "not permitted" }
+local UNAVAILABLE = { "no such file", "not available", "permission denied", "read%-only", "not permitted" }
 
 local limits = {}
 
@@ -30,14 +30,6 @@ end
 local function asked(wanted, dropped)
   return tables.filter(CGROUP_LIMITS, function(limit)
     return wanted[limit.key] and not tables.find(dropped, limit.key)
-  end)
-end
-
----@param list { key: string }[]
----@return string[]
-local function keys(list)
-  return tables.map(list, function(limit)
-    return limit.key
   end)
 end
 
@@ -77,17 +69,14 @@ end
 ---@return string[] keys those of the limits that stopped it for want of a cgroup, if any did
 function limits.refused(problem, wanted, dropped)
   problem = problem:lower()
-  local unavailable = tables.filter(UNAVAILABLE, function(words)
-    return problem:find(words, 1, true)
-  end)
-  if not (unavailable[1] and problem:find("cgroup")) then
+  if not (text.fits(problem, UNAVAILABLE) and problem:find("cgroup")) then
     return {}
   end
   local all = asked(wanted, dropped)
   local named = tables.filter(all, function(limit)
     return problem:find(limit.named)
   end)
-  return keys(named[1] and named or all)
+  return tables.pluck(named[1] and named or all, "key")
 end
 
 ---Where rootless crun may not make a cgroup, it goes on without one, and without a word.
@@ -108,17 +97,14 @@ end
 ---@param dropped string[]
 ---@return string? words for the owner, if some limit does not hold
 function limits.ignored(engine, id, warnings, wanted, dropped)
-  local lacking = lacks_cgroup(engine, id) and keys(asked(wanted, {})) or dropped
+  local lacking = lacks_cgroup(engine, id) and tables.pluck(asked(wanted, {}), "key") or dropped
   if lacking[1] then
     local words = "it has no cgroup for these, so they do not hold: %s. `hh doctor` says how to mend that."
     return words:format(table.concat(lacking, ", "))
   end
-  local lines = {}
-  for line in warnings:gmatch("[^\n]+") do
-    if line:find("limit") or line:find("cgroup") then
-      table.insert(lines, line)
-    end
-  end
+  local lines = tables.filter(text.matches(warnings, "[^\n]+"), function(line)
+    return line:find("limit") or line:find("cgroup")
+  end)
   return lines[1] and text.brief(table.concat(lines, " "), 500)
 end
 

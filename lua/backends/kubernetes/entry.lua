@@ -114,9 +114,9 @@ end
 ---@param pod hh.Pod
 ---@return boolean
 local function may_unplug(pod)
-  local setup = tables.filter(pod.found.spec.containers, function(container)
+  local setup = tables.first(pod.found.spec.containers, function(container)
     return container.name == manifest.SETUP
-  end)[1]
+  end)
   return tables.find(tables.at(setup, "securityContext", "capabilities", "add") or {}, "NET_ADMIN") ~= nil
 end
 

@@ -19,18 +19,18 @@ end
 ---@param kind string
 ---@return table
 local function condition(found, kind)
-  return tables.filter(found.status.conditions or {}, function(one)
+  return tables.first(found.status.conditions or {}, function(one)
     return one.type == kind
-  end)[1] or {}
+  end) or {}
 end
 
 ---@param found table a pod
 ---@param name string a container's
 ---@return table its status, which has a `state` even before the node reports one
 function trouble.status(found, name)
-  return tables.filter(found.status.containerStatuses or {}, function(status)
+  return tables.first(found.status.containerStatuses or {}, function(status)
     return status.name == name
-  end)[1] or { state = {}, restartCount = 0 }
+  end) or { state = {}, restartCount = 0 }
 end
 
 ---@param found table a pod
