@@ -125,7 +125,7 @@ function Engine:try(arguments, options)
   return output and true, not output and problem or nil
 end
 
----Describes those of the named things that exist. Each has a table `Config.Labels`.
+---Describes those of the named things that exist. Each has `RepoTags`, and a `Config` with its three tables.
 ---@param kind "container"|"image"
 ---@param names string[]
 ---@return table[]
@@ -135,9 +135,9 @@ function Engine:inspect_all(kind, names)
   local found = result and json.decode(result.stdout)
   found = type(found) == "table" and found or {}
   for _, one in ipairs(found) do
-    one.Config = type(one.Config) == "table" and one.Config or {}
+    one.Config, one.RepoTags = tables.typed(one, "table", "Config") or {}, tables.typed(one, "table", "RepoTags") or {}
     for _, key in ipairs({ "Labels", "Env", "Volumes" }) do
-      one.Config[key] = type(one.Config[key]) == "table" and one.Config[key] or {}
+      one.Config[key] = tables.typed(one.Config, "table", key) or {}
     end
   end
   return found, not found[1] and select(2, outcome(result, problem)) or nil

@@ -81,7 +81,7 @@ end
 function forks.litter(engine)
   local found, stem = {}, tag_of(engine, "")
   for _, image in ipairs(engine:labelled("image", "hh.under") or {}) do
-    for _, tag in ipairs(tables.typed(image, "table", "RepoTags") or {}) do
+    for _, tag in ipairs(image.RepoTags) do
       local name = tag:sub(1, #stem) == stem and tag:sub(#stem + 1)
       local user = name and engine:inspect("container", name)
       if name and not (user and (user.Config.Labels["hh.fork"] or user.State.Running)) then

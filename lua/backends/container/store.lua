@@ -23,12 +23,6 @@ function store.snapshot(engine, label)
   return engine.prefix .. "hh-snap:" .. label
 end
 
----@param image table what `inspect` says of it
----@return string[]
-local function tags(image)
-  return type(image.RepoTags) == "table" and image.RepoTags or {}
-end
-
 ---Copies a container's files into an image of one layer, which declares no volumes.
 ---@param engine hh.Engine
 ---@param container table what `inspect` says of it
@@ -61,7 +55,7 @@ end
 local function rename(engine, image, name, earlier)
   local ok, problem = engine:try({ "tag", image, name })
   earlier = ok and earlier and engine:inspect("image", earlier.Id) or nil
-  if earlier and not tags(earlier)[1] then
+  if earlier and not earlier.RepoTags[1] then
     engine:run({ "rmi", earlier.Id })
   end
   return ok, problem
@@ -158,7 +152,7 @@ function store.snapshots(engine)
   local images, problem = engine:labelled("image", "hh.format")
   local found, stem = {}, store.snapshot(engine, "")
   for _, image in ipairs(images or {}) do
-    for _, tag in ipairs(tags(image)) do
+    for _, tag in ipairs(image.RepoTags) do
       local snapshot = tag:sub(1, #stem) == stem and describe(tag:sub(#stem + 1), image.Config.Labels, image.Created)
       if snapshot then
         table.insert(found, tables.merge(snapshot, { bytes = image.Size }))
@@ -210,7 +204,7 @@ function store.examine(path)
   if not manifest then
     return nil, fs.exists(path) and "it is damaged, or holds no image" or "there is no such file"
   end
-  local label = image and #tags(image) == 1 and label_in(image.RepoTags[1])
+  local label = image and #(tables.typed(image, "table", "RepoTags") or {}) == 1 and label_in(image.RepoTags[1])
   local index = read_json(path, "index.json") -- newer engines write this too, and prefer it
   if label and index then
     local ok, named = pcall(function()
@@ -255,7 +249,7 @@ end
 ---@return boolean whether it comes from a `sandbox.build` that has been built again since
 local function is_superseded(engine, labels)
   local base = labels["hh.built"] and engine:inspect("image", labels["hh.base"])
-  return base and not tags(base)[1] or false
+  return base and not base.RepoTags[1] or false
 end
 
 ---Drafts, and prepared images of another recipe or an earlier build, that no sandbox uses.
@@ -271,7 +265,7 @@ function store.litter(engine, recipe)
     used[container.Image], used[container.Id:sub(1, 12)] = true, true
   end
   for _, image in ipairs(images or {}) do
-    for _, tag in ipairs(not used[image.Id] and tags(image) or {}) do
+    for _, tag in ipairs(not used[image.Id] and image.RepoTags or {}) do
       local kind, suffix = tag:gsub("^localhost/", ""):match("^hh%-(%l+):(%x+)")
       local superseded = kind == "prepared" and is_superseded(engine, image.Config.Labels)
       local outdated = kind == "prepared" and image.Config.Labels["hh.recipe"] ~= recipe
