@@ -1,7 +1,6 @@
 -- What runs in each terminal but `main`: shared shells, commands, and members' own shells. Each lives
 -- no longer than its sandbox, nor than the right by which it was opened.
 local Accounts = require("hh.sandbox.accounts")
-local Condition = require("hh.async.condition")
 local confinement = require("hh.sandbox.accounts.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
@@ -43,9 +42,8 @@ done]]
 ---@field private lives table<hh.Terminal, { fiber: hh.Fiber, plan: hh.ShellPlan, sandbox: hh.Sandbox }>
 ---@field private used table<string, { account: string, trusted?: boolean }> by member, until their processes are ended
 ---@field private running table<hh.Sandbox, true> the sandboxes that are up, whose processes may need ending
----@field private endings integer under way
+---@field private endings table<hh.Fiber, true> those that end processes; a finished one drops out
 ---@field private ending_root table<hh.Sandbox, hh.Fiber> ends the root shell's jobs, after a panic
----@field private ended hh.Condition
 local Shells = {}
 Shells.__index = Shells
 
@@ -63,7 +61,7 @@ end
 ---@return hh.Shells
 function Shells.new(room, broker, terminals, views)
   local self = { room = room, broker = broker, terminals = terminals, views = views, lives = {}, used = {} }
-  self.endings, self.ended, self.running, self.ending_root = 0, Condition.new(), {}, {}
+  self.endings, self.running, self.ending_root = setmetatable({}, { __mode = "k" }), {}, {}
   setmetatable(self, Shells)
   room.events:on("grant", function(grant)
     local used, member = self.used[grant.target], room.members[grant.target]
@@ -153,21 +151,16 @@ end
 ---@param finish fun()
 function Shells:clean_up(sandbox, finish)
   if self.running[sandbox] then
-    sandbox.scope:start(function()
-      self.endings = self.endings + 1
-      local _ <close> = fiber.defer(function()
-        self.endings = self.endings - 1
-        self.ended:notify()
-      end)
-      finish()
-    end)
+    self.endings[sandbox.scope:start(finish)] = true
   end
 end
 
 ---Waits until the processes of each terminal that has closed are gone.
 function Shells:await_cleanup()
-  while self.endings > 0 do
-    self.ended:wait()
+  while next(self.endings) do
+    local ending = next(self.endings)
+    ending:ended()
+    self.endings[ending] = nil
   end
   for sandbox, ending in pairs(tables.merge(self.ending_root)) do
     if not sandbox.paused then
