@@ -2,6 +2,7 @@
 -- that several people share has that of whoever typed last, in a file that its programs include.
 local Git = require("hh.workspace.git.git")
 local fiber = require("hh.async.fiber")
+local git_config = require("hh.workspace.git.config")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -43,9 +44,8 @@ Authors.__index = Authors
 ---@param sections string[]
 ---@return string the text of a git config
 local function config_for(author, sections)
-  local name, email = author.name:gsub('[\\"]', "\\%0"), author.email:gsub('[\\"]', "\\%0")
   return table.concat(tables.map(sections, function(section)
-    return ('[%s]\n\tname = "%s"\n\temail = "%s"\n'):format(section, name, email)
+    return git_config.render({ { section .. ".name", author.name }, { section .. ".email", author.email } })
   end))
 end
 

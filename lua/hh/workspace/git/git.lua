@@ -261,12 +261,9 @@ end
 ---@return hh.RunResult?
 ---@return string? problem
 function Git:exec(args, stdin)
-  local running, problem = self:spawn(args)
-  if not running then
-    return nil, problem
-  end
-  local result, cause = process.collect(running, { stdin = stdin, limit = OUTPUT_BYTES })
-  return result, cause
+  local options = { env = self.env, stdin = stdin, limit = OUTPUT_BYTES }
+  local result, problem = process.run(tables.join({ "git", "-C", self.folder }, args), options)
+  return result, problem
 end
 
 ---@param args string[]

@@ -7,6 +7,7 @@ local lfs = require("hh.workspace.git.lfs")
 local process = require("hh.async.process")
 local survey = require("hh.workspace.git.inward.survey")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local uv = require("luv")
 
 local ATTRIBUTES = { "filter", "text", "eol", "ident", "working-tree-encoding" }
@@ -213,13 +214,11 @@ end
 ---@param checkout hh.Checkout
 ---@return string[] such files
 function work.unconverted(checkout)
-  local values, names = checkout.git.config, {}
+  local values = checkout.git.config
   if values["core.eol"] == "crlf" or values["core.autocrlf"] ~= "input" and config.is_on(values["core.autocrlf"]) then
-    for name in (checkout.git:run({ "ls-files", "-z", "--eol" }) or ""):gmatch("%f[^\0]i/lf +w/lf [^\t]*\t([^\0]+)") do
-      table.insert(names, name)
-    end
+    return text.matches(checkout.git:run({ "ls-files", "-z", "--eol" }), "%f[^\0]i/lf +w/lf [^\t]*\t([^\0]+)")
   end
-  return names
+  return {}
 end
 
 return work
