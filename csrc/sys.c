@@ -1,6 +1,7 @@
 /* The few system and library calls that luv lacks. */
 #include "hh.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,6 +9,7 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 #include <utf8proc.h>
@@ -100,6 +102,25 @@ static int category(lua_State *L) {
   return 1;
 }
 
+static int parse_ip(lua_State *L) {
+  size_t size;
+  const char *text = luaL_checklstring(L, 1, &size);
+  struct in6_addr bytes;
+  int family = strchr(text, ':') ? AF_INET6 : AF_INET;
+  if (strlen(text) != size || inet_pton(family, text, &bytes) != 1) return 0;
+  lua_pushlstring(L, (const char *)&bytes, family == AF_INET6 ? 16 : 4);
+  return 1;
+}
+
+static int format_ip(lua_State *L) {
+  size_t size;
+  const char *bytes = luaL_checklstring(L, 1, &size);
+  char text[INET6_ADDRSTRLEN];
+  luaL_argcheck(L, size == 4 || size == 16, 1, "an address has 4 or 16 bytes");
+  lua_pushstring(L, inet_ntop(size == 16 ? AF_INET6 : AF_INET, bytes, text, sizeof text));
+  return 1;
+}
+
 int luaopen_hh_core_sys(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"on_error", on_error}, {"try_lock", try_lock},
@@ -107,6 +128,7 @@ int luaopen_hh_core_sys(lua_State *L) {
       {"sha256", sha256},     {"same_secret", same_secret},
       {"fold", fold},         {"category", category},
       {"dup", duplicate},     {"new_session", new_session},
+      {"parse_ip", parse_ip}, {"format_ip", format_ip},
       {NULL, NULL},
   };
   luaL_newlib(L, functions);

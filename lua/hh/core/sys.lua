@@ -55,4 +55,13 @@ function sys.fold(text) end
 ---@return string category Unicode's, such as "Lu"
 function sys.category(codepoint) end
 
+---Takes only the plain forms: resolvers read "010.1" and "0x7f.1" in ways of their own.
+---@param text string
+---@return string? bytes 4 or 16; nil if the text is no IP address
+function sys.parse_ip(text) end
+
+---@param bytes string 4 or 16
+---@return string text in the usual spelling (RFC 5952)
+function sys.format_ip(bytes) end
+
 return sys

@@ -42,7 +42,7 @@ describe("an address", function()
     for written in
       (
         "127.1 010.0.0.1 0x7f.0.0.1 2130706433 1.2.3.256 1.2.3.4. 1::2::3 ::: :1 1:2:3:4:5:6:7 "
-        .. "1:2:3:4::5:6:7:8 12345:: fe80::1%eth0 ::1.2.3"
+        .. "1:2:3:4::5:6:7:8 12345:: fe80::1%eth0 ::1.2.3 ::ffff:01.2.3.4 1.2.3.4\0x"
       ):gmatch("%S+")
     do
       assert.is_nil(address.canonical(written), written)

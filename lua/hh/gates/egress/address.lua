@@ -1,55 +1,15 @@
 -- IP addresses: one spelling for each, and which of them are on the public internet.
+local sys = require("hh.core.sys")
 local uv = require("luv")
 
 local address = {}
 
 local MAPPED = ("\0"):rep(10) .. "\255\255"
 
----Four decimal numbers and nothing else: resolvers read "010.1" and "0x7f.1" in ways of their own.
----@param written string
----@return string? bytes
-local function read_v4(written)
-  local bytes = ""
-  for _, part in ipairs({ written:match("^(%d+)%.(%d+)%.(%d+)%.(%d+)$") }) do
-    if part:find("^0.") or tonumber(part) > 255 then
-      return nil
-    end
-    bytes = bytes .. string.char(tonumber(part) --[[@as integer]])
-  end
-  return bytes ~= "" and bytes or nil
-end
-
----@param groups string such as "2001:db8", or ""
----@return string? bytes
-local function read_groups(groups)
-  local bytes = ""
-  for group in (groups == "" and "" or groups .. ":"):gmatch("([^:]*):") do
-    if not group:find("^%x%x?%x?%x?$") then
-      return nil
-    end
-    bytes = bytes .. (">I2"):pack(tonumber(group, 16))
-  end
-  return bytes
-end
-
----@param written string
----@return string? bytes
-local function read_v6(written)
-  local front, dotted = written:match("^(.*:)([^:]*%.[^:]*)$")
-  local tail = dotted and read_v4(dotted)
-  written = tail and front .. ("%x:%x"):format((">I2I2"):unpack(tail)) or written
-  local before, after = written:match("^(.-)::(.*)$")
-  local left, right = read_groups(before or written), read_groups(after or "")
-  local gap = left and right and 16 - #left - #right
-  if gap and (before and gap > 0 or not before and gap == 0) then
-    return left .. ("\0"):rep(gap) .. right
-  end
-end
-
 ---@param written string
 ---@return string? bytes 4 or 16; an IPv4-mapped IPv6 address gives 4
 local function read(written)
-  local bytes = #written <= 45 and (read_v4(written) or read_v6(written)) or nil
+  local bytes = sys.parse_ip(written)
   return bytes and bytes:sub(1, 12) == MAPPED and bytes:sub(13) or bytes
 end
 
@@ -60,17 +20,7 @@ address.bytes = read
 ---@return string?
 function address.canonical(written)
   local bytes = read(written)
-  if not bytes or #bytes == 4 then
-    return bytes and ("%d.%d.%d.%d"):format(bytes:byte(1, 4))
-  end
-  local full = (":%x"):rep(8):format((">" .. ("I2"):rep(8)):unpack(bytes)) .. ":"
-  for zeros = 8, 2, -1 do
-    local first, last = full:find((":0"):rep(zeros) .. ":", 1, true)
-    if first then
-      return full:sub(2, first - 1) .. "::" .. full:sub(last + 1, -2)
-    end
-  end
-  return full:sub(2, -2)
+  return bytes and sys.format_ip(bytes)
 end
 
 -- From IANA's registries of special-purpose addresses. The first range that fits counts. A number
