@@ -188,7 +188,8 @@ describe("verbs", function()
 
   for way, join in pairs(GUESTS) do
     describe("called by a guest " .. way, function()
-      local SAMPLES = { string = "carol", text = "10m", port = 80, integer = 1, ["string[]"] = { "example.org" } }
+      local SAMPLES =
+        { string = "carol", text = "10m", port = 80, integer = 1, task = 1, ["string[]"] = { "example.org" } }
 
       it("are refused whenever their command would be, and all but those for anyone otherwise", function()
         local function command(request)
