@@ -12,7 +12,7 @@ local HEAD_SECONDS = 30
 local BODY_BYTES = 32 * 1024 * 1024
 local REQUESTS_AT_ONCE = 16
 
----@class hh.Opening
+---@class hh.GatePass
 ---@field conversation hh.Conversation whose token it takes
 ---@field scope hh.Fiber
 ---@field task? hh.Task
@@ -22,7 +22,7 @@ local REQUESTS_AT_ONCE = 16
 ---@field private room hh.Room
 ---@field private scripts hh.Scripts
 ---@field private added hh.Tool[]
----@field private openings hh.Opening[]
+---@field private openings hh.GatePass[]
 local Gate = {}
 Gate.__index = Gate
 
@@ -70,7 +70,7 @@ end
 
 ---@private
 ---@param token string
----@return hh.Opening?
+---@return hh.GatePass?
 function Gate:find(token)
   return tables.first(self.openings, function(opening)
     return not opening.scope.cancelled and sys.same_secret(opening.conversation.token, token)
@@ -78,7 +78,7 @@ function Gate:find(token)
 end
 
 ---@private
----@param opening hh.Opening
+---@param opening hh.GatePass
 ---@param request hh.HttpRequest
 ---@param route string
 ---@param stream hh.Stream

@@ -111,13 +111,13 @@ end
 ---@field instance hh.Listed
 ---@field state hh.Claim
 
----@class hh.Visit: hh.BackendPlace
+---@class hh.Surveyed: hh.BackendPlace
 ---@field kind string
 ---@field backend? hh.Backend
 ---@field instances? hh.Listed[] unless it did not answer
 ---@field problem? string
 
----@param visit hh.Visit gets the answer
+---@param visit hh.Surveyed gets the answer
 local function ask(visit)
   local backend, problem = backends.find(visit.kind, visit.options)
   visit.backend, visit.instances = backend, backend and {}
@@ -134,7 +134,7 @@ end
 ---@param kinds string[] the backends to ask
 ---@return hh.Found[]
 ---@return string[] problems with those that could not be asked
----@return hh.Visit[] visits what each place answered
+---@return hh.Surveyed[] visits what each place answered
 function ownership.survey(kinds)
   local visits = {}
   for _, kind in ipairs(kinds) do

@@ -36,7 +36,7 @@ local USUAL_PORTS = { SSH_PORT, 80, 443 }
 
 ---@class hh.Egress
 ---@field list hh.Allowlist
----@field journal hh.Journal
+---@field journal hh.EgressLog
 ---@field mode "allowlist"|"none"|"open"
 ---@field asking boolean what is not listed is put to the owner
 ---@field mirrors hh.Mirrors

@@ -12,7 +12,7 @@ local LINES_IN_THAT_TIME = 5
 ---@field refusal? hh.Refusal
 ---@field count integer
 
----@class hh.Journal
+---@class hh.EgressLog
 ---@field recent hh.EgressDecision[] oldest first
 ---@field private room hh.Room
 ---@field private told table<string, number> when, by sentence
@@ -20,7 +20,7 @@ local Journal = {}
 Journal.__index = Journal
 
 ---@param room hh.Room
----@return hh.Journal
+---@return hh.EgressLog
 function Journal.new(room)
   return setmetatable({ room = room, recent = {}, told = {} }, Journal)
 end
