@@ -252,6 +252,7 @@ function House:start()
       room:notice("error", failure)
     end
   end
+  room.events:emit("agents started")
   failure = self.lifecycle:open(self.opening.fresh) or failure
   if failure then
     return nil, failure

@@ -28,6 +28,7 @@ local ORDER = {
   "repo",
   "sleep",
   "fork",
+  "journal",
   "download",
   "cluster",
 }
@@ -40,6 +41,7 @@ local rows = tables.merge(
   require("tools.benchmark.repo_row"),
   require("tools.benchmark.sleep_row"),
   require("tools.benchmark.fork_row"),
+  require("tools.benchmark.journal_row"),
   require("tools.benchmark.gate_row"),
   (require("tools.benchmark.sandbox_rows"))
 )

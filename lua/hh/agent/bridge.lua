@@ -240,7 +240,7 @@ function Bridge:log()
     return ("%s\n\n[a later question]\n%s"):format(last:log(), text.shorten(later:log(), LATER_LOG_BYTES))
   end
   last = last or later
-  return last and last:log() or self.name .. " has done nothing yet."
+  return last and last:log() or self.name .. " has done nothing since the room opened."
 end
 
 ---@private

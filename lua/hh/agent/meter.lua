@@ -53,6 +53,7 @@ function Meter:add(usage)
   if tokens > 0 then
     self.tokens = self.tokens + tokens
     task.room.journal:keep("tokens", task.agent, self:spent() + tokens)
+    task.bridge.agents.list:change(task.id, { tokens = self.tokens })
     self.estimated = self.estimated or count.estimated
     task:emit(tables.merge(count, { kind = "usage" }))
   end

@@ -58,6 +58,9 @@ end
 ---@return string[]
 function Secrets:all()
   self:add(self.admission.password)
+  for _, token in ipairs(self.admission.links:secrets()) do
+    self:add(token)
+  end
   return tables.join(self.lasting, self.tokens)
 end
 

@@ -3,6 +3,7 @@
 local fiber = require("hh.async.fiber")
 local log = require("hh.util.log")
 local sys = require("hh.core.sys")
+local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local TOKEN_BYTES = 16
@@ -44,6 +45,13 @@ function Links:redeem(given)
       return kind
     end
   end
+end
+
+---@return string[] the tokens that have been issued, and still stand
+function Links:secrets()
+  return tables.map(tables.keys(self.tokens), function(kind)
+    return self.tokens[kind].secret
+  end)
 end
 
 function Links:revoke()

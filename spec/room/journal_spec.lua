@@ -1,0 +1,255 @@
+-- What a hosted room remembers. spec/e2e/journal_spec.lua has real Goose, and a real SIGKILL.
+local House = require("hh.house")
+local Model = require("spec.support.model")
+local config = require("hh.config.room")
+local fiber = require("hh.async.fiber")
+local frame = require("hh.core.frame")
+local fs = require("hh.util.fs")
+local hh = require("hh")
+local random = require("spec.support.random")
+local sandboxes = require("spec.support.sandboxes")
+local tables = require("hh.util.tables")
+local uv = require("luv")
+local wait = require("spec.support.wait")
+
+local has = sandboxes.has
+local KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA=="
+
+describe("a room's journal", function()
+  local name, model, house, room, record
+
+  local function try_open(file)
+    local agents = { oracle = { host = model.host, model = "m", budget = 1000 } }
+    local members = { bob = { keys = { KEY } }, carol = { keys = { KEY } } }
+    file = tables.merge({ name = name, owner = "alice", agents = agents, members = members }, file)
+    return House.open(assert(config.from_table(file, "/", "the spec's room")), { hosted = true })
+  end
+
+  local function reopen(file)
+    if house then
+      house:close()
+    end
+    house = assert(try_open(file))
+    room, record = house.room, house.lifecycle.record
+    assert(house:start())
+  end
+
+  -- Joins, and gives the frames that come, with the `client`.
+  local function join(who)
+    local frames = {}
+    frames.client = assert(room:join(who or { owner = true }, function(sent)
+      table.insert(frames, sent)
+    end))
+    return frames
+  end
+
+  local function messages(frames)
+    return tables.map(frames, function(sent)
+      return sent._chat == "message" and not sent.style and sent.text or nil
+    end)
+  end
+
+  local function ask(words, client)
+    assert(room:command("/ai " .. words, client))
+    return room.events:wait("done")
+  end
+
+  local function on_disk()
+    return table.concat(tables.map(fs.list(record:path("journal")), function(file)
+      return fs.read(record:path("journal", file))
+    end))
+  end
+
+  before_each(function()
+    name, model, house = sandboxes.unique(), Model.start(), nil
+    reopen()
+  end)
+
+  after_each(function()
+    house:close()
+    record:delete()
+    model:close()
+  end)
+
+  it("brings back the chat, the tasks and their numbers, and is the owner's alone", function()
+    room:say("alice", "good night")
+    model:script({ { text = { "It ", "is ", "late." }, pause = 0.2 } })
+    ask("what time is it?")
+    reopen()
+    local frames = join()
+    assert.same({ "good night", "/ai oracle what time is it?", "It is late." }, messages(frames))
+    has(frames[#frames].text, "This room keeps its chat and tasks, on alice's machine.")
+    assert.equal(2, ask("and now?").task)
+    has(model.requests[2].raw, "good night")
+    local listed = "1  alice to oracle: what time is it? · done · 120 tokens\n2  alice to oracle: and now? · done"
+    has(room:command("/tasks"), listed)
+    assert.same({ 1, 2 }, tables.pluck(house.handle:tasks(), "opening"))
+    for _, file in ipairs(tables.join({ "" }, fs.list(record:path("journal")))) do
+      assert.equal(0, uv.fs_stat(record:path("journal", file)).mode & tonumber("77", 8))
+    end
+  end)
+
+  it("goes on counting an agent's tokens against its budget", function()
+    model:script({ { text = "Costly.", input = 1000 } })
+    assert.equal("ok", ask("one").status)
+    reopen()
+    has(ask("two").text, "budget")
+  end)
+
+  it("shows an earlier opening only to the owner, and to those with a key who were there", function()
+    join({ name = "bob", auth = "key" })
+    join({ name = "dave", auth = "password" })
+    room:say("alice", "heron")
+    ask("stork?")
+    reopen()
+    assert.equal("heron", messages(join({ name = "bob", auth = "key" }))[1])
+    for guest, auth in pairs({ carol = "key", dave = "password" }) do
+      local frames = join({ name = guest, auth = auth })
+      model:script({})
+      ask("what was said?", frames.client)
+      local seen = frame.encode(tables.join(frames)) .. room:command("/tasks all", frames.client) .. model.requests[1].raw
+      has(seen, "what was said?")
+      assert.same({}, { seen:find("heron"), (seen:find("stork")) })
+    end
+    reopen()
+    assert.is_nil(tables.find(messages(join({ name = "carol", auth = "key" })), "heron"))
+  end)
+
+  it("holds no secret, even one that a model says in two pieces", function()
+    local secret = ("s3cr3t"):rep(12)
+    reopen({ sandbox = { env = { DEPLOY_TOKEN = secret } } })
+    local link = house.admission.links:issue("guest", 60)
+    room:say("alice", "come in by #" .. link)
+    model:script({ { text = { "It is " .. secret:sub(1, 50), secret:sub(51) .. ", I think." }, pause = 0.4 } })
+    ask(("x"):rep(180) .. secret)
+    assert.same({}, { on_disk():find("s3cr3t"), (on_disk():find(link, 1, true)) })
+    reopen()
+    assert.equal("It is [secret], I think.", messages(join())[3])
+  end)
+
+  it("gives a feature back what it kept, however many entries have come since", function()
+    room.journal:keep("comments", "1", { line = 3 })
+    room.journal:keep("comments", "2", { line = 4 })
+    for count = 1, 6000 do
+      room:say("alice", "line " .. count)
+    end
+    room.journal:keep("comments", "2", nil)
+    assert.is_true(#fs.list(record:path("journal"), "jsonl$") > 2)
+    fs.remove(record:path("journal", "00000001.jsonl")) -- an opening reads no old file
+    reopen()
+    assert.same({ ["1"] = { line = 3 } }, room.journal:kept("comments"))
+    local said = messages(join())
+    assert.same({ 499, "line 6000" }, { #said, said[#said] })
+  end)
+
+  random.it("opens with every whole entry, wherever a write was cut, and without its summary too", function()
+    for _ = 1, 10 do
+      room:say("alice", "start")
+      local path = record:path("journal", table.remove(fs.list(record:path("journal"), ".*jsonl$")))
+      local before, from = messages(join()), #fs.read(path)
+      for _ = 1, 5 do
+        room:say("alice", "cut é")
+      end
+      local bytes = fs.read(path):sub(1, math.random(from, #fs.read(path)))
+      house:close()
+      assert(fs.write(path, bytes))
+      if math.random(2) == 1 then
+        assert(fs.write(record:path("journal", "state.json"), random.pick({ "", '{"version":1,"sta' })))
+      end
+      reopen()
+      for line in bytes:sub(from + 1):gmatch("[^\n]+") do
+        before[#before + 1] = line:find("}$") and "cut é" or nil
+      end
+      assert.same(before, messages(join()))
+    end
+  end)
+
+  it("is left alone if it is of another version, and the room says what to do", function()
+    room:say("alice", "hello")
+    house:close()
+    assert(fs.write(record:path("journal", "00000002.jsonl"), '{"event":"file","version":2}\n'))
+    local before = on_disk()
+    assert.matches("00000002.jsonl is not of version 1.*history = false", select(2, try_open()))
+    assert.equal(before, on_disk())
+  end)
+
+  it("keeps its room's record only if someone has said something", function()
+    room:notice("info", "hh's own")
+    house:close()
+    assert.is_false(fs.exists(record:path()))
+    reopen()
+    room:say("alice", "hello")
+    house:close()
+    assert.is_true(fs.exists(record:path("room.json")))
+  end)
+
+  it("is not kept with history = false, or by a script", function()
+    reopen({ history = false })
+    room:say("alice", "hello")
+    assert.not_matches("keeps its chat", frame.encode(tables.join(join())))
+    assert.is_false(fs.exists(record:path("journal")))
+    local script <close> = hh.room({ name = sandboxes.unique(), sandbox = { backend = "local", persist = true } })
+    script:say("hello")
+    assert.is_false(fs.exists(script.house.lifecycle.record:path("journal")))
+    assert(script:command("/sbx stop discard"))
+  end)
+
+  describe("and its grants", function()
+    -- Sits the owner at a screen, and gives a function that answers the offer there, if one comes.
+    local function sit()
+      local frames = join()
+      frames.client.screen = true
+      fiber.sleep(0)
+      local question = tables.first(frames, function(sent)
+        return sent._room == "ask"
+      end)
+      return question and question.text,
+        function(yes)
+          frames.client:send({ _room = "answer", id = question.id, yes = yes })
+          wait("the answer", function()
+            return tables.first(frames, function(sent)
+              return sent._room == "settled"
+            end)
+          end)
+        end
+    end
+
+    before_each(function()
+      room:say("alice", "hello")
+      for guest, auth in pairs({ bob = "key", carol = "key", dave = "password" }) do
+        join({ name = guest, auth = auth })
+      end
+      for _, line in ipairs({ "/grant oracle ask", "/grant bob", "/grant carol 1h", "/grant dave" }) do
+        assert(room:command(line))
+      end
+      reopen()
+    end)
+
+    it("are offered at the owner's screen, but for a guest's without a key and those for a time", function()
+      local script = join()
+      local question, answer = sit()
+      assert.matches("%?\nbob drive\noracle drive, with a yes for each call$", question)
+      assert.same({ "alice" }, room.acl:holders("drive"))
+      answer(true)
+      assert.same({ "alice", "bob", "oracle" }, room.acl:holders("drive"))
+      assert.is_true(room.acl:grant_of("oracle", "drive").ask)
+      assert.not_matches("rights again", frame.encode(tables.join(script)))
+      assert(room:command("/revoke bob"))
+      reopen()
+      assert.matches("%?\noracle drive[^\n]*$", (sit()))
+    end)
+
+    it("are forgotten after a no", function()
+      select(2, sit())(false)
+      reopen()
+      assert.same({ { "alice" } }, { room.acl:holders("drive"), (sit()) })
+    end)
+
+    it("do not come back by a yes that follows /panic", function()
+      local _, answer = sit()
+      assert(room:command("/panic"))
+      answer(true)
+      assert.same({ "alice" }, room.acl:holders("drive"))
+    end)
+  end)
+end)
