@@ -99,6 +99,20 @@ describe("a task's state", function()
     assert.same({ "cancelled", "cancelled" }, tables.pluck(room:tasks(), "status"))
   end)
 
+  it("fits in a frame, however many steps there are", function()
+    function harness.run(work)
+      for count = 1, 4000 do
+        work.report:tool("shell", count .. ('"'):rep(300))
+        work.report:result("", {})
+      end
+      hold("end")
+    end
+    assert(room:command("/ai oracle !go"))
+    heard(room, '4000"')
+    local late = newcomer()[1]
+    assert.same({ 4000, true }, { late.earlier + #late.steps, #hh.json.encode(late) < 1024 * 1024 })
+  end)
+
   it("is done once its agent has gone", function()
     assert(room:command("/ai oracle !first"))
     await_state(1, "thinking")

@@ -350,6 +350,26 @@ describe("a conversation with Goose", function()
     assert.not_matches("is gone", fixture:chat(mark))
   end)
 
+  it("gives each of two calls in one reply its own result", function()
+    local calls = tables.map({ "echo refused", "echo ran$((1 + 1))" }, function(command)
+      local call = { name = "shell", arguments = frame.encode({ command = command }) }
+      return { index = #command, id = "call" .. #command, type = "function", ["function"] = call }
+    end)
+    local choice = { index = 0, delta = { role = "assistant", tool_calls = calls }, finish_reason = "tool_calls" }
+    local reply = frame.encode({ id = "c", model = "m", choices = { choice } })
+    use_policy(function(request)
+      return request.command ~= "echo refused"
+    end)
+    model:script({ { raw = ("data: %s\n\ndata: [DONE]\n\n"):format(reply) }, "Done.", "Done." })
+    local task, said = room:task("oracle", "do both").task, {}
+    for _, message in ipairs(room.chat) do
+      if message.task == task and message.call then
+        said[message.call] = (said[message.call] or "") .. message.text:gsub("^  ↳[^\n]*\n", "")
+      end
+    end
+    assert.same({ call12 = "$ echo refused  (refused)", call18 = "$ echo ran$((1 + 1))  ran2\n  (exit 0)" }, said)
+  end)
+
   it("says that a task has to wait, and that there is none to steer", function()
     assert.matches("not running a task", sandboxes.refusal(room, "/ai steer faster"))
     local first = fixture:linger()

@@ -275,7 +275,7 @@ describe("an agent's bounds", function()
 end)
 
 describe("a task's report", function()
-  it("has 10,000 events, and then only its end", function()
+  it("has 10,000 events, and then only its calls, their results and its end", function()
     local kinds = {}
     fiber
       .spawn(function()
@@ -286,12 +286,14 @@ describe("a task's report", function()
           end,
         })
         for _ = 1, 10001 do
-          report:tool("shell", "$ true")
+          report:plan({})
         end
+        report:tool("shell", "$ true")
+        report:result("", {})
         report:finish("ok", "", { tokens = 0 })
       end)
       :join()
-    assert.same({ "tool", "end" }, { table.unpack(kinds, 10000) })
+    assert.same({ "plan", "tool", "result", "end" }, { table.unpack(kinds, 10000) })
   end)
 
   it("shows the newest 2 KiB of live output, and 512 bytes once it has shown 256 KiB", function()

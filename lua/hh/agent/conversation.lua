@@ -127,8 +127,10 @@ end
 ---@param id string?
 function Conversation:note_session(id)
   local sessions = self.sandbox.notes.sessions or frame.object()
-  self.sandbox.notes.sessions, sessions[self.agent] = sessions, id and { id = id, basis = self.basis }
-  self.sandbox:save_notes()
+  if id or sessions[self.agent] then
+    self.sandbox.notes.sessions, sessions[self.agent] = sessions, id and { id = id, basis = self.basis }
+    self.sandbox:save_notes()
+  end
 end
 
 ---From now on the agent's next conversation resumes this one.

@@ -154,7 +154,7 @@ function List:repeat_to(client, open)
     end
   end
   for _, task in ipairs(open) do
-    wanted[task.id] = { plan = task.progress.plan, steps = tables.map(task.progress.steps, tables.merge) }
+    wanted[task.id] = task.progress:fields()
   end
   for _, id in ipairs(tables.keys(wanted)) do
     if self.room.journal:shows(client.member, self.summaries[id].opening) then

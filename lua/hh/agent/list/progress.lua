@@ -4,6 +4,7 @@ local text = require("hh.util.text")
 
 local MOST_STEPS, MOST_RUNNING = 5000, 256 -- an outside program's events have no other bound
 local LINE_BYTES, OUTPUT_BYTES = 200, 4096
+local FRAME_BYTES, FIELD_BYTES = 480 * 1024, 40 -- so that a frame stays within its bound, even if JSON doubles them
 local LABELS = { "refused", "stopped" }
 
 ---@class hh.Step
@@ -14,8 +15,8 @@ local LABELS = { "refused", "stopped" }
 ---@field output? string the end of what it has printed, while it runs
 
 ---@class hh.Progress
----@field steps hh.Step[]
----@field plan? string
+---@field private steps hh.Step[]
+---@field private plan? string
 ---@field private open table<string, hh.Step> by call
 local Progress = {}
 Progress.__index = Progress
@@ -30,7 +31,7 @@ function Progress:hear(event)
   local kind, call, words = event.kind, event.call or "", event.text or ""
   local step = self.open[call]
   if kind == "plan" then
-    self.plan = words
+    self.plan = text.shorten(words, OUTPUT_BYTES)
   elseif kind == "tool" and #call <= LINE_BYTES then
     step = { call = call, text = text.brief(words, LINE_BYTES), state = "running" }
     tables.keep(self.steps, step, MOST_STEPS)
@@ -49,6 +50,18 @@ function Progress:mark(call, state)
   if self.open[call] then
     self.open[call].state = state
   end
+end
+
+---@return { plan?: string, steps: hh.Step[], earlier?: integer } fields of a frame; `earlier` counts steps that did not fit
+function Progress:fields()
+  local first, bytes = #self.steps + 1, 0
+  while first > 1 and bytes < FRAME_BYTES do
+    first = first - 1
+    local step = self.steps[first]
+    bytes = bytes + FIELD_BYTES + #step.call + #step.text + #(step.output or "")
+  end
+  local steps = tables.map(table.move(self.steps, first, #self.steps, 1, {}), tables.merge)
+  return { plan = self.plan, steps = steps, earlier = first > 1 and first - 1 or nil }
 end
 
 ---@return boolean whether a call has not ended
