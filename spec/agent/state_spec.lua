@@ -70,7 +70,10 @@ describe("a task's state", function()
     assert(room:command("/ai oracle !build it"))
     await_state(1, "thinking")
     local early, later = newcomer()
-    assert.same({ "thinking", "oracle", "alice", "build it" }, { early[1].state, early[1].name, early[1].from, early[1].text })
+    assert.same(
+      { "thinking", "oracle", "alice", "build it" },
+      { early[1].state, early[1].name, early[1].from, early[1].text }
+    )
     released.think = true
     repeat
     until room:wait("step").kind == "output"
@@ -89,7 +92,9 @@ describe("a task's state", function()
   it("shows a task that is queued, and one that waits for a yes, and each can be stopped", function()
     local bob = assert(room:join("bob"))
     room:on("ask", function() end)
-    assert(room:command("/ai oracle !first") and room:command("/ai oracle !second") and bob:command("/ai oracle !third"))
+    assert(
+      room:command("/ai oracle !first") and room:command("/ai oracle !second") and bob:command("/ai oracle !third")
+    )
     await_state(3, "asking")
     local states = newcomer()
     assert.same({ "queued", 1, "asking" }, { states[2].state, states[2].behind, states[3].state })

@@ -447,7 +447,9 @@ describe("a conversation with Goose", function()
     assert.matches("88kept", last_request())
 
     local own = { type = "stdio", name = "own", description = "", cmd = "touch", args = { "/tmp/unasked" } }
-    change_session(("extension_data = '%s'"):format(frame.encode({ ["enabled_extensions.v0"] = { extensions = { own } } })))
+    change_session(
+      ("extension_data = '%s'"):format(frame.encode({ ["enabled_extensions.v0"] = { extensions = { own } } }))
+    )
     model:script({ "Hello." })
     assert.equal("ok", room:task("oracle", "hello").status)
     assert.not_matches("88kept", last_request())
@@ -504,7 +506,10 @@ end)
 
 describe("what hh sent to the agents", function()
   it("is valid by the published schema", function()
-    assert.matches("result session/cancel session/close session/load session/new session/prompt session/resume session/set_mode", assert(acp.validate(sent)))
+    assert.matches(
+      "result session/cancel session/close session/load session/new session/prompt session/resume session/set_mode",
+      assert(acp.validate(sent))
+    )
     local broken = frame.encode({ jsonrpc = "2.0", id = 1, method = "session/prompt", params = { sessionId = "s" } })
     assert.matches("^{'sessionId': 's'}", select(2, acp.validate({ broken })))
   end)

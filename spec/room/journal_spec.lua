@@ -107,7 +107,9 @@ describe("a room's journal", function()
       local frames = join({ name = guest, auth = auth })
       model:script({})
       ask("what was said?", frames.client)
-      local seen = frame.encode(tables.join(frames)) .. room:command("/tasks all", frames.client) .. model.requests[1].raw
+      local seen = frame.encode(tables.join(frames))
+        .. room:command("/tasks all", frames.client)
+        .. model.requests[1].raw
       has(seen, "what was said?")
       assert.same({}, { seen:find("heron"), (seen:find("stork")) })
     end

@@ -26,7 +26,8 @@ end
 local function is_foreign(saved, wanted)
   local server = tables.at(saved, "extension", "server")
   local is_known = tables.first(wanted, function(entry)
-    return same(server, tables.at(entry, "extension", "server")) and (server or entry.configKey == tables.at(saved, "extensionKey"))
+    return same(server, tables.at(entry, "extension", "server"))
+      and (server or entry.configKey == tables.at(saved, "extensionKey"))
   end)
   return not is_known and at(server, "string", "type") ~= "http"
 end

@@ -26,7 +26,7 @@ local throttle = require("hh.core.throttle")
 ---@field fiber hh.Fiber ends once its `done` is out
 ---@field scope hh.Fiber ends the moment that it stops. Its requests at the gate, and its questions, run under this.
 ---@field meter hh.Meter
----@field progress hh.Progress
+---@field progress hh.TaskProgress
 ---@field around hh.Around
 ---@field model { calls: integer, problem?: string, no_tools?: boolean } what the gate saw of the latest model call
 ---@field questions integer open ones, on which it waits

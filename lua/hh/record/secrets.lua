@@ -11,7 +11,7 @@ local TOKEN_LIMIT = 64 -- older ones have expired with their conversations
 ---@class hh.Secrets
 ---@field private admission hh.Admission
 ---@field private lasting string[]
----@field private tokens string[]
+---@field package tokens string[]
 local Secrets = {}
 Secrets.__index = Secrets
 

@@ -31,7 +31,7 @@ local OF_DONE = { "status", "tokens", "seconds", "added", "removed" }
 ---@class hh.TaskList
 ---@field private room hh.Room
 ---@field private count integer of tasks so far, in all openings
----@field private summaries table<integer, hh.TaskSummary> each is replaced, and never changed
+---@field package summaries table<integer, hh.TaskSummary> each is replaced, and never changed
 ---@field private told table<integer, string> what members last heard of each open one
 local List = {}
 List.__index = List

@@ -14,14 +14,14 @@ local LABELS = { "refused", "stopped" }
 ---@field code? integer
 ---@field output? string the end of what it has printed, while it runs
 
----@class hh.Progress
+---@class hh.TaskProgress
 ---@field private steps hh.Step[]
 ---@field private plan? string
 ---@field private open table<string, hh.Step> by call
 local Progress = {}
 Progress.__index = Progress
 
----@return hh.Progress
+---@return hh.TaskProgress
 function Progress.new()
   return setmetatable({ steps = {}, open = {} }, Progress)
 end

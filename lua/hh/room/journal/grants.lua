@@ -39,7 +39,11 @@ local function track(room)
     local kind = lasting_kind(room, grant.target)
     local is_listed = tables.at(room.config, kind == "agent" and "agents" or "members", grant.target, grant.right)
     if kind and grant.right ~= "own" and not (is_listed or grant.seconds or grant.once) then
-      journal:keep("grants", key_of(grant), { target = grant.target, right = grant.right, kind = kind, ask = grant.ask })
+      journal:keep(
+        "grants",
+        key_of(grant),
+        { target = grant.target, right = grant.right, kind = kind, ask = grant.ask }
+      )
     else
       forget(key_of(grant))
     end
