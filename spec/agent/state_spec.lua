@@ -128,6 +128,7 @@ describe("a task's state", function()
 
   it("waits for the workspace while another agent's task acts, and says so", function()
     function harness.run(work)
+      assert(work.permit({ kind = "execute", command = "touch" }))
       work.exec({ "touch", work.text })
       hold(work.text)
     end
