@@ -175,7 +175,7 @@ function kubernetes.configure(options, backend)
   if problems then
     return nil, problems
   elseif architecture ~= manifest.ARCHITECTURE then
-    local refusal = "kubernetes: node_selector asks for %s nodes, but this hh's helper and Goose run only on %s. "
+    local refusal = "kubernetes: node_selector asks for %s nodes, but the programs that hh brings run only on %s. "
       .. "Run hh on a machine of the nodes' CPU type."
     return nil, refusal:format(architecture, manifest.ARCHITECTURE)
   end
