@@ -16,7 +16,7 @@ local URGENT = 4096 -- so few bytes are keys or a model's words, and do not wait
 ---@field serve? fun(stream: hh.Stream) a listener's
 ---@field hear? fun(payload: string) a UDP socket's
 ---@field changed hh.Condition
----@field private link hh.Link
+---@field link hh.Link
 ---@field package queue string[] waiting for credit
 ---@field package queued integer
 ---@field private credit integer bytes that we may send

@@ -417,10 +417,7 @@ function Link:spawn(launch)
   if not channel then
     return nil, ("cannot run %s in the sandbox: %s"):format(launch.argv[1], stderr)
   end
-  local function post(kind, body)
-    self:post(kind, channel.id, body)
-  end
-  return (SandboxProcess.new(channel, stderr or nil, post))
+  return (SandboxProcess.new(channel, stderr or nil))
 end
 
 return Link

@@ -2,7 +2,6 @@
 local wire = require("hh.sandbox.link.wire")
 
 ---@class hh.SandboxProcess: hh.Running, hh.OnTerminal
----@field private post fun(kind: integer, payload: string)
 ---@field private channel hh.Channel
 ---@field private closed? boolean
 local SandboxProcess = {}
@@ -10,11 +9,10 @@ SandboxProcess.__index = SandboxProcess
 
 ---@param channel hh.Channel its stdin and stdout, or its terminal
 ---@param stderr hh.Stream? absent on a terminal
----@param post fun(kind: integer, payload: string) sends a frame on its channel
 ---@return hh.SandboxProcess
-function SandboxProcess.new(channel, stderr, post)
+function SandboxProcess.new(channel, stderr)
   local stream = channel.stream
-  local self = { channel = channel, post = post, stream = stream, stdin = stream, stdout = stream, stderr = stderr }
+  local self = { channel = channel, stream = stream, stdin = stream, stdout = stream, stderr = stderr }
   return setmetatable(self, SandboxProcess)
 end
 
@@ -39,7 +37,7 @@ end
 ---@param rows integer
 ---@param cols integer
 function SandboxProcess:resize(rows, cols)
-  self.post(wire.RESIZE, string.pack("<I2I2", rows, cols))
+  self.channel.link:post(wire.RESIZE, self.channel.id, string.pack("<I2I2", rows, cols))
 end
 
 function SandboxProcess:close()
