@@ -26,7 +26,7 @@ Stage.__index = Stage
 ---@param said string
 ---@return string
 function pipeline.first_complaint(code, said)
-  return text.brief(said:match("[^\n]+") or "exit code " .. code, 300)
+  return text.brief(said:match("[^\n]+") or ("exit code " .. code), 300)
 end
 
 ---@param running hh.Running

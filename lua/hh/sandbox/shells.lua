@@ -158,7 +158,7 @@ end
 ---Waits until the processes of each terminal that has closed are gone.
 function Shells:await_cleanup()
   while next(self.endings) do
-    local ending = next(self.endings)
+    local ending = assert(next(self.endings))
     ending:ended()
     self.endings[ending] = nil
   end
