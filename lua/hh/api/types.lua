@@ -28,7 +28,7 @@
 ---@field tasks (fun(self, given?: { all?: boolean }): hh.TaskSummary[]) List the latest tasks, with their numbers, results and changes. With `all`, all that the room remembers.
 ---@field tell_owner (fun(self, level: hh.Level, message: string))
 ---@field try (fun(self, agent: string, words: string, given?: { timeout?: number }): hh.TaskResult) As `task`, in a new fork. The result also has `try` and `check`, and its `timeout` starts once it has the fork.
----@field undo (fun(self, task?: integer|hh.TaskResult, sure?: "yes", paths?: string[]): hh.UndoResult?, string?) For drivers: take a task's changes back, and keep later ones. `yes` includes uncertain files. With neither `yes` nor a path, a second time brings them back.
+---@field undo (fun(self, task?: integer|hh.TaskResult, sure?: "yes", paths?: string[]): hh.UndoResult?, string?) For drivers: take a task's changes back, and keep later ones. `yes` includes uncertain files. With neither `yes` nor a path, your second one brings them back.
 ---@field unsudo (fun(self, name: string): boolean?, string?) Take sudo away.
 ---@field verdict (fun(self, hook: string, fields?: table): hh.Verdict, string?) What the policy would say. Nobody is asked, and nothing is done. On a seat it is also called `decide`.
 

@@ -25,6 +25,7 @@ local VERSION = 1
 ---@field notes? table
 ---@field used number when it last started or stopped
 ---@field running? boolean it has not been stopped: it is in use, or its room or its link was lost
+---@field lost? boolean it went while it held the newest work. What runs under its name has yet to get that from the history
 ---@field aside? boolean the room no longer uses it
 ---@field snapshot? string the label of its copy, on a backend that cannot stop one
 ---@field tar? string the path of its workspace's copy, on a backend that can neither stop nor save one

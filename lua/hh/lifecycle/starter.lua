@@ -93,7 +93,7 @@ function Starter:enrol(sandbox, name, kept)
   kept.listed, kept.place = instance.name ~= "" and instance.name or sandbox.prefix, sandbox.backend.place
   kept.machine, kept.network, kept.recipe = ownership.machine(), sandbox.network, sandbox.recipe
   kept.notes, kept.running, kept.used, kept.fetched, kept.unfetched = sandbox.notes, true, Starter.now(), nil, nil
-  kept.settings.network, record.starting = config.network, nil
+  kept.settings.network, kept.lost, record.starting = config.network, nil, nil
   local saved, problem = record:save()
   if not saved then
     return ("the room's record cannot be written: %s"):format(problem)
@@ -289,10 +289,14 @@ function Starter:wake(kept, asked)
     resume = snapshot ~= nil,
   })
   local is_copy_current = (snapshot or kept.tar) and not kept.running
+  function request.on_new() -- on the record, or after a crash from here on the empty sandbox would pass for the old one
+    kept.lost = kept.lost or not (is_copy_current or kept.rescued) or nil
+    record:save()
+  end
   function request.accept(sandbox)
-    local is_back = sandbox.instance.resumed or snapshot or kept.tar
+    local is_back = sandbox.instance.resumed and not kept.lost or snapshot or kept.tar
     local fault = kept.tar and not sandbox.instance.resumed and tar.unpack(sandbox, kept.tar)
-    if not (fault or sandbox.instance.resumed or is_copy_current or kept.rescued) then
+    if kept.lost and not fault then
       local is_restored
       is_restored, fault = self:restore_workspace(sandbox, kept)
       is_back = is_back or is_restored

@@ -171,7 +171,7 @@ function storage.size(record, kept)
   local bytes = own_size(record, kept)
   for _, name in ipairs(record and record.id and { "contents", "ledger" } or {}) do
     local stat = uv.fs_stat(storage.history(assert(record), kept.name) .. "/" .. name)
-    bytes = stat and (bytes or 0) + stat.size or bytes
+    bytes = bytes and bytes + (stat and stat.size or 0)
   end
   return bytes
 end

@@ -262,6 +262,9 @@ function Broker:live(request, plan)
     return "Cannot start the sandbox: " .. tostring(cause)
   end
   local instance = started.instance
+  if request.on_new and not instance.resumed then
+    request.on_new()
+  end
   if instance.made and instance.made.network == "none" and not request.network then
     -- Files that were kept offline get a way out only when the owner names one.
     plan = tables.merge(plan, { network = "none" })

@@ -263,7 +263,7 @@ function Sandbox:spawn(argv, options)
     -- A group of one, in place of the members'.
     argv, gid, cwd = confinement.around(argv, self.limits), account.uid, options.cwd and cwd or account.home
   end
-  local running, failure, code = self.link:spawn({
+  local running, failure = self.link:spawn({
     argv = argv,
     env = Sandbox.variable_list(self:environment(account, options.env, options.plain)),
     cwd = cwd:sub(1, 1) == "/" and cwd or self.workspace .. "/" .. cwd,
@@ -275,7 +275,7 @@ function Sandbox:spawn(argv, options)
   if running and not (options.plain or options.only_reads or options.rows) then
     self.programs[running] = options.member
   end
-  return running, failure, code
+  return running, failure
 end
 
 ---Connects to a port on its loopback, for a member.

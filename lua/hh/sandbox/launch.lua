@@ -26,6 +26,7 @@ local DEFAULT_LIMITS = { memory = "4g", processes = 2048, files = 16384 }
 ---@field wake? boolean it is there already
 ---@field recipe? string what it was provisioned with, if it was then stopped cleanly
 ---@field bound? hh.Backend the backend that reaches it, in place of the room's
+---@field on_new? fun() is called as soon as the backend has made a sandbox, and not resumed one
 ---@field accept? fun(sandbox: hh.Sandbox): string? runs before anyone has access. A problem ends the launch
 
 ---A request that has been checked.

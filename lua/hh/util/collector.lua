@@ -1,36 +1,50 @@
 -- The pace of Lua's collector. Nearly all garbage is chunks of output, which die young.
 local collector = {}
 
-local bulk_jobs = 0
+local holders = { bulk = 0, large = 0 }
 
--- The heap may grow by `young` percent between looks at what is young, and by `all` between looks at all of it.
-local function pace(young, all)
-  collectgarbage("generational", young, all)
-  ---@diagnostic disable-next-line: param-type-mismatch
-  collectgarbage("setpause", 100 + all) -- after a full look that freed little, Lua goes by this alone
-end
-
----The usual pace.
+---Sets the pace that those who hold one need. With none, it is the usual one.
 function collector.save_memory()
-  pace(20, 40)
+  -- The heap may grow by `young` percent between looks at what is young, and by `all` between looks at all of it.
+  local young, all = holders.bulk > 0 and 60 or 20, holders.bulk > 0 and 200 or 40
+  if holders.large > 0 then
+    collectgarbage("incremental", 160 + all, 4, 10) -- the least work for each step that Lua allows
+  else
+    collectgarbage("generational", young, all)
+    ---@diagnostic disable-next-line: param-type-mismatch
+    collectgarbage("setpause", 100 + all) -- after a full look that freed little, Lua goes by this alone
+  end
 end
 
-local function end_bulk()
-  bulk_jobs = bulk_jobs - 1
-  if bulk_jobs == 0 then
+---@param kind "bulk"|"large"
+---@return table
+local function hold(kind)
+  holders[kind] = holders[kind] + 1
+  if holders[kind] == 1 then
     collector.save_memory()
   end
+  return setmetatable({}, {
+    __close = function()
+      holders[kind] = holders[kind] - 1
+      if holders[kind] == 0 then
+        collector.save_memory()
+      end
+    end,
+  })
 end
 
 ---Takes larger steps until the result is closed. At the usual pace the chunks in a download's queues
 ---grow old, and going over the whole heap again and again takes most of hh's time.
 ---@return table
 function collector.for_bulk()
-  bulk_jobs = bulk_jobs + 1
-  if bulk_jobs == 1 then
-    pace(60, 200)
-  end
-  return setmetatable({}, { __close = end_bulk })
+  return hold("bulk")
+end
+
+---Works in small steps until the result is closed. The usual collector goes over the whole heap in one go, which with
+---a large workspace's history in it would hold up every keystroke.
+---@return table
+function collector.for_large_heap()
+  return hold("large")
 end
 
 return collector

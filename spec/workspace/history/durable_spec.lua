@@ -68,6 +68,12 @@ describe("a hosted room's history", function()
     Owner.signal(room, "sigkill")
     assert(process.output({ "podman", "rm", "-f", "-t0", name }))
 
+    room = alice:start(repo.path) -- and hh dies again, with the new container made and still empty
+    wait("the new container", function()
+      return process.output({ "grep", "-rl", "--include=room.json", '"lost":true', alice.home.env.XDG_DATA_HOME })
+    end, 120)
+    Owner.signal(room, "sigkill")
+
     room = alice:open(repo.path)
     assert.equal(state, sh(room, STATE))
     has(room.said(), "was lost. This sandbox is new, with the workspace and its commits")

@@ -108,6 +108,7 @@ describe("Goose's task in Podman", function()
     has(refusal(bob, "/diff 999"), "Task 999 changed no file")
     assert(room:grant("bob"))
     assert.same({ "file" }, bob:undo().files)
+    has(refusal(room, "/undo"), "undone already")
   end)
 
   it("is undone at once at a screen, unless a person typed meanwhile", function()

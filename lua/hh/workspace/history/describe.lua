@@ -2,6 +2,7 @@
 local Record = require("hh.workspace.history.record")
 local diff = require("hh.workspace.history.diff")
 local entry = require("hh.workspace.history.entry")
+local fiber = require("hh.async.fiber")
 local job = require("hh.workspace.history.edits.job")
 local json = require("hh.core.frame")
 local tables = require("hh.util.tables")
@@ -50,9 +51,10 @@ end
 ---@param paths string[]
 ---@return string[]
 function describe.paths(paths)
-  local room = LIST_BYTES
+  local room, share = LIST_BYTES, fiber.sharing()
   return tables.map(paths, function(path)
     if room > 0 then
+      share()
       path = diff.shown(path)
       room = room - #json.encode(path) - 1
       return path

@@ -1,7 +1,6 @@
 -- Changes as a patch in git's format, with their counts of lines.
 local Scratch = require("hh.workspace.history.scratch")
 local fiber = require("hh.async.fiber")
-local fs = require("hh.util.fs")
 local json = require("hh.core.frame")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -43,9 +42,12 @@ function diff.within(paths)
     return ((path:gsub("/+$", "") .. "/"):gsub("^%./", ""))
   end)
   return function(path)
-    return tables.first(prefixes, function(prefix)
-      return prefix == "" or (path .. "/"):sub(1, #prefix) == prefix
-    end) ~= nil
+    for _, prefix in ipairs(prefixes) do
+      if prefix == "" or (path .. "/"):sub(1, #prefix) == prefix then
+        return true
+      end
+    end
+    return false
   end
 end
 
@@ -114,14 +116,8 @@ local function compare(edits)
     return problem
   end
   local share = fiber.sharing()
-  ---@param name string
-  ---@param bytes string
-  local function write(name, bytes)
-    problem = problem or select(2, fs.write(scratch.path .. name, bytes))
-  end
   for index, edit in ipairs(edits) do
-    write("/a/" .. index, edit.old)
-    write("/b/" .. index, edit.new)
+    problem = problem or scratch:put("a/" .. index, edit.old) or scratch:put("b/" .. index, edit.new)
     share()
   end
   local options = tables.merge(scratch:options(), { timeout = SECONDS, limit = 2 * COMPARED_BYTES })

@@ -1,5 +1,7 @@
 -- What is known of one name in the workspace. A workspace has very many, so each is kept as one
 -- string: the helper's record, then the digest of its content or the reason why it has none.
+local tables = require("hh.util.tables")
+
 local FORMAT = "<I4I4I4I4i8i8i8i8"
 local TYPE_BITS, DIGEST_BYTES = 0xf000, 32
 local KINDS = { [0x8000] = "file", [0xa000] = "link", [0x4000] = "folder" }
@@ -63,15 +65,13 @@ function entry.is_linked(packed)
 end
 
 ---An entry that is like another, as a merge makes it.
----@param model hh.FileEntry
+---@param model hh.FileEntry?
 ---@param changed { mode?: integer, uid?: integer, gid?: integer, content?: string, private?: boolean }
 ---@return hh.FileEntry
 function entry.like(model, changed)
-  local mode, uid, gid = changed.mode or model.mode, changed.uid or model.uid, changed.gid or model.gid
-  local flags = (model.private or changed.private) and entry.PRIVATE or 0
-  return assert(
-    entry.unpack(FORMAT:pack(mode, uid, gid, flags, 0, 0, 0, 0) .. (changed.content or model.content or ""))
-  )
+  local new = tables.merge({ uid = 0, gid = 0, content = "" }, model, changed)
+  local flags = (model and model.private or changed.private) and entry.PRIVATE or 0
+  return assert(entry.unpack(FORMAT:pack(new.mode, new.uid, new.gid, flags, 0, 0, 0, 0) .. new.content))
 end
 
 ---@param found hh.FileEntry?

@@ -5,14 +5,16 @@ local PAUSE_SECONDS, LONGEST_SECONDS = 2, 30
 
 ---Runs until it is cancelled.
 ---@param history hh.History
----@param complain fun(problem: string) hears of the first failure in each run of them
+---@param complain fun(problem: string) hears of the second failure in a row; one alone may be a restart of the link
 return function(history, complain)
   local sandbox, failures = assert(history.sandbox), 0
   while true do
     sandbox:await_running()
     local saved, problem = history:save()
     failures = saved and 0 or failures + 1
-    local _ = failures == 2 and complain(problem) -- one alone may be a restart of the link
+    if failures == 2 then
+      complain(problem --[[@as string]])
+    end
     if not saved then
       fiber.sleep(math.min(PAUSE_SECONDS * 4 ^ (failures - 1), 20 * LONGEST_SECONDS))
     else
@@ -22,9 +24,10 @@ return function(history, complain)
         end
       end)
       local deadline = fiber.now() + LONGEST_SECONDS
-      while history:has_news() and fiber.now() < deadline do
+      history:has_news()
+      repeat
         fiber.sleep(PAUSE_SECONDS)
-      end
+      until not history:has_news() or fiber.now() > deadline
     end
   end
 end

@@ -45,7 +45,7 @@ local SECONDS = 120
 ---@field closed? boolean its sandbox has ended
 ---@field private capacity integer bytes
 ---@field private files? hh.Files
----@field private loaded? true|string or why it could not be
+---@field package loaded? true|string or why it could not be
 ---@field private mutex hh.Mutex
 local History = {}
 History.__index = History
@@ -99,8 +99,11 @@ end
 function History:close()
   self.closed = true
   local _ <close> = self.mutex:lock()
-  local _ = self.files and self.files:close()
+  if self.files then
+    self.files:close()
+  end
   self.records, self.files = {}, nil
+  self.tree:close()
   self.store:close()
   self.ledger:close()
 end
@@ -131,7 +134,9 @@ end
 ---@param durably? boolean wait for the disk too
 ---@return string? problem
 function History:commit(durably)
-  local _ = durably and self.store:sync()
+  if durably then
+    self.store:sync()
+  end
   return self.ledger:commit() or durably and self.ledger:sync() or nil
 end
 
@@ -191,7 +196,9 @@ function History:connect()
   if sandbox.paused then
     return nil, "the sandbox is paused"
   elseif not (self.files and self.files:is_ready()) then
-    local _ = self.files and self.files:close()
+    if self.files then
+      self.files:close()
+    end
     self.tree:distrust()
     self.files, problem = Files.open(sandbox, function()
       self.stirred = true
@@ -216,11 +223,17 @@ function History:absorb()
     share()
   end
   for _, record in ipairs(tables.join(self.records)) do
-    local _ = record.open and attribute.add(self, record, changes)
-    local _ = record.is_cut and self:conclude(record)
+    if record.open then
+      attribute.add(self, record, changes)
+    end
+    if record.is_cut then
+      self:conclude(record)
+    end
   end
   self.before, self.tree.rewritten = {}, {}
-  local _ = self.base or self:set_base()
+  if not self.base then
+    self:set_base()
+  end
 end
 
 ---Brings the tree up to date, within a checkpoint.
@@ -237,7 +250,9 @@ function History:scan(files, options)
     return self:keep(bytes)
   end, options.reapply_ignores)
   is_whole = not problem
-  local _ = is_whole and not options.raw and fiber.shield(self.absorb, self)
+  if is_whole and not options.raw then
+    fiber.shield(self.absorb, self)
+  end
   return problem
 end
 
@@ -267,7 +282,9 @@ function History:checkpoint(options, fn)
     if not files or options.record and options.record.failed then
       return nil, problem or options.record.failed
     end
-    local _ = options.thorough and self.tree:distrust()
+    if options.thorough then
+      self.tree:distrust()
+    end
     local is_idle = not (
       options.raw
       or options.record
@@ -281,7 +298,9 @@ function History:checkpoint(options, fn)
       if self.job and not (problem or options.raw) then
         local finished
         finished, problem = job.finish(self, files)
-        local _ = finished and self.events:emit("finished", finished)
+        if finished then
+          self.events:emit("finished", finished)
+        end
       end
       if problem then
         return nil, problem
@@ -299,7 +318,7 @@ end
 ---@return string? problem
 function History:save()
   return self:checkpoint({}, function()
-    store.tidy(self)
+    store.tidy(self, true)
     local problem = self:commit(true)
     return not problem or nil, problem
   end)
@@ -317,7 +336,9 @@ function History:start_from(parent)
         self.store:inherit(parent.store, self.folder)
         parent.tree:each(function(path, packed) -- git's objects need not be read again
           local content = path:find("^%.git/objects/") and entry.content(packed)
-          local _ = content and self.store:has(content) and self.tree:graft(parent.tree, path)
+          if content and self.store:has(content) then
+            self.tree:graft(parent.tree, path)
+          end
         end)
       end)
   end)
@@ -329,7 +350,9 @@ end
 function History:add_record(fields)
   local earlier, last = self:find(fields.task), self.records[#self.records]
   local record = Record.new(self.ledger, tables.merge(fields, { serial = last and last.serial + 1 or 1 }))
-  local _ = earlier and earlier:delete()
+  if earlier then
+    earlier:delete()
+  end
   self.records = tables.join(tables.without(self.records, earlier), { record })
   record:save()
   return record
@@ -399,7 +422,7 @@ function History:finish(record)
   if record.open and not self.closed then
     self:locked(function()
       record.open = nil
-      record:fail(problem)
+      record:fail(problem --[[@as string]])
       self:commit()
     end)
   end

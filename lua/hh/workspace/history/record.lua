@@ -41,7 +41,9 @@ local KEPT_FIELDS = { "task", "agent", "serial", "open", "calls", "crowded", "si
 ---@field skipped table<string, hh.Gap|"other"> by path: what is not covered, and what another account made
 ---@field is_own? fun(uid: integer): boolean whether the task could make files of that account
 ---@field uid? integer an account that is the agent's alone
+---@field undone_by? string who last undid any of it, in this opening
 ---@field private ledger hh.Ledger
+---@field private revision integer counts the changes to its edits
 ---@field private summary? hh.RecordSummary
 local Record = {}
 Record.__index = Record
@@ -50,7 +52,7 @@ Record.__index = Record
 ---@param fields table
 ---@return hh.TaskRecord
 function Record.new(ledger, fields)
-  local empty = { ledger = ledger, edits = {}, skipped = {}, calls = 0, added = 0, removed = 0 }
+  local empty = { ledger = ledger, edits = {}, skipped = {}, revision = 0, calls = 0, added = 0, removed = 0 }
   return setmetatable(tables.merge(empty, fields), Record)
 end
 
@@ -98,7 +100,7 @@ end
 ---@param path string
 ---@param edit hh.Edit?
 function Record:put(path, edit)
-  self.edits[path], self.summary = edit, nil
+  self.edits[path], self.summary, self.revision = edit, nil, self.revision + 1
   self.ledger:set(("e%d/"):format(self.task) .. path, Record.pack_edit(edit))
 end
 
@@ -185,7 +187,7 @@ function Record:summarize()
     return self.summary
   end
   local summary = { files = {}, uncertain = {}, refs = {}, repositories = {}, uncovered = {}, others = {} }
-  local stands, moved, share = false, {}, fiber.sharing()
+  local stands, moved, revision, share = false, {}, self.revision, fiber.sharing()
   summary.paths = sorted(self.edits)
   for _, path in ipairs(summary.paths) do
     local edit, git = self.edits[path], Record.repository_of(path)
@@ -216,7 +218,7 @@ function Record:summarize()
   end)
   summary.undone = not stands and (summary.files[1] or summary.refs[1]) ~= nil
   summary.size = #summary.paths + #summary.others + #summary.uncovered
-  self.summary = summary
+  self.summary = self.revision == revision and summary or nil -- an undo may have run during its turns
   return summary
 end
 

@@ -4,8 +4,11 @@ local fs = require("hh.util.fs")
 local process = require("hh.async.process")
 local uv = require("luv")
 
+local FEW = 50
+
 ---@class hh.Scratch
 ---@field path string
+---@field private count integer of the names made in it
 local Scratch = {}
 Scratch.__index = Scratch
 
@@ -16,7 +19,15 @@ function Scratch.new()
   if not made then
     return nil, ("cannot write in %s on the room's host"):format(uv.os_tmpdir())
   end
-  return setmetatable({ path = folder.path }, Scratch)
+  return (setmetatable({ path = folder.path, count = 0 }, Scratch))
+end
+
+---@param name string
+---@param bytes? string none for a folder
+---@return string? problem
+function Scratch:put(name, bytes)
+  self.count = self.count + 1
+  return (select(2, (bytes and fs.write or fs.mkdir)(self.path .. "/" .. name, bytes)))
 end
 
 ---@return hh.RunOptions for a program that works there, and that no setting of the owner's reaches
@@ -33,7 +44,7 @@ function Scratch:options()
 end
 
 function Scratch:__close()
-  if not fs.list(self.path)[1] or not fiber.shield(process.output, { "rm", "-rf", "--", self.path }) then
+  if self.count <= FEW or not fiber.shield(process.output, { "rm", "-rf", "--", self.path }) then
     fs.remove(self.path) -- which would hold up the loop, if there were many files
   end
 end

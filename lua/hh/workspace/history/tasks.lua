@@ -115,14 +115,15 @@ function Tasks:before(task)
   end
   local history, scope = task.workspace.history, task.sandbox.scope
   local beginning = scope:spawn(function()
-    watched.record = history:begin({ task = task.id, agent = task.agent, is_own = is_own, uid = own ~= shared and own })
+    watched.record = history:begin({ task = task.id, agent = task.agent, is_own = is_own, uid = own ~= shared and own or nil })
   end)
   local _ <close> = fiber.defer(function()
-    local _ = not self.watched[task]
-      and scope:spawn(function() -- the task was stopped meanwhile
+    if not self.watched[task] then
+      scope:spawn(function() -- the task was stopped meanwhile
         beginning:ended()
         history:finish(watched.record)
       end)
+    end
   end)
   beginning:ended()
   if not watched.record then
@@ -130,6 +131,9 @@ function Tasks:before(task)
   elseif watched.record.failed then
     local warning = "No checkpoint could be taken, so %s's task %d cannot be undone: %s."
     return self.room:notice("warn", warning:format(task.agent, task.id, watched.record.failed))
+  end
+  for other, earlier in pairs(self.watched) do -- what that one typed is still running
+    earlier.record.crowded = earlier.record.crowded or other.workspace == task.workspace
   end
   self.watched[task] = watched
   if not task.conversation.harness.asks then -- hh does not learn of its calls, so the whole task is one

@@ -175,11 +175,14 @@ return function(house)
     if not member:has("drive") then
       return nil, "Undoing is for drivers. /drive asks the owner."
     end
+    local is_second_press = (house.checkpoints:current() or {}).busy ~= nil
     local record, history = find(member, id)
     if not record then
       return nil, history --[[@as string]]
     end
     ---@cast history hh.History
+    -- Two people who both want it undone must not cancel each other out.
+    options.toggle = options.toggle and record.undone_by == member.name and not is_second_press
     local paths, problem = paths_in(record, options.paths)
     if not paths then
       return nil, problem
@@ -202,8 +205,11 @@ return function(house)
     if not undone then
       return nil, ("The checkpoints of task %d failed: %s."):format(record.task, failure)
     end
+    record.undone_by = undone.steps[1] and member.name or record.undone_by
     local words = describe.undone(record, undone)
-    local _ = undone.steps[1] and announce(member, record, undone, words)
+    if undone.steps[1] then
+      announce(member, record, undone, words)
+    end
     local left = tables.map(tables.head(undone.left, MOST_LEFT), function(item)
       return { path = diff.shown(item.path), reason = item.reason }
     end)
@@ -296,7 +302,7 @@ return function(house)
     command = "undo",
     usage = "[TASK [yes] [PATH…]]",
     summary = "For drivers: take a task's changes back, and keep later ones. `yes` includes uncertain files."
-      .. " With neither `yes` nor a path, a second time brings them back.",
+      .. " With neither `yes` nor a path, your second one brings them back.",
     args = { ID, 'sure?: "yes"', PATHS },
     returns = RESULT,
     run = function(call, id, sure, paths)

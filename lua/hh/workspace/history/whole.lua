@@ -51,8 +51,11 @@ local function project_state(history, clone, is_wanted)
     share()
   end
   local said, cause = inside.run(sandbox, READ, { sandbox.workspace }, { stdin = table.concat(ids) })
+  if not said then
+    return nil, cause
+  end
   local at = 1
-  for _, file in ipairs(said and asked or {}) do
+  for _, file in ipairs(asked) do
     local size, start = said:match("^%x+ blob (%d%d?%d?%d?%d?%d?%d?%d?)\n()", at)
     if not size then
       return nil, "git could not read the project's version of " .. diff.quote(file.path)
@@ -61,12 +64,12 @@ local function project_state(history, clone, is_wanted)
     at = start + tonumber(size) + 1
     content, cause = history:keep(said:sub(start, at - 2))
     if not content then
-      break
+      return nil, cause
     end
-    origin[file.path] = entry.like({ mode = file.mode, uid = 0, gid = 0 }, { content = content }).packed
+    origin[file.path] = entry.like(nil, { mode = file.mode, content = content }).packed
     share()
   end
-  return not cause and origin or nil, cause
+  return origin
 end
 
 ---@param history hh.History
@@ -79,11 +82,15 @@ function whole.diff(history, paths)
   ---@return string? problem
   local function compare()
     local clone = sandbox and not sandbox.fork and tables.at(sandbox.notes, "git", "clones", "./")
-    local origin, problem, changes, uncovered, share = history.origin, nil, {}, {}, fiber.sharing()
+    local origin, problem = history.origin, nil ---@type table<string, string|false>?, string?
     if clone and clone.tree and history.tree:get(".git") then
       origin, problem = project_state(history, clone, is_wanted)
     end
-    for _, path in ipairs(sorted(origin or {})) do
+    if not origin then
+      return nil, problem
+    end
+    local changes, uncovered, share = {}, {}, fiber.sharing()
+    for _, path in ipairs(sorted(origin)) do
       local before, after, gap = entry.unpack(origin[path]), history.tree:get(path), history.tree:gap_at(path)
       gap = gap or before and before.gap
       if before and after and not gap and (before.mode ~ after.mode) & (~PERMISSIONS | OWNER_EXECUTES) == 0 then
@@ -98,8 +105,7 @@ function whole.diff(history, paths)
       end
       share()
     end
-    return origin and tables.merge(diff.of(changes, history.store, history.hides_private), { uncovered = uncovered }),
-      problem
+    return tables.merge(diff.of(changes, history.store, history.hides_private), { uncovered = uncovered })
   end
   if sandbox then
     return history:checkpoint({}, compare)

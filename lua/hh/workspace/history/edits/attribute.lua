@@ -80,9 +80,13 @@ function attribute.add(history, record, changes)
     elseif in_git and is_growth(change) then
       return
     elseif gap then
-      local _ = not (in_git and after) and record:skip(path, gap)
+      if not (in_git and after) then
+        record:skip(path, gap)
+      end
     elseif is_foreign and not (before or in_git or history.tree.rewritten[path]) then
-      local _ = not entry.is_folder(after) and record:skip(path, "other")
+      if not entry.is_folder(after) then
+        record:skip(path, "other")
+      end
     else
       own[#own + 1] = change
       local earlier = origin and source and origin.path ~= path and (record.edits[origin.path] or {})

@@ -3,6 +3,7 @@
 local Record = require("hh.workspace.history.record")
 local Tree = require("hh.workspace.history.tree")
 local entry = require("hh.workspace.history.entry")
+local fiber = require("hh.async.fiber")
 local read_index = require("hh.workspace.history.tree.index")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
@@ -40,8 +41,9 @@ end
 ---@param goal "before"|"after"
 ---@param plan hh.UndoPlan
 function commits.plan(history, git, edits, goal, plan)
-  local missing, moves, conflicts, tree = {}, {}, {}, history.tree
+  local missing, moves, conflicts, tree, share = {}, {}, {}, history.tree, fiber.sharing()
   for _, edit in ipairs(edits) do
+    share()
     local path, segments = edit.path, edit.segments
     local now, first, last = tree:get(path), segments[1], segments[#segments]
     local wanted = entry.unpack(goal == "before" and first.before or goal == "after" and last.after)

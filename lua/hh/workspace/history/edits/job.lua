@@ -158,7 +158,9 @@ local function conclude(history, failures)
       table.insert(result.left, { path = step.path, reason = FAILURES[code] or ("failed: " .. code) })
       result.full = result.full or FAILURES[code] == job.FULL or nil
     end
-    local _ = code and record and step.was and retract(history, record, step)
+    if code and record and step.was then
+      retract(history, record, step)
+    end
     history.ledger:set("p" .. step.path, nil)
     share()
   end

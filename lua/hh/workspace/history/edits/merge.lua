@@ -115,7 +115,7 @@ function Merging:moved_to(side, base, added)
     lines[line] = (lines[line] or 0) + 1
   end
   for _, path in ipairs(#old > 0 and sorted(added) or {}) do
-    local content = added[path].content
+    local content = added[path].content --[[@as string]]
     local size = side.store:size_of(content)
     if content == base.content then
       return path
@@ -172,9 +172,9 @@ end
 function Merging:put(path, wanted)
   local now, above = self.into.tree:get(path), path:match("^(.*)/")
   local folder = above and (self.steps[above] or { after = self.into.tree:get(above) }).after
-  if wanted and above and not (entry.is_folder(folder) and not folder.gap) then
-    local model = self.from.tree:get(above) or self.into.tree:get(".git")
-    if folder or self:put(above, model) then
+  if wanted and above and (not folder or folder.gap or folder.kind ~= "folder") then
+    local model = self.into.tree:get(above) or self.from.tree:get(above) or self.into.tree:get(".git")
+    if folder or not entry.is_folder(model) or self:put(above, model) then
       return "something else has its folder's place"
     end
   end
@@ -207,13 +207,12 @@ function Merging:carry(path, moved)
     local blocked = self:put(moved or path, wanted) or moved and self:put(path, nil)
     conflict, is_settled = blocked or conflict, not blocked
   end
-  if conflict and job.concerns_file({ before = base, after = to }) then
-    table.insert(self.conflicts, { path = moved or path, reason = conflict:gsub("since$", "in both") .. "" })
-    if conflict == "it was deleted since" or not to then
-      self.conflicts[#self.conflicts].reason = "one side deleted it, and the other changed it"
-    end
-  elseif not is_settled then
-    return
+  if conflict and job.concerns_file({ path = path, before = base, after = to }) then
+    local reason = base and not (now and to) and "one side deleted it, and the other changed it"
+      or conflict:gsub("since$", "in both")
+    table.insert(self.conflicts, { path = moved or path, reason = reason })
+  elseif from.tree.folders[path .. "/.git/"] and not into.tree:get(path .. "/.git") then
+    table.insert(self.left, { path = path .. "/.git", reason = "a repository of its own" })
   end
   for _, one in ipairs(is_settled and { path, not theirs and moved or nil } or {}) do
     self.settled[one] = entry.pack((from.tree:get(one)))
@@ -231,7 +230,9 @@ function Merging:plan()
     arrivals[moved] = true
   end
   for _, path in ipairs(paths) do
-    local _ = not arrivals[path] and self:carry(path, renames[path])
+    if not arrivals[path] then
+      self:carry(path, renames[path])
+    end
     share()
   end
   local changes = tables.map(sorted(self.steps), function(path)
@@ -242,7 +243,7 @@ function Merging:plan()
   if plan.commits and options.branch then
     local wanted, name = commits.branch(self.into, self.from, options.branch)
     for _, path in ipairs(sorted(wanted or {})) do
-      self:put(path, self:adopt(wanted[path], self.from))
+      self:put(path, self:adopt(assert(wanted)[path], self.from))
     end
     plan.branch, self.left[#self.left + 1] = wanted and name, not wanted and { path = ".git", reason = name } or nil
   end
@@ -274,9 +275,10 @@ function Merging:apply(plan, steps, files)
   local into, options, share = self.into, self.options, fiber.sharing()
   local record = options.task
     and (into:find(options.task) or into:add_record({ task = options.task, agent = options.agent }))
-  for _, step in ipairs(record and steps or {}) do
-    local is_work = record and not Record.repository_of(step.path)
-    step.edit = is_work and Record.pack_edit(attribute.extend(into, record.edits[step.path], step)) or nil
+  for _, step in ipairs(steps) do
+    if record and not Record.repository_of(step.path) then
+      step.edit = Record.pack_edit(attribute.extend(into, record.edits[step.path], step))
+    end
     share()
   end
   local result, problem = job.run(into, files, { kind = "merge", task = options.task, steps = steps })

@@ -1,7 +1,6 @@
 -- Carries a change to one path over to what is there now. An undo, a redo and a merge are all this.
 local Scratch = require("hh.workspace.history.scratch")
 local entry = require("hh.workspace.history.entry")
-local fs = require("hh.util.fs")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 
@@ -21,7 +20,7 @@ local function merge_texts(texts, labels)
   end
   local argv = { "git", "merge-file", "-p", "-q" }
   for index, bytes in ipairs(texts) do
-    problem = problem or select(2, fs.write(scratch.path .. "/" .. index, bytes))
+    problem = problem or scratch:put(tostring(index), bytes)
     argv = tables.join(argv, { "-L", labels and labels[index] or "" })
   end
   local options = tables.merge(scratch:options(), { timeout = SECONDS, limit = entry.LARGE_BYTES })

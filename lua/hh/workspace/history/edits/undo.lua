@@ -164,7 +164,9 @@ function undo.plan(history, record, options)
     end
     share()
   end
-  local _ = not options.redo and spare_moved(plan, record)
+  if not options.redo then
+    spare_moved(plan, record)
+  end
   local problem = spare_ignored(plan, history.tree)
   for _, git in ipairs(tables.keys(repositories)) do
     local doubtful = not (options.sure or options.redo)
@@ -198,7 +200,9 @@ end
 ---@param steps hh.Change[]
 ---@return hh.Change[]
 local function effective(steps)
+  local share = fiber.sharing()
   return tables.filter(steps, function(step)
+    share()
     return not entry.same(step.before, step.after)
   end)
 end

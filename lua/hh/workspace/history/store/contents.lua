@@ -188,12 +188,18 @@ function Store:keep_only(wanted)
 end
 
 function Store:sync()
-  local _ = self.file and self.file:sync()
+  if self.file then
+    self.file:sync()
+  end
 end
 
 function Store:close()
-  local _ = self.file and self.file:close()
-  local _ = self.under and self.under:close()
+  if self.file then
+    self.file:close()
+  end
+  if self.under then
+    self.under:close()
+  end
   self.file, self.under = nil, nil
 end
 

@@ -26,7 +26,9 @@ function Disk.open(path, header, read_only)
     fd, said = uv.fs_open(path, read_only and "r" or uv.constants.O_RDWR | uv.constants.O_CREAT, fs.PRIVATE_FILE)
   else
     fd, said = uv.fs_mkstemp(paths.cache("checkpoints-XXXXXX"))
-    local _ = fd and uv.fs_unlink(said --[[@as string]])
+    if fd then
+      uv.fs_unlink(said --[[@as string]])
+    end
   end
   if not fd then
     return nil, ("cannot write in %s (%s)"):format(folder, said)
@@ -88,14 +90,19 @@ end
 ---@return string? problem
 function Disk:replace(header, fill)
   local draft, is_done = self.path and self.path .. ".new", false
-  local _ = draft and uv.fs_unlink(draft)
+  if draft then
+    uv.fs_unlink(draft)
+  end
   local new, problem = Disk.open(draft, header)
   if not new then
     return nil, problem
   end
   local _ <close> = fiber.defer(function()
-    local _ = draft and uv.fs_unlink(draft);
-    (is_done and self or new):close()
+    local unused = is_done and self or new
+    unused:close()
+    if draft then
+      uv.fs_unlink(draft)
+    end
   end)
   problem = fill(new)
   if draft and not problem then

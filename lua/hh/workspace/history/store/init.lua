@@ -33,15 +33,18 @@ function store.load(history, folder)
     kinds[key:sub(1, 1)][key:sub(2)] = value
     share()
   end
-  ---@param packed string|false
-  ---@return string|false
+  ---@param packed string
+  ---@return string
   local function held(packed)
     local content = entry.content(packed)
     return content and not history.store:has(content) and packed:sub(1, entry.RECORD_BYTES) .. "unreadable" or packed
   end
   for _, path in ipairs(sorted(kinds.f)) do
     local prefix, name = Tree.split(path)
-    local _ = history.tree.folders[prefix] and history.tree:set(history.tree.folders[prefix], name, held(kinds.f[path]))
+    local parent = history.tree.folders[prefix]
+    if parent then
+      history.tree:set(parent, name, held(kinds.f[path]))
+    end
     share()
   end
   history.tree.new_rules = true -- they may have changed since
@@ -81,6 +84,12 @@ function store.trim(history)
       table.remove(records, index):delete()
     end
   end
+end
+
+---@param contents hh.ContentStore
+---@return { count: integer, size: integer }
+local function doubled(contents)
+  return { count = 2 * contents.count + SPARE_CONTENTS, size = 2 * contents.size + SPARE_BYTES }
 end
 
 ---Drops the contents that nothing needs, and then the oldest tasks' if that brings the rest down to `most`.
@@ -131,15 +140,18 @@ function store.sweep(history, most)
   local is_worth = contents.size - size > size // 4 or contents.count > 2 * tables.size(wanted) or most < math.huge
   -- The ledger must not name a content that has gone.
   local problem = is_worth and contents.count > 0 and (history:commit(true) or contents:keep_only(wanted)) or nil
-  history.sweep_at = { count = 2 * contents.count + SPARE_CONTENTS, size = 2 * contents.size + SPARE_BYTES }
+  history.sweep_at = doubled(contents)
   return problem
 end
 
 ---Sweeps when the store has doubled. Tiny files would fill hh's memory long before the disk, so their number counts too.
 ---@param history hh.History
-function store.tidy(history)
+---@param is_idle? boolean no task waits, so there is time for what earlier openings left
+function store.tidy(history, is_idle)
   local contents, limit = history.store, history.sweep_at
-  if not limit or contents.count > limit.count or contents.size > limit.size then
+  if not (limit or is_idle) then
+    history.sweep_at = doubled(contents)
+  elseif not limit or contents.count > limit.count or contents.size > limit.size then
     store.sweep(history, math.huge)
   end
 end

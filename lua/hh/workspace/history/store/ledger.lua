@@ -127,11 +127,15 @@ function Ledger:sync()
     end) or file
     self.live = self.file.size
   end
-  local _ = self.file and self.file:sync()
+  if self.file then
+    self.file:sync()
+  end
 end
 
 function Ledger:close()
-  local _ = self.file and self.file:close()
+  if self.file then
+    self.file:close()
+  end
   self.file = nil
 end
 

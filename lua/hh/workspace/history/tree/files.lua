@@ -26,9 +26,9 @@ local ESTALE = 116
 
 ---@class hh.Files
 ---@field private busy? boolean
----@field private ended? boolean
+---@field package ended? boolean
 ---@field private listener hh.Fiber
----@field private said string
+---@field package said string
 ---@field private helper hh.SandboxProcess
 local Files = {}
 Files.__index = Files

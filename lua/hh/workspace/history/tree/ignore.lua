@@ -3,7 +3,6 @@
 -- the rules of the folders above, so each level of a deep tree costs the same.
 local Scratch = require("hh.workspace.history.scratch")
 local fiber = require("hh.async.fiber")
-local fs = require("hh.util.fs")
 local process = require("hh.async.process")
 
 ---@class hh.Candidate
@@ -31,10 +30,8 @@ function Ignore:start()
     return failure
   end
   self.scratch = scratch
-  fs.mkdir(scratch.path .. "/.git/objects")
-  fs.mkdir(scratch.path .. "/.git/refs")
-  local ok, problem = fs.write(scratch.path .. "/.git/HEAD", "ref: refs/heads/main\n")
-  if not ok then
+  local problem = scratch:put(".git/objects") or scratch:put(".git/refs") or scratch:put(".git/HEAD", "ref: refs/heads/main\n")
+  if problem then
     return problem
   end
   local code
@@ -56,7 +53,7 @@ function Ignore:learn(folder)
   if next(rules) and not problem then
     problem = not self.git and self:start() or nil
     local lines = (rules.exclude or "") .. "\n" .. (rules.gitignore or "")
-    problem = problem or select(2, fs.write(("%s/%s.gitignore"):format(self.scratch.path, folder.prefix), lines))
+    problem = problem or self.scratch:put(folder.prefix .. ".gitignore", lines)
   end
   self.ruled[folder] = next(rules) ~= nil or self.ruled[folder.parent] == true
   return problem
@@ -69,7 +66,7 @@ function Ignore:ask(candidates)
   for index, candidate in ipairs(candidates) do
     local path = candidate.folder.prefix .. candidate.name
     if candidate.is_folder then -- some rules hold for folders alone
-      fs.mkdir(self.scratch.path .. "/" .. path)
+      self.scratch:put(path)
     end
     batch[#batch + 1] = "./" .. path .. "\0" -- so that a leading colon is part of the name
     if #batch == 500 or index == #candidates then

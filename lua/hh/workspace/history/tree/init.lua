@@ -1,10 +1,13 @@
 -- The workspace as it was last seen, and where it may have changed since. scan.lua brings it up to date.
+local collector = require("hh.util.collector")
 local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
 local read_index = require("hh.workspace.history.tree.index")
 
 local MOST_WATCHES = 20000 -- the kernel's allowance may be shared with the owner's own programs
-local MOST_TRACKED = 1000000
+local MOST_TRACKED, NAME_BYTES = 1000000, 1024
+local MOST_TOUCHES = 100000 -- past which it is quicker to list every folder
+local MANY = 5000
 local EVENT = "<i4I4I4s4"
 local MOVED_TO, CREATE, MOVE_OR_DELETE, OVERFLOW, WATCH_GONE, IS_FOLDER = 0x80, 0x100, 0x2c0, 0x4000, 0x8000, 1 << 30
 
@@ -28,12 +31,14 @@ local MOVED_TO, CREATE, MOVE_OR_DELETE, OVERFLOW, WATCH_GONE, IS_FOLDER = 0x80, 
 ---@field clock integer the sandbox's, in nanoseconds, when the last scan began
 ---@field unwatched table<hh.Folder, true> these are listed at each scan
 ---@field touched table<hh.Folder, table<string, integer>> the events of each name
+---@field touches integer since the last listing
 ---@field rewritten table<string, true> paths that were made and then replaced, as `sed -i` does
 ---@field ignored table<string, hh.Folder> by path
 ---@field linked table<string, hh.Folder> files with another name, a write by which brings no event
 ---@field new_rules? boolean they have changed since they were applied to all
 ---@field new_index? boolean an index has changed since the ignored names were looked up in it
 ---@field private watches table<integer, hh.Folder>
+---@field private pace? table the collector's, while it is large
 ---@field private watching integer
 ---@field private on_change fun(path: string, before: string?, after: string?)
 local Tree = {}
@@ -45,9 +50,19 @@ Tree.__index = Tree
 function Tree.new(store, on_change)
   local top = { prefix = "", entries = {}, stamp = 0, rules = {} }
   local self = { store = store, on_change = on_change, folders = { [""] = top }, unwatched = { [top] = true } }
-  self.count, self.git_bytes, self.clock, self.watching = 0, 0, 0, 0
+  self.count, self.git_bytes, self.clock, self.watching, self.touches = 0, 0, 0, 0, 0
   self.touched, self.rewritten, self.ignored, self.linked, self.watches = {}, {}, {}, {}, {}
   return setmetatable(self, Tree)
+end
+
+---@param more integer names that it is about to get
+function Tree:expect(more)
+  self.pace = self.pace or self.count + more > MANY and collector.for_large_heap() or nil
+end
+
+function Tree:close()
+  local _ <close> = self.pace
+  self.pace = nil
 end
 
 ---@param path string
@@ -136,6 +151,7 @@ end
 ---@param events? integer
 function Tree:touch(folder, name, events)
   local names = self.touched[folder] or {}
+  self.touches = self.touches + (names[name] and 0 or 1)
   self.touched[folder], names[name] = names, (names[name] or 0) | (events or 0)
   if names[name] & (CREATE | MOVED_TO) == CREATE | MOVED_TO then
     self.rewritten[folder.prefix .. name] = true
@@ -145,7 +161,7 @@ end
 ---@param name string
 ---@return boolean whether it could be a name in a folder
 function Tree.is_name(name)
-  return name ~= "" and name ~= "." and name ~= ".." and not name:find("/", 1, true)
+  return name ~= "" and name ~= "." and name ~= ".." and #name <= NAME_BYTES and not name:find("/", 1, true)
 end
 
 ---Takes in the helper's reply to a drain: its clock, then inotify's events.
@@ -156,7 +172,7 @@ function Tree:hear(bytes)
   self.clock = #bytes >= 8 and string.unpack("<i8", bytes) or self.clock
   while at <= #bytes do
     local whole, watch, events, _, name, after = pcall(string.unpack, EVENT, bytes, at)
-    if not whole or events & OVERFLOW ~= 0 then
+    if not whole or events & OVERFLOW ~= 0 or self.touches > MOST_TOUCHES then
       self:distrust()
       break
     end
@@ -211,6 +227,7 @@ function Tree:set(folder, name, packed, share)
     self.ignored[path] = packed and packed:sub(entry.RECORD_BYTES + 1) == "ignored" and folder or nil
     self.linked[path] = packed and entry.content(packed) and entry.is_linked(packed) and folder or nil
   end
+  self:expect(0)
   self.on_change(path, old, packed)
   if is_folder and not inner then
     inner = { prefix = path .. "/", parent = folder, entries = {}, stamp = 0, rules = {} }

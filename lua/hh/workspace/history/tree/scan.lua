@@ -72,8 +72,8 @@ function Scan:list(folders)
     end
     self.share()
   end
-  tree.touched = {}
-  local room, spare = 2 * MOST_ENTRIES * (RECORD + 32), tree:spare_watches()
+  tree.touched, tree.touches = {}, 0
+  local room, spare, names = 2 * MOST_ENTRIES * (RECORD + 32), tree:spare_watches(), #asked
   local problem = self.files:each(asked, function(item)
     if item.name then
       return { verb = "S", path = item.listing.folder.prefix .. item.name }
@@ -89,7 +89,8 @@ function Scan:list(folders)
     elseif GONE[code] then
       table.insert(listings, { folder = item.folder, records = {}, stamp = 0 })
     elseif bytes then
-      room = room - #bytes
+      room, names = room - #bytes, names + #bytes // RECORD
+      tree:expect(names)
       local listing = room >= 0 and #bytes > 4 and self:parse(item.folder, bytes)
       if not listing and #bytes ~= 4 then
         return room < 0 and "the workspace has too many files" or "the helper sent a malformed listing"
@@ -161,12 +162,15 @@ function Scan:check_ignored(listings)
     end
   end
   local ignored, problem = self.ignore:check(candidates)
-  for _, candidate in ipairs(ignored and candidates or {}) do
+  if not ignored then
+    return nil, problem
+  end
+  for _, candidate in ipairs(candidates) do
     local path = candidate.folder.prefix .. candidate.name
     ignored[path] = ignored[path] or false
     self.share()
   end
-  return ignored, problem
+  return ignored
 end
 
 ---@package
@@ -191,7 +195,7 @@ end
 ---@param folder hh.Folder
 ---@param old hh.FileEntry?
 ---@param found hh.FileEntry
----@return boolean whether the content that is held is still right
+---@return boolean? whether the content that is held is still right
 local function is_current(folder, old, found)
   if not (old and old.content) then
     return false
