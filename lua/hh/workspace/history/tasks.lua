@@ -115,7 +115,8 @@ function Tasks:before(task)
   end
   local history, scope = task.workspace.history, task.sandbox.scope
   local beginning = scope:spawn(function()
-    watched.record = history:begin({ task = task.id, agent = task.agent, is_own = is_own, uid = own ~= shared and own or nil })
+    watched.record =
+      history:begin({ task = task.id, agent = task.agent, is_own = is_own, uid = own ~= shared and own or nil })
   end)
   local _ <close> = fiber.defer(function()
     if not self.watched[task] then

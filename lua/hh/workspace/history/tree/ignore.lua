@@ -30,7 +30,9 @@ function Ignore:start()
     return failure
   end
   self.scratch = scratch
-  local problem = scratch:put(".git/objects") or scratch:put(".git/refs") or scratch:put(".git/HEAD", "ref: refs/heads/main\n")
+  local problem = scratch:put(".git/objects")
+    or scratch:put(".git/refs")
+    or scratch:put(".git/HEAD", "ref: refs/heads/main\n")
   if problem then
     return problem
   end
