@@ -27,7 +27,11 @@ end
 ---@return string? problem
 function Scratch:put(name, bytes)
   self.count = self.count + 1
-  return (select(2, (bytes and fs.write or fs.mkdir)(self.path .. "/" .. name, bytes)))
+  local path = self.path .. "/" .. name
+  if bytes then
+    return (select(2, fs.write(path, bytes)))
+  end
+  return (select(2, fs.mkdir(path)))
 end
 
 ---@return hh.RunOptions for a program that works there, and that no setting of the owner's reaches
