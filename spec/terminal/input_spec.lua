@@ -20,6 +20,8 @@ local function pretend_sandbox(stage, heard)
     scope = stage.room.scope,
     backend = { accounts = true },
     instance = {},
+    notes = {},
+    at_end = succeed,
     helper = "helper",
     accounts = { get = account, sync = succeed },
     exec = succeed,
