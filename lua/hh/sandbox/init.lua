@@ -97,10 +97,7 @@ end
 
 ---@param fn fun() is called when the sandbox ends, and may wait
 function Sandbox:at_end(fn)
-  self.scope:start(function()
-    local _ <close> = fiber.defer(fn)
-    fiber.forever()
-  end)
+  self.scope:at_end(fn)
 end
 
 ---Call this after a change to `notes`.
