@@ -21,6 +21,7 @@ local function pretend_sandbox(stage, heard)
     backend = { accounts = true },
     instance = {},
     notes = {},
+    notes = {},
     at_end = succeed,
     helper = "helper",
     accounts = { get = account, sync = succeed },

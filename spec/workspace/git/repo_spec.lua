@@ -307,6 +307,13 @@ describe("a fetch", function()
       assert.equal(before, objects() .. repo:sh("git for-each-ref"))
     end)
 
+    it("as it counts the new commits fails, and does not pass them over", function()
+      kill("rev-list --count")
+      has(sandboxes.refusal(room, "/sbx fetch"), "git was killed by signal 9")
+      spare()
+      has(room.sandbox:fetch().text, "main has 1 new commit")
+    end)
+
     it("while it holds the refs' locks has the next fetch name them", function()
       -- It answers `prepare` once it has the locks.
       local hold = [[mkfifo "$0.in" "$0.out"; $git "$@" <"$0.in" >"$0.out" &

@@ -80,7 +80,10 @@ local function fetch_one(pair, accepted)
     return nil, problem
   end
   local items = refs.of(remote, offer)
-  refs.examine(pair, items)
+  problem = refs.examine(pair, items)
+  if problem then
+    return nil, problem
+  end
   local filtered, cause = filters.check(pair, items)
   if not filtered then
     for _, item in ipairs(items) do

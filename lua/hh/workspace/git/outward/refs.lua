@@ -55,6 +55,7 @@ end
 ---Gives each its `ahead` or `untouched`.
 ---@param pair hh.Pair
 ---@param fetched hh.FetchedRef[]
+---@return string? problem
 function refs.examine(pair, fetched)
   local git = pair.checkout.git
   local own = git:run({ "rev-parse", "--branches" }) or ""
@@ -62,7 +63,14 @@ function refs.examine(pair, fetched)
     if item.kind == "branch" or item.kind == "notes" or item.kind == "ref" then
       local others = item.kind == "branch" and { "--not", "--branches", "HEAD" } or refs.NOT_OWN
       local count = tables.join({ "rev-list", "--count", "--ignore-missing", item.commit }, others, { "--" })
-      item.ahead = not own:find(item.commit, 1, true) and tonumber((git:run(count))) or 0
+      local counted, problem = "0", nil ---@type string?, string?
+      if not own:find(item.commit, 1, true) then
+        counted, problem = git:run(count)
+      end
+      item.ahead = math.tointeger(tonumber(counted))
+      if not item.ahead then
+        return problem
+      end
     elseif item.kind == "wip" and item.name == "wip" then
       item.untouched = git:run({ "rev-parse", item.commit .. "^{tree}" }) == pair.known.tree
     end
