@@ -288,7 +288,7 @@ describe("the tour", function()
       end)
       local output = engine:output({ engine.hh, "run", engine.root .. "/config/examples/tour.lua" })
       assert.matches(
-        "does not exist.*holds: hello from oracle in hh%-run%-%x+.*%+goodbye.*Put back.*allowed.*refused.*still there",
+        "does not exist.*holds: hello from oracle in hh%-run%-%x+.*%+goodbye.*Put back.*merged oracle.*and hello from a fork.*allowed.*refused.*still there",
         output
       )
       assert.not_matches(output:match("hh%-run%-%x+"), engine:output({ "podman", "ps", "--all" }), 1, true)

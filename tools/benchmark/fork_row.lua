@@ -71,17 +71,17 @@ local function sample()
   return figures
 end
 
--- The slowest echo of a line of keys, or of as many lines as fit before `is_over`.
-local function worst_echo(stage, is_over)
-  local worst = 0
+-- The echo of each key, in as many lines as fit before `is_over`.
+local function echoes(stage, is_over)
+  local times = {}
   repeat
     stage:clear()
     for key in KEYS:gmatch(".") do
       fiber.sleep(KEY_SECONDS)
-      worst = math.max(worst, Viewer.race(stage.viewers, key, key)[1])
+      table.insert(times, Viewer.race(stage.viewers, key, key)[1])
     end
   until is_over()
-  return worst
+  return times
 end
 
 local function echo()
@@ -90,9 +90,9 @@ local function echo()
   local owner <close> = assert(hh.connect(stage.socket))
   sandboxes.sh(owner, INSTALL)
   local lines = 0
-  local idle = worst_echo(stage, function()
+  local idle = echoes(stage, function()
     lines = lines + 1
-    return lines == 10
+    return lines == 4
   end)
   local is_done
   local trying <close> = fiber.spawn(function()
@@ -100,11 +100,11 @@ local function echo()
     is_done = true
     assert(result.status == "ok", result.text)
   end)
-  local busy = worst_echo(stage, function()
+  local busy = echoes(stage, function()
     return is_done
   end)
   trying:join()
-  return busy, idle
+  return math.max(table.unpack(busy)), report.median(idle)
 end
 
 local function forks()
@@ -114,7 +114,7 @@ local function forks()
   report.compare("a later one, after a few edits", report.seconds, median.later, median.peer, { most = 0.15 })
   report.compare("disk for eight, over one", report.bytes, median.eight, median.one, { most = 1.2 })
   local busy, idle = echo()
-  report.compare("worst echo meanwhile, over worst when idle", report.seconds, busy, idle, { most = 50 })
+  report.compare("worst echo meanwhile, over the idle echo", report.seconds, busy, idle, { most = 50 })
 end
 
 return { fork = forks }
