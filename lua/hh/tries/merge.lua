@@ -127,7 +127,7 @@ local function offer_drop(job)
   end)
   if rivals[1] then
     local command = "/drop " .. table.concat(rivals, " ")
-    local said = ("%s deletes what is left of %s."):format(command, rivals[2] and "these tries" or "this try")
+    local said = ("%s deletes the %s left."):format(command, rivals[2] and "tries that are" or "try that is")
     job.tries.room:notice("info", said, { actions = { { key = "d", label = "drop", command = command } } })
   end
 end

@@ -3,7 +3,7 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local MOST_FILES = 20
-local ROW = "%-5s %-14s %-10s %-10s %5s %-12s %7s %7s"
+local ROW = "%-4s %-10s %-9s %-9s %5s %-11s %6s %7s"
 
 local words = {}
 
@@ -17,12 +17,12 @@ function words.check(check)
 end
 
 ---@param all hh.TryFacts[]
----@return string table of 80 columns at most
+---@return string table that fits beside the names in a chat of 80 columns
 function words.table(all)
   local rows = tables.map(all, function(try)
     return ROW:format(
       try.id,
-      text.brief(try.agent, 14),
+      text.brief(try.agent, 10),
       try.state == "ended" and try.status or try.state,
       words.check(try.check),
       try.files,
