@@ -91,6 +91,9 @@ local function attempt(room, agent, task, record)
     local alive, problem = hh.timeout(PROBE_SECONDS, room.tries.exec, room.tries, done, { "true" })
     assert(alive, ("The sandbox is hung or lost: %s %s"):format(problem, done.text))
   end
+  for _, try in ipairs(room.tries:list()) do -- a command would wake it, as if nothing had happened
+    assert(try.id ~= done.task or try.awake, "The sandbox is hung or lost: " .. done.text)
+  end
   need_sandbox()
   for inside, path in pairs(task.hidden) do
     assert(room.tries:exec(done, { "rm", "-rf", "--", inside }, { user = "root" }))

@@ -108,7 +108,7 @@ describe("evaluate.lua", function()
     assert.equal(130, running:wait())
     local found = records()
     assert.same({ 2, "error", "error" }, { #found, found[1].result, found[2].result })
-    assert.matches("Stopped: the link to its fork broke", found[1].error)
+    has(found[1].error, "hung or lost")
     has(found[2].error, "hung or lost")
     for _, name in ipairs(seen) do
       assert.equal(1, process.run({ "podman", "container", "exists", name }).code, name .. " is left")

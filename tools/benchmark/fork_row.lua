@@ -113,8 +113,12 @@ local function forks()
   report.compare("the first, over podman commit and run", report.seconds, median.first, median.peer, { most = 1.2 })
   report.compare("a later one, after a few edits", report.seconds, median.later, median.peer, { most = 0.15 })
   report.compare("disk for eight, over one", report.bytes, median.eight, median.one, { most = 1.2 })
-  local busy, idle = echo()
-  report.compare("worst echo meanwhile, over the idle echo", report.seconds, busy, idle, { most = 50 })
 end
 
-return { fork = forks }
+local function forking()
+  report.heading("Echo during a first fork, in Podman", "idle")
+  local busy, idle = echo()
+  report.compare("the worst", report.seconds, busy, idle, { most = 50 })
+end
+
+return { fork = forks, forking = forking }

@@ -28,6 +28,7 @@ local ORDER = {
   "repo",
   "sleep",
   "fork",
+  "forking",
   "journal",
   "download",
   "cluster",

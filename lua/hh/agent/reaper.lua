@@ -104,6 +104,9 @@ function reaper.confirm(conversation, killed)
     end)
     return
   end
+  if sandbox.fork and pauses.pause(sandbox) then
+    return -- a paused fork is stopped
+  end
   local outcome = pauses.pause(sandbox)
       and "so the sandbox is paused. /sbx resume lets it run again, /sbx save keeps its files, and"
     or "and the sandbox could not be paused."

@@ -61,7 +61,9 @@ function pauses.watch(sandbox)
       local _ <close> = sandbox.saving:lock() -- an engine pauses what it saves
       if not sandbox.paused and pauses.found(sandbox) then
         note(sandbox, true)
-        room:notice("warn", "Something outside hh has paused the sandbox. /sbx resume lets it run again.")
+        if not sandbox.fork then
+          room:notice("warn", "Something outside hh has paused the sandbox. /sbx resume lets it run again.")
+        end
       end
     end
     link.liveness:await_answer()
