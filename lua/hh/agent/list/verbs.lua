@@ -18,7 +18,8 @@ local function line_of(task)
     table.insert(facts, text.count(task.tokens, "token"))
   end
   local words = (task.kind == "task" and "!" or "") .. text.brief(task.text, TEXT_BYTES)
-  return ("%d  %s to %s: %s · %s"):format(task.task, task.from, task.name, words, table.concat(facts, " · "))
+  local agent = task.name .. (task.fork and " in try " .. task.fork or "")
+  return ("%d  %s to %s: %s · %s"):format(task.task, task.from, agent, words, table.concat(facts, " · "))
 end
 
 ---@param house hh.House
@@ -31,7 +32,14 @@ return function(house)
     flags = { all = "all" },
     returns = "tasks: hh.TaskSummary[] -- oldest first",
     run = function(call)
-      return house.agents.list:shown_to(call.member)
+      local list = house.agents.list
+      for _, task in ipairs(list:shown_to(call.member)) do -- no `done` told what these changed
+        local changes = task.state == "cut off" and not task.files and house.handle.changes:of(task.task)
+        if changes then
+          list:change(task.task, { files = #changes.files, undone = changes.undone })
+        end
+      end
+      return list:shown_to(call.member)
     end,
     reply = function(call, tasks)
       local first = tables.at(call.values.given, "all") and 1 or math.max(#tasks - LISTED + 1, 1)
