@@ -8,7 +8,8 @@ local sandboxes = require("spec.support.sandboxes")
 local wait = require("spec.support.wait")
 
 local sh, has = sandboxes.sh, sandboxes.has
-local ROOM = 'sandbox = { backend = "podman", image = "hh-base" }, agents = { oracle = { host = "http://%s", model = "m" } }'
+local ROOM =
+  'sandbox = { backend = "podman", image = "hh-base" }, agents = { oracle = { host = "http://%s", model = "m" } }'
 
 describe("a room whose hh was killed in mid-task", function()
   it("goes on with the chat, the grants, the conversation, the diff and the undo, and again after a sleep", function()
@@ -30,7 +31,10 @@ describe("a room whose hh was killed in mid-task", function()
     room = alice:open(repo.path)
     heard(room.seat, "Worked out.")
     heard(room.seat, "■ cut off")
-    assert.matches("^1 .*work it out · done · 1 file.*\n2 .*the logs · cut off · 1 file", room.seat:command("/tasks"))
+    assert.matches(
+      "^1 .*work it out · done · 1 file.*\n2 .*the logs · cut off · 1 file",
+      room.seat:command("/tasks")
+    )
     local screen = alice:terminal("attach", room.door.room)
     screen:see("Give these rights again"):see("y yes"):type("y")
     wait("the grant", function()
@@ -40,7 +44,10 @@ describe("a room whose hh was killed in mid-task", function()
     model:script({ "Hello." })
     local third = room.seat:task("oracle", "say hello")
     assert.same({ 3, "ok" }, { third.task, third.status })
-    assert.matches("work it out.*6287.*Worked out.*all the logs.*cut off.*is withdrawn.*say hello", model.requests[1].raw)
+    assert.matches(
+      "work it out.*6287.*Worked out.*all the logs.*cut off.*is withdrawn.*say hello",
+      model.requests[1].raw
+    )
     has(room.seat:command("/diff 1"), "+6287")
     has(room.seat:command("/diff 2"), "+half")
     assert(room.seat:command("/undo 2 yes"))
