@@ -3,6 +3,7 @@ import { Chat } from "./chat/chat.js";
 import { composer } from "./chat/composer.js";
 import { showPick } from "./chat/pick.js";
 import { questions } from "./chat/questions.js";
+import { reviews } from "./chat/review.js";
 import { fill, h, icon, narrow } from "./dom.js";
 import { entrance } from "./entrance.js";
 import { acceptDrops } from "./files.js";
@@ -57,7 +58,8 @@ function showUnread() {
 }
 
 room.on("change", () => (page.hidden = room.phase === "outside" || room.phase === "joining"));
-room.on("pick", (frame) => chat.takesDiff(frame) || showPick(room, frame));
+room.on("pick", (frame) => frame.files || showPick(room, frame));
+room.on("result", ({ term }) => term && turnTo("terminal"));
 room.on("message", (frame) => {
   if (room.replaying || (frame.task && frame.style !== "done" && frame.style !== "failed") || seesChat()) return;
   unread++;
@@ -86,6 +88,7 @@ visualViewport?.addEventListener("resize", () => {
   if (visualViewport?.scale === 1) page.style.height = `${visualViewport.height}px`;
 });
 
+reviews(room);
 acceptDrops(room);
 desktopTab(room, tabs);
 previewTabs(room, tabs);

@@ -1,6 +1,6 @@
 // The connection to the room, which comes back when it drops, and what the room has said about itself.
 
-/** @import { Frames, Result } from "./frames.d.ts" */
+/** @import { Comment, Frames, Result, TryFacts } from "./frames.d.ts" */
 /** @typedef {"outside" | "joining" | "in" | "away" | "ended"} Phase */
 
 const FAMILIES = ["_sbx", "_chat", "_room", "_ai", "_perm"];
@@ -22,6 +22,9 @@ export class Room {
   /** @type {Frames["status"]} */ status = { state: "stopped" };
   /** @type {Frames["terminals"]} */ terminals = { list: [], hands: [] };
   /** @type {Frames["view"]} */ view = { term: "main", fresh: [] };
+  /** @type {TryFacts[]} */ tries = [];
+  /** @type {Map<number, number>} the try of each task that is in one */ forks = new Map();
+  /** @type {Map<number | "all", Comment[]>} by the task whose diff they are on */ comments = new Map();
 
   /** @type {Map<string, ((frame: any) => unknown)[]>} */ #listeners = new Map();
   /** @type {Map<number, (result: Result) => void>} */ #pending = new Map();
@@ -44,6 +47,10 @@ export class Room {
     });
     this.on("terminals", (frame) => (this.terminals = frame));
     this.on("view", (frame) => (this.view = frame));
+    this.on("tries", (frame) => (this.tries = frame.list));
+    this.on("state", ({ task, fork }) => fork && this.forks.set(task, fork));
+    this.on("comments", (frame) => this.comments.set(frame.task, frame.list));
+    this.on("reset", () => ([this.tries, this.comments, this.forks] = [[], new Map(), new Map()]));
     this.on("ticket", (frame) => this.#keep(frame));
     for (const kind of /** @type {const} */ (["roster", "acl", "status", "terminals", "view", "ticket"])) {
       this.on(kind, () => this.emit("change", {}));

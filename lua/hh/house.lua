@@ -52,6 +52,7 @@ local VERBS = {
   "hh.agent.verbs",
   "hh.agent.list.verbs",
   "hh.tries.verbs",
+  "hh.agent.comments.verbs",
   "hh.gates.egress.verbs",
   "hh.gates.previews.verbs",
   "hh.gates.tools.verbs",

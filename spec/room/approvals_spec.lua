@@ -22,7 +22,8 @@ describe("several approvals", function()
     local function note(event)
       table.insert(events, event)
     end
-    local room = hh.room({ owner = "alice", policy = tables.merge(policy, hooks), on = { ask = note, answered = note } })
+    local room =
+      hh.room({ owner = "alice", policy = tables.merge(policy, hooks), on = { ask = note, answered = note } })
     local seats = { alice = room }
     for _, name in ipairs({ "alice", "bob", "carol", "dan" }) do
       seats[name] = seats[name] or assert(room:join(name, { auth = "key" }))

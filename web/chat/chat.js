@@ -4,6 +4,7 @@ import { isStep } from "../room.js";
 import { markdown } from "./markdown.js";
 import { Task } from "./task.js";
 import { linked } from "./text.js";
+import { Try, comparison } from "./tries.js";
 
 /** @import { Frames, Message } from "../frames.d.ts" */
 /** @import { Room } from "../room.js" */
@@ -11,10 +12,15 @@ import { linked } from "./text.js";
 const MOST_ENTRIES = 1000;
 const RUN_SECONDS = 300; // one person's messages within this long share a heading
 const NEAR_END_PIXELS = 40;
+const OFFER_SECONDS = 600; // an older notice, which comes with the room's history, offers nothing
+const DAY_MS = 24 * 3600 * 1000;
+const calendar = new Intl.DateTimeFormat(undefined, { weekday: "long", day: "numeric", month: "long" });
 const clock = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
 
 export class Chat {
   /** @type {Map<number, Task>} */ #tasks = new Map();
+  /** @type {Map<number, Try>} */ #tries = new Map();
+  /** Of the latest entry. */ #day = "";
   /** @type {{ from: string, ts: number, body: HTMLElement } | undefined} */ #run;
   #following = true;
   #top = 0;
@@ -37,33 +43,21 @@ export class Chat {
     room.on("reset", () => {
       this.#log.replaceChildren();
       this.#tasks.clear();
+      this.#tries.clear();
+      this.#day = new Date().toDateString();
       this.#run = undefined;
     });
     room.on("message", (frame) => this.#message(frame));
     room.on("notice", (frame) => this.#notice(frame));
-    room.on("event", (frame) => this.#task(frame.name, frame.task, Date.now() / 1000).hear(frame));
-    room.on("asking", ({ name, task, open }) => {
-      (open ? this.#task(name, task, Date.now() / 1000) : this.#tasks.get(task))?.setAsking(open);
+    room.on("event", (frame) => this.#task(frame.name, frame, Date.now() / 1000).hear(frame));
+    room.on("state", (frame) => this.#task(frame.name, frame, frame.time).setState(frame));
+    room.on("done", (frame) => announce(`${frame.name} has finished: ${frame.text}`));
+    room.on("tries", ({ list }) => {
+      list.forEach(({ id }) => this.#try(id));
+      this.#tries.forEach((card) => card.draw());
     });
-    room.on("done", (frame) => {
-      this.#tasks.get(frame.task)?.finish(frame);
-      announce(`${frame.name} has finished: ${frame.text}`);
-    });
-    room.on("acl", () => this.#tasks.forEach((task) => task.draw()));
+    room.on("acl", () => [...this.#tasks.values(), ...this.#tries.values()].forEach((card) => card.draw()));
     this.#keepToEnd();
-  }
-
-  /**
-   * Puts a diff in its task's card, if that asked for it.
-   * @param {Frames["pick"]} frame
-   */
-  takesDiff({ task, items }) {
-    const card = this.#tasks.get(task ?? -1);
-    if (card?.wantsDiff) {
-      this.#following = false;
-      card.showDiff(items[0]);
-    }
-    return card?.wantsDiff;
   }
 
   /** Stays at the end as the log grows, until the reader scrolls up. */
@@ -76,6 +70,10 @@ export class Chat {
       if (atEnd || rose) this.#following = atEnd;
       this.#top = scroller.scrollTop;
       this.#jump.hidden = this.#following;
+    });
+    // What is being opened to be read must not scroll away.
+    scroller.addEventListener("click", ({ target }) => {
+      if (target instanceof Element && target.closest("details:not([open]) > summary")) this.#following = false;
     });
     const observer = new ResizeObserver(() => {
       height = scroller.clientHeight;
@@ -98,7 +96,29 @@ export class Chat {
     this.#log.append(entry);
     if (this.#log.childElementCount <= MOST_ENTRIES) return;
     this.#log.firstElementChild?.remove();
-    for (const [id, task] of this.#tasks) if (!this.#log.contains(task.element)) this.#tasks.delete(id);
+    for (const cards of [this.#tasks, this.#tries]) {
+      for (const [id, card] of cards) if (!this.#log.contains(card.element)) cards.delete(id);
+    }
+  }
+
+  /**
+   * Names the day, when an entry is the first of another.
+   * @param {number} [ts]
+   */
+  #date(ts) {
+    const day = ts && new Date(ts * 1000).toDateString();
+    if (!day || day === this.#day) return;
+    const named = { [new Date().toDateString()]: "Today", [new Date(Date.now() - DAY_MS).toDateString()]: "Yesterday" };
+    this.#day = day;
+    this.#append(h("p", { class: "day" }, named[day] ?? calendar.format(ts * 1000)));
+  }
+
+  /** @param {number} id */
+  #try(id) {
+    const card = this.#tries.get(id) ?? new Try(this.#room, id);
+    if (!this.#tries.has(id)) this.#append(card.element);
+    this.#tries.set(id, card);
+    return card;
   }
 
   /**
@@ -116,12 +136,17 @@ export class Chat {
 
   /**
    * @param {string} agent
-   * @param {number} id
+   * @param {{ task: number, fork?: number }} frame
    * @param {number} ts
    */
-  #task(agent, id, ts) {
+  #task(agent, { task: id, fork }, ts) {
     const task = this.#tasks.get(id) ?? new Task(this.#room, agent, id);
-    if (!this.#tasks.has(id)) this.#entry(agent, ts, true).append(task.element);
+    if (fork && !task.onDraw) {
+      task.element.closest(".entry")?.remove();
+      this.#try(fork).add(task);
+    } else if (!this.#tasks.has(id)) {
+      this.#entry(agent, ts, true).append(task.element);
+    }
     this.#tasks.set(id, task);
     return task;
   }
@@ -129,7 +154,8 @@ export class Chat {
   /** @param {Message} message */
   #message(message) {
     const [room, { from, text, ts, task }] = [this.#room, message];
-    if (task !== undefined) return this.#task(from, task, ts).add(message);
+    this.#date(ts);
+    if (task !== undefined) return this.#task(from, { ...message, task }, ts).add(message);
     const run = this.#run;
     if (!(run?.from === from && ts - run.ts < RUN_SECONDS && run.body.childElementCount < 50)) {
       const body = this.#entry(from, ts, room.isAgent(from));
@@ -148,15 +174,37 @@ export class Chat {
 
   /** @param {Frames["notice"]} notice */
   #notice(notice) {
-    const { level, text, task, undone } = notice;
+    const { level, text, task, undone, ts, tries } = notice;
+    this.#date(ts);
+    if (tries) return this.#append(comparison(this.#room, tries));
     const look = isStep(notice) ? `notice ${level} step` : `notice ${level}`;
     if (isStep(notice)) this.#log.querySelector(":scope > .step:last-child")?.remove();
     const mark = level === "warn" || level === "error" ? icon("warning") : undefined;
-    if (task !== undefined) this.#tasks.get(task)?.setUndone(undone === true);
-    this.#append(h("div", { class: look }, mark, h("div", {}, ...(level === "reply" ? reply(text) : linked(text)))));
+    if (task !== undefined && undone !== undefined) this.#tasks.get(task)?.setUndone(undone);
+    const words = level === "reply" ? reply(text) : linked(text);
+    this.#append(h("div", { class: look }, mark, h("div", {}, ...words, offer(this.#room, notice))));
     if (level === "reply" || level === "error") this.#follow(true);
     if (!this.#room.replaying) announce(text);
   }
+}
+
+/**
+ * A button for each of a notice's actions. They go once one has been taken.
+ * @param {Room} room
+ * @param {Frames["notice"]} notice
+ */
+function offer(room, { actions = [], ts = Infinity }) {
+  if (!actions.length || (room.replaying && Date.now() / 1000 - ts > OFFER_SECONDS)) return undefined;
+  const element = h("fieldset", { class: "actions" });
+  for (const { label, command } of actions) {
+    const take = async () => {
+      element.disabled = true;
+      if ((await room.run(command)).ok) element.remove();
+      element.disabled = false;
+    };
+    element.append(button(label[0].toUpperCase() + label.slice(1), take));
+  }
+  return element;
 }
 
 /**

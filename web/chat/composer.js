@@ -107,6 +107,11 @@ export function composer(room) {
   room.on("completions", (frame) => {
     if (frame.text === beforeCursor() && document.activeElement === field) offer(frame.items);
   });
+  room.on("draft", ({ text }) => {
+    if (field.value.trim()) recalled = sent.push(field.value); // the Up key brings it back
+    write(text);
+    field.focus();
+  });
   room.on("change", () => {
     field.disabled = room.phase === "ended";
     send.disabled = field.disabled || !field.value.trim();

@@ -1,74 +1,69 @@
 // A unified diff, file by file. Whatever would be invisible is spelled out.
 import { button, h } from "../dom.js";
+import { parse } from "./patch.js";
 import { visible } from "./text.js";
 
+/** @import { File, Line } from "./patch.js" */
+/**
+ * What a review adds to a diff.
+ * @typedef {object} Extras
+ * @property {(file: File, box: HTMLDetailsElement) => unknown} file
+ * @property {(file: File, line: Line, row: HTMLElement) => unknown} line called once the row is in its box
+ */
+
 const LINES_AT_ONCE = 1000;
-const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
-/** @type {Record<string, string>} */
-const LOOKS = { "+": "added", "-": "removed", " ": "same" };
 
-/** @typedef {{ look: string, text: string, number?: number }} Line */
-/** @typedef {{ name: string, lines: Line[] }} File */
-
-/** @param {string} patch */
-function parse(patch) {
-  /** @type {File[]} */
-  const files = [];
-  let [oldAt, oldLeft, newAt, newLeft] = [0, 0, 0, 0];
-  for (const text of visible(patch).replace(/\n$/, "").split("\n")) {
-    const [hunk, look] = [HUNK.exec(text), LOOKS[text[0]]];
-    const inHunk = look && (oldLeft > 0 || newLeft > 0);
-    const begins = !inHunk && (text.startsWith("diff ") || (text.startsWith("--- ") && oldAt + newAt > 0));
-    if (begins || !files.length) {
-      files.push({ name: /^diff --git a\/(.*) b\/\1$/.exec(text)?.[1] ?? "", lines: [] });
-      [oldAt, oldLeft, newAt, newLeft] = [0, 0, 0, 0];
-    }
-    const file = files[files.length - 1];
-    if (hunk) {
-      [oldAt, oldLeft, newAt, newLeft] = hunk.slice(1).map((digits) => Number(digits ?? 1));
-      file.lines.push({ look: "hunk", text });
-    } else if (inHunk) {
-      file.lines.push({ look, text, number: look === "removed" ? oldAt : newAt });
-      if (look !== "added") [oldAt, oldLeft] = [oldAt + 1, oldLeft - 1];
-      if (look !== "removed") [newAt, newLeft] = [newAt + 1, newLeft - 1];
-    } else if (/^(---|\+\+\+) /.test(text)) {
-      if (text.slice(4) !== "/dev/null") file.name = text.slice(4).replace(/^[ab]\//, "");
-    } else if (!(text.startsWith("diff ") && file.name) && !text.startsWith("index ")) {
-      file.lines.push({ look: look ?? "hunk", text });
-    }
-  }
-  return files;
+/**
+ * A file's counts of lines, and its mark if someone else may have written in it.
+ * @param {File} file
+ */
+export function totals(file) {
+  const count = (/** @type {string} */ look) => file.lines.filter((line) => line.look === look).length;
+  const doubt = { class: "uncertain", title: "Someone else may have written in this file while the task ran" };
+  return [
+    file.uncertain && h("mark", doubt, "uncertain"),
+    h("ins", {}, `+${file.added ?? count("added")}`),
+    h("del", {}, `−${file.removed ?? count("removed")}`),
+  ];
 }
 
 /**
  * Adds lines to a file's box, and a button for the rest.
  * @param {HTMLElement} box
- * @param {Line[]} lines
- * @param {number} most
+ * @param {File} file
+ * @param {number} from
+ * @param {number} to
+ * @param {Extras} [extras]
  */
-function addLines(box, lines, most) {
-  for (const { look, text, number } of lines.slice(0, most)) {
-    box.append(h("div", { class: look, "data-number": number }, h("span", {}, text)));
+function addLines(box, file, from, to, extras) {
+  for (const line of file.lines.slice(from, to)) {
+    const number = line.number && Math.abs(line.number);
+    const row = h("div", { class: line.look, "data-number": number }, h("span", {}, visible(line.text)));
+    box.append(row);
+    extras?.line(file, line, row);
   }
-  if (lines.length <= most) return;
-  const more = button(`Show ${lines.length - most} more lines`, () => {
+  if (file.lines.length <= to) return;
+  const more = button(`Show ${file.lines.length - to} more lines`, () => {
     more.remove();
-    addLines(box, lines.slice(most), LINES_AT_ONCE);
+    addLines(box, file, to, to + LINES_AT_ONCE, extras);
   });
   box.append(more);
 }
 
-/** @param {string} patch */
-export function diff(patch) {
+/**
+ * @param {string | File[]} patch
+ * @param {Extras} [extras]
+ */
+export function diff(patch, extras) {
   const element = h("div", { class: "diff" });
   let left = LINES_AT_ONCE;
-  for (const { name, lines } of parse(patch)) {
-    const count = (/** @type {string} */ look) => lines.filter((line) => line.look === look).length;
-    const totals = [h("ins", {}, `+${count("added")}`), h("del", {}, `−${count("removed")}`)];
+  for (const file of typeof patch === "string" ? parse(patch) : patch) {
     const box = h("div", { class: "lines" });
-    addLines(box, lines, left);
-    left = Math.max(left - lines.length, 0);
-    element.append(h("details", { open: true }, h("summary", {}, h("span", {}, name || "Changes"), ...totals), box));
+    const summary = h("summary", {}, h("span", {}, visible(file.path) || "Changes"), ...totals(file));
+    const details = element.appendChild(h("details", { open: true }, summary, box));
+    extras?.file(file, details);
+    addLines(box, file, 0, left, extras);
+    left = Math.max(left - file.lines.length, 0);
   }
   return element;
 }

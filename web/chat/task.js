@@ -1,35 +1,37 @@
-// An agent's task as a card: its words, its calls and their live output, and what it changed.
+// An agent's task as a card: its state, its words, each call with its own output, and what it changed.
 import { button, fill, h, icon, refresh, spinner } from "../dom.js";
-import { diff } from "./diff.js";
 import { markdown } from "./markdown.js";
 
-/** @import { Frames, Item, Message } from "../frames.d.ts" */
+/** @import { Frames, Message } from "../frames.d.ts" */
 /** @import { Room } from "../room.js" */
 
 const TAIL_LINES = 8;
 const TAIL_LETTERS = 4096;
+const OPEN_OUTPUTS = 3; // older ones fold
 const CHANGES = /^(\d+ files?), (\+\d+) (−\d+) · \/diff · \/undo$/;
 /** @type {Record<string, string>} */
 const STEPS = { "[ ] ": "open", "[>] ": "now", "[x] ": "done" };
+/** @type {Record<string, string>} */
+const STATES = { queued: "Queued", waiting: "Waiting for the workspace", starting: "Starting…", thinking: "Thinking…" };
 
 export class Task {
-  /** It has asked for its diff. */ wantsDiff = false;
+  /** @type {(() => void) | undefined} */ onDraw;
+  #asked = h("p", { class: "note" });
   #state = h("div", { class: "state" });
   #plan = h("ul", { class: "plan" });
   #steps = h("div", { class: "steps" });
-  #live = h("div", { class: "tails", "aria-hidden": "true" });
   #changes = h("footer");
-  #diff = h("div", { class: "changed" });
-  /** @type {Map<unknown, string>} live output, by call */ #tails = new Map();
+  /** @type {Map<string | undefined, HTMLElement>} the latest line of each call */ #calls = new Map();
+  /** @type {Map<string | undefined, { text: string, element: HTMLElement }>} live output */ #tails = new Map();
+  /** @type {HTMLElement[]} those that are not folded */ #outputs = [];
   /** @type {{ element: HTMLElement, text: string } | undefined} */ #prose;
   /** @type {{ failed: boolean, words: string } | undefined} */ #outcome;
   /** @type {string[] | undefined} files, lines added and lines removed */ #counts;
-  /** @type {string | undefined} who gave it, if the page saw it start */ #from;
-  #doing = "Working";
-  #asking = false;
+  /** @type {Frames["state"] | undefined} */ #facts;
+  #lastCall = "";
   #undone = false;
   /** @type {Room} */ #room;
-  /** @type {string} */ #agent;
+  /** @type {string} */ agent;
   /** @type {number} */ #id;
 
   /**
@@ -38,14 +40,33 @@ export class Task {
    * @param {number} id
    */
   constructor(room, agent, id) {
-    [this.#room, this.#agent, this.#id] = [room, agent, id];
-    const parts = [this.#plan, this.#steps, this.#live, this.#state, this.#changes, this.#diff];
+    [this.#room, this.agent, this.#id] = [room, agent, id];
+    const parts = [this.#asked, this.#plan, this.#steps, this.#state, this.#changes];
     this.element = h("section", { class: "task", "aria-label": `${agent}'s task ${id}` }, ...parts);
     this.draw();
   }
 
+  get isOpen() {
+    return !this.#outcome;
+  }
+
+  get isAsking() {
+    return this.#facts?.state === "asking";
+  }
+
+  /** What an open task is at, in a line. */
+  get doing() {
+    return this.#facts?.state === "running" && this.#lastCall ? this.#lastCall : this.#standing;
+  }
+
+  get #standing() {
+    const [room, { state = "", behind = undefined } = {}] = [this.#room, this.#facts];
+    if (this.isAsking) return `Waiting for ${room.isOwner ? "you" : room.acl.owner} to answer`;
+    return (STATES[state] ?? "Working…") + (behind ? `, behind task ${behind}` : "");
+  }
+
   /** @param {Message} message */
-  add({ text, style, continues }) {
+  add({ text, style, continues, call }) {
     const changes = style === "note" && CHANGES.exec(text);
     if (changes) {
       this.#counts = changes.slice(1);
@@ -54,10 +75,13 @@ export class Task {
         style === "failed",
         text.replace(/^\S (\p{L})/u, (_, letter) => letter.toUpperCase()),
       );
+    } else if (style === "output") {
+      this.#addOutput(text, call);
     } else if (style) {
       this.#prose = undefined;
-      const words = style === "output" ? text.replace(/^ {2}/gm, "") : text;
-      this.#steps.append(h("div", { class: style }, words));
+      const line = this.#steps.appendChild(h("div", { class: style }, text));
+      if (style === "tool" && call) this.#calls.set(call, line);
+      if (style === "tool") this.#lastCall = text;
     } else {
       if (!continues || !this.#prose) {
         this.#prose = { element: this.#steps.appendChild(h("div", { class: "prose" })), text: "" };
@@ -69,37 +93,30 @@ export class Task {
   }
 
   /** @param {Frames["event"]} event */
-  hear({ kind, text = "", call, from }) {
-    if (kind === "start") this.#from = from;
-    if (kind === "result") this.#tails.delete(call);
-    if (kind === "output") this.#tails.set(call, ((this.#tails.get(call) ?? "") + text).slice(-TAIL_LETTERS));
-    if (kind === "plan") {
-      const steps = text.split("\n").filter(Boolean);
-      fill(
-        this.#plan,
-        ...steps.map((step) => h("li", { class: STEPS[step.slice(0, 4)] }, step.replace(/^\[.\] /, ""))),
-      );
+  hear({ kind, text = "", call }) {
+    if (kind === "result") this.#dropTail(call);
+    if (kind === "output") this.#addTail(call, text);
+    if (kind === "plan") this.#setPlan(text);
+  }
+
+  /** @param {Frames["state"]} facts for a page that comes late, they also bring the plan and the steps so far */
+  setState(facts) {
+    this.#facts = facts;
+    this.#undone = facts.undone ?? this.#undone;
+    if (facts.plan) this.#setPlan(facts.plan);
+    // The chat that a late page gets may not reach back to a long task's first steps.
+    const missed = (facts.steps ?? []).filter(({ call }) => !this.#calls.has(call));
+    for (const { call, text, state } of missed.toReversed()) {
+      const line = h("div", { class: "tool" }, text);
+      const ending = !["ok", "running", "asking"].includes(state) && h("div", { class: "output" }, `(${state})`);
+      this.#steps.prepend(line, ending || "");
+      this.#calls.set(call, line);
     }
-    if (kind !== "usage") this.#doing = kind === "thinking" ? "Thinking" : "Working";
-    this.draw();
-  }
-
-  /** @param {Frames["done"]} frame */
-  finish({ status }) {
-    if (!this.#outcome) this.#end(status !== "ok" && status !== "advised", `Ended: ${status}`);
-    this.draw();
-  }
-
-  /** @param {Item} item the room's answer to /diff */
-  showDiff(item) {
-    fill(this.#diff, item.body && h("p", { class: "note" }, item.body.trim()), diff(item.diff ?? ""));
-    this.draw();
-    this.#diff.scrollIntoView({ block: "nearest" });
-  }
-
-  /** @param {boolean} asking */
-  setAsking(asking) {
-    this.#asking = asking;
+    for (const { call, output } of facts.steps ?? []) if (output) this.#addTail(call, output);
+    if (facts.state === "cut off" && !this.#outcome) this.#end(true, "Cut off");
+    if (facts.state === "done" && !this.#outcome) {
+      this.#end(facts.status !== "ok" && facts.status !== "advised", `Ended: ${facts.status}`);
+    }
     this.draw();
   }
 
@@ -110,45 +127,90 @@ export class Task {
   }
 
   draw() {
-    const [room, outcome] = [this.#room, this.#outcome];
-    const mayStop = !outcome && (room.isOwner || (this.#from ? this.#from === room.me : !room.watchOnly));
-    const doing = this.#asking ? `Waiting for ${room.isOwner ? "you" : room.acl.owner} to answer` : `${this.#doing}…`;
+    const [room, outcome, facts] = [this.#room, this.#outcome, this.#facts];
+    const mayStop = !outcome && (room.isOwner || facts?.from === room.me);
     this.element.dataset.state = outcome ? (outcome.failed ? "failed" : "done") : "running";
+    const hasNotBegun = !this.#steps.hasChildNodes() && ["queued", "asking", "waiting"].includes(facts?.state ?? "");
+    refresh(this.#asked, facts && (hasNotBegun || facts.fork) ? `${facts.from}: ${facts.text}` : "");
     refresh(
       this.#state,
       outcome ? icon(outcome.failed ? "close" : "check") : spinner(),
-      h("span", { class: "words" }, outcome?.words ?? doing),
+      h("span", { class: "words" }, outcome?.words ?? this.#standing),
       h("small", {}, `Task ${this.#id}`),
-      mayStop && button("Stop", () => room.run(`/ai cancel ${this.#agent} ${this.#id}`), { icon: "stop" }),
+      mayStop && button("Stop", () => room.run(`/ai cancel ${this.agent} ${this.#id}`), { icon: "stop" }),
     );
-    const tails = [...this.#tails.values()].map((tail) => tail.trimEnd().split("\n").slice(-TAIL_LINES).join("\n"));
-    refresh(this.#live, ...tails.map((tail) => tail && h("div", { class: "output" }, tail)));
-    if (this.#counts) this.#drawChanges(this.#counts);
+    if (this.#counts && !facts?.fork) this.#drawChanges(this.#counts);
+    this.onDraw?.();
+  }
+
+  /**
+   * @param {string | undefined} call
+   * @param {HTMLElement} element
+   */
+  #putUnder(call, element) {
+    const line = this.#calls.get(call);
+    if (line) line.after(element);
+    else this.#steps.append(element);
+  }
+
+  /**
+   * @param {string} text
+   * @param {string | undefined} call
+   */
+  #addOutput(text, call) {
+    const words = (this.#calls.has(call) ? text.replace(/^ {2}↳ .*\n/, "") : text).replace(/^ {2}/gm, "");
+    const output = h("div", { class: "output" }, words);
+    this.#prose = undefined;
+    this.#dropTail(call);
+    this.#putUnder(call, output);
+    this.#outputs.push(output);
+    const old = this.#outputs.length > OPEN_OUTPUTS ? this.#outputs.shift() : undefined;
+    if (!old?.textContent?.includes("\n")) return;
+    const ending = /\n\((.*)\)$/.exec(old.textContent)?.[1];
+    const fold = h("details", { class: "fold" }, h("summary", {}, ending ? `Output (${ending})` : "Output"));
+    old.replaceWith(fold);
+    fold.append(old);
+  }
+
+  /**
+   * @param {string | undefined} call
+   * @param {string} more
+   */
+  #addTail(call, more) {
+    const tail = this.#tails.get(call) ?? {
+      text: "",
+      element: h("div", { class: "output tail", "aria-hidden": "true" }),
+    };
+    if (!this.#tails.has(call)) this.#putUnder(call, tail.element);
+    this.#tails.set(call, tail);
+    tail.text = (tail.text + more).slice(-TAIL_LETTERS);
+    tail.element.textContent = tail.text.trimEnd().split("\n").slice(-TAIL_LINES).join("\n");
+  }
+
+  /** @param {string | undefined} call */
+  #dropTail(call) {
+    this.#tails.get(call)?.element.remove();
+    this.#tails.delete(call);
+  }
+
+  /** @param {string} text */
+  #setPlan(text) {
+    const steps = text.split("\n").filter(Boolean);
+    fill(this.#plan, ...steps.map((step) => h("li", { class: STEPS[step.slice(0, 4)] }, step.replace(/^\[.\] /, ""))));
   }
 
   /** @param {string[]} counts */
   #drawChanges([files, added, removed]) {
-    const view = button("Diff", () => this.#toggleDiff(), { icon: "diff" });
-    const undo = button(this.#undone ? "Redo" : "Undo", () => this.#room.run(`/undo ${this.#id}`), { icon: "undo" });
-    view.ariaExpanded = String(this.#diff.hasChildNodes());
-    undo.dataset.key = "undo";
-    const totals = this.#undone ? [h("small", {}, "undone")] : [h("ins", {}, added), h("del", {}, removed)];
+    const [room, id, undone] = [this.#room, this.#id, this.#undone];
+    const totals = undone ? [h("small", {}, "undone")] : [h("ins", {}, added), h("del", {}, removed)];
+    // Undo stays where it is and never becomes Redo, so that a second press cannot reverse the first.
     refresh(
       this.#changes,
       h("span", { class: "words" }, h("b", {}, files), ...totals),
-      view,
-      this.#room.isDriver && undo,
+      room.isDriver && undone && button("Redo", () => room.run(`/redo ${id}`)),
+      button("Diff", () => room.run(`/diff ${id}`), { icon: "diff" }),
+      room.isDriver && button("Undo", () => room.run(`/undo ${id} .`), { icon: "undo", disabled: undone }),
     );
-  }
-
-  async #toggleDiff() {
-    if (this.#diff.hasChildNodes()) {
-      fill(this.#diff);
-      return this.draw();
-    }
-    this.wantsDiff = true;
-    await this.#room.run(`/diff ${this.#id}`);
-    this.wantsDiff = false;
   }
 
   /**
@@ -157,6 +219,6 @@ export class Task {
    */
   #end(failed, words) {
     this.#outcome = { failed, words };
-    this.#tails.clear();
+    for (const call of this.#tails.keys()) this.#dropTail(call);
   }
 }

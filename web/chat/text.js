@@ -14,6 +14,14 @@ export function visible(text) {
 }
 
 /**
+ * @param {number} number
+ * @param {string} noun
+ */
+export function count(number, noun) {
+  return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/**
  * @param {string} text
  * @returns {(Node | string)[]}
  */

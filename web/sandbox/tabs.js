@@ -48,7 +48,14 @@ export function previewTabs(room, tabs) {
       remove();
     }
     for (const link of list.filter(({ url }) => !shown.has(url))) {
-      shown.set(link.url, tabs.add({ label: `Port ${link.port}`, icon: "eye", open: async () => preview(link) }));
+      shown.set(
+        link.url,
+        tabs.add({
+          label: `Port ${link.port}${link.try ? ` · try ${link.try}` : ""}`,
+          icon: "eye",
+          open: async () => preview(link),
+        }),
+      );
     }
   }
   room.on("reset", () => update({ list: [] }));

@@ -5,6 +5,7 @@
 ---@field agents hh.AgentsHandle
 ---@field changes hh.ChangesHandle
 ---@field commands hh.CommandsHandle
+---@field comments hh.CommentsHandle
 ---@field desktop hh.DesktopHandle
 ---@field guests hh.GuestsHandle
 ---@field network hh.NetworkHandle
@@ -14,6 +15,7 @@
 ---@field terminals hh.TerminalsHandle
 ---@field tools hh.ToolsHandle
 ---@field tries hh.TriesHandle
+---@field comment (fun(self, task: integer|hh.TaskResult|"all", place: string, words: string): hh.Comment?, string?) Comment on a line of a diff, for everyone to see. For a removed line, LINE is minus its old number.
 ---@field decisions (fun(self): hh.Decision[])
 ---@field drop (fun(self, task: integer|hh.TaskResult): boolean?, string?) Deletes a try, with its fork.
 ---@field grant (fun(self, name: string, term?: string): boolean?, string?) Let someone type in the shell, or an agent act in the sandbox. With ask, each of its calls needs a yes. With own, only in a terminal of their own.
@@ -22,6 +24,7 @@
 ---@field record (fun(self, folder: string): hh.Recording?, string?) Starts a record in this folder. It takes in the terminal by itself, and events through its `log`, or all of them after `follow`.
 ---@field redo (fun(self, task?: integer|hh.TaskResult): hh.UndoResult?, string?) For drivers: bring back what has been undone of a task.
 ---@field reload (fun(self): string[], string[]) Load your policy, plugins and modules again. Saving one does that too.
+---@field review (fun(self, task: integer|hh.TaskResult|"all", sure?: "yes"): integer?, string?) Give a diff's comments to its agent, as one follow-up. `yes` includes watchers' without asking.
 ---@field revoke (fun(self, name: string): boolean?, string?) Take drive away, or else own, and end that member's task and terminals.
 ---@field sudo (fun(self, name: string, term?: string): boolean?, string?) Give someone's account sudo in the sandbox.
 ---@field task (fun(self, agent: string, words: string, given?: { timeout?: number }): hh.TaskResult) Gives an agent a task, and waits for its end. After `timeout` seconds, waiting included, it is cancelled.
@@ -65,6 +68,10 @@
 ---@field essential (fun(self): string[])
 ---@field list (fun(self): { name: string, synopsis: string, summary?: string }[])
 ---@field subcommands (fun(self, name: string): string[])
+
+---@class hh.CommentsHandle
+---@field list (fun(self, task?: integer|hh.TaskResult|"all"): hh.Comment[])
+---@field remove (fun(self, number: integer): boolean?, string?) Take away a comment of yours. A driver may take away anyone's.
 
 ---@class hh.DesktopHandle
 ---@field start (fun(self): boolean?, string?) Installs the desktop if need be, starts it, and waits until it is ready.

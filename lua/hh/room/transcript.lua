@@ -3,6 +3,7 @@
 local tables = require("hh.util.tables")
 
 local JOINED_BYTES = 4096 -- after this much, prose starts a new entry
+local CALL_REACH = 1000 -- entries that may stand between a call and its output
 local REACH = 4 -- and also once this many entries have followed it, since it may be out of view
 
 local transcript = {}
@@ -41,6 +42,25 @@ function transcript.add(entries, frame, limit)
   end
   entries[index] = last.joined
   return last.joined, replaced
+end
+
+---@param entries table[]
+---@param output table
+---@return integer? index of the call whose output that is
+function transcript.call_of(entries, output)
+  for index = output.style == "output" and output.call and #entries or 0, math.max(#entries - CALL_REACH, 1), -1 do
+    local entry = entries[index]
+    if entry.style == "tool" and entry.call == output.call and entry.task == output.task then
+      return index
+    end
+  end
+end
+
+---@param output table
+---@return table output without the line that names its call for those who read in order
+function transcript.under_call(output)
+  local rest = output.text:match("^  ↳ [^\n]*\n(.*)")
+  return rest and tables.merge(output, { text = rest }) or output
 end
 
 return transcript

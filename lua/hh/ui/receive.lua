@@ -1,6 +1,7 @@
 -- What each of the room's frames does to a screen.
 local Overview = require("hh.ui.overlays.overview")
 local Picker = require("hh.ui.overlays.picker")
+local Review = require("hh.ui.overlays.review")
 local tables = require("hh.util.tables")
 
 local YES_OR_NO = { { "y", "yes" }, { "n", "no" } }
@@ -10,12 +11,30 @@ local CHAT_ONLY = { message = true, notice = true, roster = true, terminals = tr
 local on = {}
 
 function on.message(session, frame)
-  session.chat:add(frame)
-  if frame.task then
+  session.chat:date(frame.ts)
+  if not (frame.task and session.tries:hear(frame)) then
+    session.work:lift(frame.task)
+    session.chat:add(frame)
+    if frame.style == "output" and frame.task then
+      session.chat:fold(frame.task, session:key("unfold", "chat"))
+    end
     session.work:follow(frame.task)
   end
 end
-on.notice = on.message
+
+function on.notice(session, frame)
+  session.chat:date(frame.ts)
+  session.chat:add(frame)
+  if frame.tries then
+    session.chat:add({ style = "tool", text = session:key("tries", "chat") .. " opens them, to read, merge or drop." })
+  elseif frame.actions and frame.actions[1] then
+    session.offers:add(frame)
+  end
+  local review = session.picker
+  if frame.undone ~= nil and getmetatable(review) == Review and review then
+    review:reload(frame.task)
+  end
+end
 
 function on.result(session, frame)
   if frame.text ~= "" then
@@ -35,7 +54,7 @@ function on.result(session, frame)
   local on_result = session.pending[frame.id]
   session.pending[frame.id] = nil
   if on_result then
-    on_result(frame.ok)
+    on_result(frame.ok, frame.text)
   end
 end
 
@@ -91,16 +110,30 @@ function on.status(session, frame)
 end
 
 function on.event(session, frame)
-  session.roster.working[frame.name] = true
   session.work:on_event(frame)
-  if frame.kind == "start" then
+  session.roster.working = session.work:agents()
+  if not session.tries:hear(frame) and frame.kind == "start" then
     session.divider:lend()
   end
 end
 
+function on.state(session, frame)
+  session.work:on_state(frame)
+  session.roster.working = session.work:agents()
+  session.tries:hear(frame)
+end
+
+function on.tries(session, frame)
+  session.tries:set(frame.list)
+end
+
+function on.comments(session, frame)
+  session.comments[frame.task] = frame.list[1] and frame.list
+end
+
 function on.done(session, frame)
-  session.roster.working[frame.name] = nil
   session.work:finish(frame.task)
+  session.roster.working = session.work:agents()
   session.prompt:withdraw("stop " .. frame.task)
 end
 
@@ -133,7 +166,12 @@ function on.settled(session, frame)
 end
 
 function on.pick(session, frame)
-  session.picker, session.driving = Picker.new(frame), false
+  local review = session.picker
+  if frame.files and getmetatable(review) == Review and review and review.task == frame.task then
+    review:update(frame)
+  elseif not (frame.files and session.reloading > 0) then -- or else the review that asked for it has closed
+    session.picker, session.driving = frame.files and Review.new(session, frame) or Picker.new(frame), false
+  end
 end
 
 function on.quit(session)
@@ -160,7 +198,7 @@ return function(session, frame)
   local handler = on[kind]
   if CHAT_ONLY[kind] then
     handler(session, frame)
-    session:chat_changed()
+    session[session.picker and "changed" or "chat_changed"](session) -- an overlay may show a try's steps
   elseif handler then
     handler(session, frame)
     if session.driving and not session:may_drive() then

@@ -3,10 +3,12 @@ local Chat = require("hh.ui.chat")
 local Clipboard = require("hh.ui.input.clipboard")
 local Divider = require("hh.ui.panes.divider")
 local Editor = require("hh.ui.input.editor")
+local Offers = require("hh.ui.input.offers")
 local Pane = require("hh.ui.panes.pane")
 local Prompt = require("hh.ui.input.prompt")
 local Roster = require("hh.ui.chat.roster")
 local Tabs = require("hh.ui.panes.tabs")
+local Tries = require("hh.ui.chat.tries")
 local Work = require("hh.ui.chat.work")
 local fiber = require("hh.async.fiber")
 local keys = require("hh.terminal.keys")
@@ -47,9 +49,13 @@ DRAGS:feed("\27[?1002h")
 ---@field prompt hh.ui.Prompt
 ---@field roster hh.ui.Roster
 ---@field work hh.ui.Work
+---@field tries hh.ui.Tries
+---@field offers hh.ui.Offers
+---@field comments table<integer|string, hh.Comment[]> by the task whose diff they are on
+---@field reloading integer diffs that an open review has asked for again
 ---@field tabs hh.ui.Tabs
 ---@field overview? hh.ui.Overview while the room sends it
----@field picker? hh.ui.Picker|hh.ui.Overview|hh.ui.CopyMode
+---@field picker? hh.ui.Picker|hh.ui.Overview|hh.ui.CopyMode|hh.ui.Review
 ---@field choices? string[] what Tab could not choose between
 ---@field status table the sandbox's status frame
 ---@field driving boolean keys go to the shell
@@ -70,7 +76,7 @@ DRAGS:feed("\27[?1002h")
 ---@field sending? boolean
 ---@field asking? boolean for drive
 ---@field private sent integer
----@field pending table<integer, fun(ok: boolean)>
+---@field pending table<integer, fun(ok: boolean, reply: string)>
 ---@field private caret_row? integer the input line's cursor
 ---@field private caret_col? integer
 ---@field private problems string[]
@@ -111,8 +117,11 @@ function Session.new(house, terminal, scope)
     sent = 0,
     colours = {},
     pending = {},
+    comments = {},
+    reloading = 0,
   }, Session)
   self.prompt, self.work = Prompt.new(self), Work.new(self.chat)
+  self.tries, self.offers = Tries.new(self.chat, self.work), Offers.new(self)
   self.clipboard, self.divider = Clipboard.new(self), Divider.new(self)
   return self
 end
@@ -190,9 +199,10 @@ function Session:tell(level, text)
 end
 
 ---@param action string
+---@param mode? "chat" whatever has the keyboard now
 ---@return string key the first one bound to it
-function Session:key(action)
-  return settings.keys_for(self.keys[self.driving and "shell" or "chat"], action)[1] or "(no key)"
+function Session:key(action, mode)
+  return settings.keys_for(self.keys[mode or self.driving and "shell" or "chat"], action)[1] or "(no key)"
 end
 
 ---Lays the panes out, and tells the room what size of shell would fit.
@@ -267,7 +277,7 @@ end
 
 ---Sends a message or a command.
 ---@param line string
----@param on_result? fun(ok: boolean)
+---@param on_result? fun(ok: boolean, reply: string)
 function Session:say(line, on_result)
   if not on_result and line:find("^/drive%s*$") then
     return self:request_keyboard()

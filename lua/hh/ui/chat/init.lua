@@ -1,5 +1,6 @@
 -- The chat pane: what was said, wrapped beside a column of names. Only what is in view is wrapped,
 -- and that once for all viewers of a width.
+local Tries = require("hh.ui.chat.tries")
 local markdown = require("hh.ui.chat.markdown")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
@@ -10,6 +11,7 @@ local words = require("hh.ui.draw.words")
 local ENTRIES, BYTES = 10000, 4 * 1024 * 1024
 local SPARE = 256 -- entries that go together at the limit, since the rest must all move down
 local MOST_ROWS = 100000
+local OPEN_OUTPUTS, FOLD_REACH = 3, 200 -- a task's latest outputs stay unfolded; entries searched for the one before
 local LEAST_GUTTER, MOST_GUTTER = 3, 12
 local MARKS = { info = "·", warn = "!", error = "✗", command = "›" }
 local OWN_LOOKS = { tool = true, output = true, note = true, done = true, failed = true }
@@ -23,7 +25,10 @@ local STEPS = { ["[ ] "] = { "○ ", "text" }, ["[>] "] = { "▸ ", "strong" }, 
 ---@field style? string
 ---@field task? integer
 ---@field continues? boolean
----@field live? boolean a running command's last lines
+---@field call? string
+---@field ts? number
+---@field tries? hh.TryFacts[] to compare, in place of the text
+---@field live? boolean it changes, so its lines are cut and not wrapped
 
 ---@class hh.ui.Wrapped
 ---@field [integer] hh.ui.Pieces
@@ -33,6 +38,9 @@ local STEPS = { ["[ ] "] = { "○ ", "text" }, ["[>] "] = { "▸ ", "strong" }, 
 ---@field entries hh.ui.Entry[]
 ---@field offset integer rows scrolled back
 ---@field height integer at the last draw, like `width`
+---@field unfolded? boolean old output is shown too
+---@field private folds table<hh.ui.Entry, hh.ui.Entry> the line that stands for an old output
+---@field private day string of the latest entry
 ---@field private width integer of the text
 ---@field private gutter integer
 ---@field private bytes integer
@@ -49,6 +57,7 @@ local by_width = setmetatable({}, WEAK)
 function Chat.new()
   local self = { entries = {}, offset = 0, height = 1, bytes = 0 }
   self.gutter, self.fences = LEAST_GUTTER, setmetatable({}, { __mode = "k" })
+  self.folds, self.day = setmetatable({}, { __mode = "k" }), os.date("%F")
   setmetatable(self, Chat):set_width(80)
   return self
 end
@@ -65,7 +74,8 @@ end
 ---@param fence string?
 ---@return hh.ui.Pieces[]
 local function wrap(entry, width, fence)
-  local text, rows = entry.text:gsub("\n$", ""):gsub("\t", "    "), {}
+  local text = entry.tries and Tries.comparison(entry.tries, width) or entry.text:gsub("\n$", ""):gsub("\t", "    ")
+  local rows = {}
   if entry.task and entry.from and not entry.style then
     return markdown.rows(text, width, fence)
   end
@@ -84,8 +94,16 @@ end
 
 ---@private
 ---@param entry hh.ui.Entry
+---@return hh.ui.Entry entry or the line that it is folded to
+function Chat:shown(entry)
+  return not self.unfolded and self.folds[entry] or entry
+end
+
+---@private
+---@param entry hh.ui.Entry
 ---@return hh.ui.Wrapped
 function Chat:rows(entry)
+  entry = self:shown(entry)
   local rows, fence = self.wrapped[entry] or self.shared[entry], self.fences[entry]
   if not rows or rows.fence ~= fence then
     rows = wrap(entry, self.width, fence) --[[@as hh.ui.Wrapped]]
@@ -106,19 +124,41 @@ function Chat:last_of(entry)
   end
 end
 
----Adds an entry under the last one of its task.
+---Adds an entry under its call, or else under the last one of its task.
 ---@param entry hh.ui.Entry
 function Chat:add_under(entry)
-  table.insert(self.entries, (self:last_of(entry) or #self.entries) + 1, entry)
+  local above = transcript.call_of(self.entries, entry) or self:last_of(entry) or #self.entries
+  table.insert(self.entries, above + 1, entry)
   self.bytes = self.bytes + #entry.text
   if self.offset > 0 then
     self.offset = self.offset + #self:rows(entry)
   end
 end
 
+---@private
+---@param entry hh.ui.Entry?
+---@return integer? index
+function Chat:find(entry)
+  for index = entry and #self.entries or 0, 1, -1 do
+    if self.entries[index] == entry then
+      return index
+    end
+  end
+end
+
+---@param old hh.ui.Entry? if it is not there, the new one goes to the end
+---@param new hh.ui.Entry of as many rows
+function Chat:replace(old, new)
+  local index = self:find(old)
+  if not (old and index) then
+    return self:add(new)
+  end
+  self.entries[index], self.bytes = new, self.bytes + #new.text - #old.text
+end
+
 ---@param entry hh.ui.Entry?
 function Chat:remove(entry)
-  local index = tables.find(self.entries, entry)
+  local index = self:find(entry)
   if entry and index then
     table.remove(self.entries, index)
     self.bytes = self.bytes - #entry.text
@@ -126,9 +166,42 @@ function Chat:remove(entry)
   end
 end
 
+---Folds the output that a task's latest has made old. How its call ended stays in view.
+---@param task integer
+---@param key string that unfolds it
+function Chat:fold(task, key)
+  local seen = 0
+  for index = #self.entries, math.max(#self.entries - FOLD_REACH, 1), -1 do
+    local entry = self.entries[index]
+    seen = seen + (entry.task == task and entry.style == "output" and not entry.live and 1 or 0)
+    if seen > OPEN_OUTPUTS and entry.task == task and entry.style == "output" and not self.folds[entry] then
+      local rows, ending = #self:rows(entry), entry.text:match("\n  %(([^\n]*)%)$")
+      local line = ("  ▸ %s%s unfolds"):format(ending and ending .. " · " or "", key)
+      self.folds[entry] = entry.text:find("\n") and tables.merge(entry, { text = line, live = true }) or entry
+      self.offset = self.offset > 0 and math.max(self.offset - rows + #self:rows(entry), 1) or 0
+    end
+  end
+end
+
+---Names the day, when an entry is the first of another.
+---@param ts number?
+function Chat:date(ts)
+  local time = ts and math.floor(ts)
+  local day = time and os.date("%F", time) --[[@as string]]
+  if day and day ~= self.day then
+    local named = { [os.date("%F")] = "Today", [os.date("%F", os.time() - 24 * 3600)] = "Yesterday" }
+    self.day = day
+    self:add({ style = "note", text = ("── %s, %s ──"):format(named[day] or os.date("%A", time), day) })
+  end
+end
+
 ---@param entry hh.ui.Entry it is shared with other viewers, and never changed
 function Chat:add(entry)
   local entries = self.entries
+  if transcript.call_of(entries, entry) then
+    self:add_under(transcript.under_call(entry))
+    return #entries > ENTRIES and self:trim() or nil
+  end
   local last = entries[#entries]
   self.bytes = self.bytes + #entry.text
   if last and last.level == "command" and last.text == entry.text then -- the room echoes some commands, as /ai
@@ -182,9 +255,11 @@ function Chat:latest(wanted)
   for index = #self.entries, 1, -1 do
     local entry, previous = self.entries[index], self.entries[index - 1]
     local rows = self:rows(entry)
-    local named = entry.from ~= nil and not (previous and previous.from == entry.from)
+    local is_run = previous
+      and (previous.from == entry.from or previous.live and entry.task and previous.task == entry.task)
+    local named = entry.from ~= nil and not is_run
     local first = named and term.width(entry.from) > self.gutter and 0 or 1
-    wrapped[entry] = rows
+    wrapped[self:shown(entry)] = rows
     for number = #rows, math.max(first, #rows - wanted + #found + 1), -1 do
       found[#found + 1] = { entry = entry, text = rows[number], number = number, named = named and number == first }
     end
@@ -202,7 +277,7 @@ end
 local function style_of(entry, session)
   local theme = session.theme
   if entry.level then
-    return entry.level == "command" and theme.muted or theme[entry.level] or theme.text
+    return entry.tries and theme.text or entry.level == "command" and theme.muted or theme[entry.level] or theme.text
   elseif OWN_LOOKS[entry.style] then
     return theme[entry.style]
   end

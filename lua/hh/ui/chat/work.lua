@@ -1,18 +1,30 @@
--- Agents' tasks while they run, as one viewer sees them: whose each is, its plan, and its commands' live output.
+-- Agents' tasks while they are open, as one viewer sees them: whose each is, its plan, its commands' live
+-- output, and what it waits for. A task in a try is known here, and shown by `hh.ui.Tries`.
 local tables = require("hh.util.tables")
 
 local TAIL_LINES, TAIL_BYTES, MOST_TAILS = 4, 4096, 4
+local STATES = {
+  queued = "is queued",
+  asking = "waits for a yes",
+  waiting = "waits for the workspace",
+  starting = "is starting",
+  thinking = "is thinking",
+}
 
 ---@class hh.ui.Task
 ---@field id integer
 ---@field agent string
 ---@field from? string who gave it
+---@field state? hh.TaskState
+---@field fork? integer its try
+---@field words? string its state, for a person
 ---@field plan? hh.ui.Entry
----@field tails { call: any, bytes: string, entry?: hh.ui.Entry }[]
+---@field tails { call: any, bytes: string }[]
+---@field live hh.ui.Entry[] what it has in the chat only while it is open
 
 ---@class hh.ui.Work
+---@field tasks hh.ui.Task[] oldest first
 ---@field private chat hh.ui.Chat
----@field private tasks hh.ui.Task[] oldest first
 local Work = {}
 Work.__index = Work
 
@@ -31,12 +43,42 @@ function Work:get(id)
   end)
 end
 
+---@private
+---@param frame table an `_ai` frame
+---@return hh.ui.Task
+function Work:task_of(frame)
+  local task = self:get(frame.task)
+  if not task then
+    task = { id = frame.task, agent = frame.name, tails = {}, live = {} }
+    table.insert(self.tasks, task)
+  end
+  task.from, task.fork = frame.from or task.from, frame.fork or task.fork
+  return task
+end
+
 ---@param name string
 ---@return hh.ui.Task? latest that this member gave
 function Work:given_by(name)
   return table.remove(tables.filter(self.tasks, function(task)
     return task.from == name
   end))
+end
+
+---@param fork integer
+---@return hh.ui.Task? oldest that is open in that try
+function Work:in_try(fork)
+  return tables.first(self.tasks, function(task)
+    return task.fork == fork
+  end)
+end
+
+---@return table<string, true> agents that have begun a task
+function Work:agents()
+  local agents = {}
+  for _, task in ipairs(self.tasks) do
+    agents[task.agent] = task.state ~= "queued" or agents[task.agent]
+  end
+  return agents
 end
 
 ---@param bytes string
@@ -49,70 +91,104 @@ local function last_lines(bytes)
   return table.concat(lines, "\n")
 end
 
----Puts a task's live output under its last message.
+---@param task hh.ui.Task
+---@return string[] the last lines of each of its running commands
+function Work.outputs(_, task)
+  return tables.map(task.tails, function(tail)
+    return last_lines(tail.bytes)
+  end)
+end
+
+---Takes a task's live lines out of the chat.
+---@param id integer?
+function Work:lift(id)
+  local live = tables.at(self:get(id), "live") or {}
+  while live[1] do
+    self.chat:remove(table.remove(live))
+  end
+end
+
+---Puts each running command's output under its call, and the task's state under its last message.
 ---@param id integer?
 function Work:follow(id)
   local task = self:get(id)
-  for _, tail in ipairs(task and task.tails or {}) do
-    self.chat:remove(tail.entry)
-    tail.entry = { task = id, style = "output", text = last_lines(tail.bytes), live = true }
-    if tail.entry.text ~= "" then
-      self.chat:add_under(tail.entry)
-    end
+  self:lift(id)
+  if not task or task.fork then
+    return
+  end
+  for index, output in ipairs(self:outputs(task)) do
+    local entry = { task = id, call = task.tails[index].call, style = "output", text = output, live = true }
+    task.live[#task.live + 1] = output ~= "" and entry or nil
+  end
+  task.live[#task.live + 1] = task.words and { task = id, style = "note", text = task.words, live = true }
+  for _, entry in ipairs(task.live) do
+    self.chat:add_under(entry)
+  end
+end
+
+---@param task hh.ui.Task
+---@param call any
+---@param output? string more of it; none once the call has ended
+local function set_tail(task, call, output)
+  local tail = tables.first(task.tails, function(other)
+    return other.call == call
+  end)
+  if not output then
+    task.tails = tables.without(task.tails, tail)
+  elseif tail or #task.tails < MOST_TAILS then
+    task.tails[#task.tails + 1] = not tail and { call = call, bytes = "" } or nil
+    tail = tail or task.tails[#task.tails]
+    tail.bytes = (tail.bytes .. output):sub(-TAIL_BYTES):gsub("^[\x80-\xbf]+", "")
   end
 end
 
 ---@private
 ---@param task hh.ui.Task
----@param call any
----@return { call: any, bytes: string } tail
----@return integer index that it had
-function Work:take_tail(task, call)
-  for index, tail in ipairs(task.tails) do
-    if tail.call == call then
-      self.chat:remove(tail.entry)
-      return table.remove(task.tails, index), index
-    end
+---@param plan string
+function Work:set_plan(task, plan)
+  self.chat:remove(task.plan)
+  task.plan = { from = task.agent, task = task.id, style = "plan", text = plan }
+  if plan:find("%S") and not task.fork then
+    self.chat:add(task.plan)
   end
-  return { call = call, bytes = "" }, #task.tails + 1
 end
 
 ---@param event table an `_ai` event
 function Work:on_event(event)
-  local task = self:get(event.task)
-  if not task then
-    task = { id = event.task, agent = event.name, tails = {} }
-    table.insert(self.tasks, task)
-  end
-  if event.kind == "start" then
-    task.from = event.from
-  elseif event.kind == "result" then
-    self:take_tail(task, event.call)
-  elseif event.kind == "output" and event.text then
-    local tail, index = self:take_tail(task, event.call)
-    tail.bytes = (tail.bytes .. event.text):sub(-TAIL_BYTES):gsub("^[\x80-\xbf]+", "")
-    if index <= MOST_TAILS then
-      table.insert(task.tails, index, tail)
-    end
-    self:follow(task.id)
+  local task = self:task_of(event)
+  if event.kind == "result" or event.kind == "output" and event.text then
+    set_tail(task, event.call, event.kind == "output" and event.text or nil)
   elseif event.kind == "plan" and event.text then
-    self.chat:remove(task.plan)
-    task.plan = { from = task.agent, task = task.id, style = "plan", text = event.text }
-    if event.text:find("%S") then
-      self.chat:add(task.plan)
-    end
-    self:follow(task.id)
+    self:set_plan(task, event.text)
+  else
+    return
   end
+  self:follow(task.id)
+end
+
+---@param frame table a `state`. To a screen that comes late, it also brings the plan and the output so far.
+function Work:on_state(frame)
+  if frame.state == "done" or frame.state == "cut off" then
+    return self:finish(frame.task)
+  end
+  local task, words = self:task_of(frame), STATES[frame.state]
+  local behind = frame.behind and (", behind task %d"):format(frame.behind) or ""
+  task.state = frame.state
+  task.words = words and ("⋯ %s's %s %d %s%s"):format(task.agent, frame.kind or "task", task.id, words, behind)
+  for _, step in ipairs(frame.steps or {}) do
+    set_tail(task, step.call, step.output)
+  end
+  if frame.plan then
+    self:set_plan(task, frame.plan)
+  end
+  self:follow(task.id)
 end
 
 ---Its last plan stays in the chat.
 ---@param id integer
 function Work:finish(id)
-  local task = self:get(id)
-  for _, tail in ipairs(task and task.tails or {}) do
-    self.chat:remove(tail.entry)
-  end
-  self.tasks = tables.without(self.tasks, task)
+  self:lift(id)
+  self.tasks = tables.without(self.tasks, self:get(id))
 end
 
 return Work

@@ -1,30 +1,34 @@
 -- A unified diff as coloured rows. Nothing is left out, and whatever would be invisible is spelled out.
+local patch = require("hh.util.patch")
 local words = require("hh.ui.draw.words")
 
-local LOOKS = { ["+"] = "added", ["-"] = "removed", [" "] = "text" }
+local LOOKS = { title = "strong", hunk = "hunk", added = "added", removed = "removed", same = "text" }
 
----@param patch string
+local diff = {}
+
+---A row that carries a line on has a mark in the place of a sign, so that it cannot pass for a line.
+---@param line hh.PatchLine
 ---@param width integer
 ---@return hh.ui.Pieces[] rows
-return function(patch, width)
-  local rows, old, new = {}, 0, 0 -- lines that the hunk has still to show
-  for line in words.visible(patch):gsub("\t", "    "):gsub("\n$", ""):gmatch("[^\n]*") do
-    local sign = line:sub(1, 1)
-    local look, old_count, new_count = LOOKS[sign], line:match("^@@ %-%d+,?(%d*) %+%d+,?(%d*) @@")
-    if old_count then
-      look, old, new = "hunk", tonumber(old_count) or 1, tonumber(new_count) or 1
-    elseif line:find("^diff ") then
-      look, old, new = "strong", 0, 0
-      rows[#rows + 1] = rows[1] and {}
-    elseif old <= 0 and new <= 0 and (line:find("^%-%-%- ") or line:find("^%+%+%+ ")) then
-      look = "muted"
-    elseif look then
-      old, new = old - (sign ~= "+" and 1 or 0), new - (sign ~= "-" and 1 or 0)
-    end
-    -- A row that carries a line on has a mark in the place of a sign, so that it cannot pass for a line.
-    for index, part in ipairs(words.chop(line, width - 1)) do
-      rows[#rows + 1] = { { index > 1 and "↪" or "", "muted" }, { part, look or "muted" } }
-    end
+function diff.line(line, width)
+  local rows = {}
+  for index, part in ipairs(words.chop((words.visible(line.text):gsub("\t", "    ")), width - 1)) do
+    rows[index] = { { index > 1 and "↪" or "", "muted" }, { part, LOOKS[line.kind] or "muted" } }
   end
   return rows
 end
+
+---@param bytes string
+---@param width integer
+---@return hh.ui.Pieces[] rows
+function diff.rows(bytes, width)
+  local rows = {}
+  for _, line in ipairs(patch.lines(patch.parse(bytes))) do
+    rows[#rows + 1] = line.kind == "title" and rows[1] and {} or nil
+    local own = diff.line(line, width)
+    table.move(own, 1, #own, #rows + 1, rows)
+  end
+  return rows
+end
+
+return diff

@@ -205,6 +205,10 @@ function view.draw_over(session)
   if chat_shown or session.prompt.focused or not (session.picker or session.driving or session.editor:empty()) then
     taken, row, col = draw_input(session, area)
   end
+  local caret = not session.prompt.focused and tables.at(session.picker, "caret")
+  if caret then
+    row, col = caret[1], caret[2]
+  end
   local rows, style = band(session, area.cols)
   local free = area.rows - taken - #rows
   if chat_shown then

@@ -1,5 +1,5 @@
 -- The band that shows the open question: its words and its diff, scrolled if they are long, then its keys.
-local diff_rows = require("hh.ui.draw.diff")
+local diff = require("hh.ui.draw.diff")
 local tables = require("hh.util.tables")
 local words = require("hh.ui.draw.words")
 
@@ -11,7 +11,7 @@ local function body_rows(question, theme, width)
   local rows = tables.map(words.wrap(words.visible(question.text), width - 2), function(row)
     return { { " " .. row .. " ", theme.question } }
   end)
-  for _, pieces in ipairs(question.diff and diff_rows(question.diff, width - 2) or {}) do
+  for _, pieces in ipairs(question.diff and diff.rows(question.diff, width - 2) or {}) do
     local spans = tables.join({ { " ", theme.text } }, words.styled(pieces, theme))
     table.insert(spans, { (" "):rep(width - words.width(spans)), theme.text })
     table.insert(rows, spans)

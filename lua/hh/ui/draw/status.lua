@@ -45,7 +45,8 @@ local function hints(session)
   local keys = session.driving and { { table.concat(settings.keys_for(session.keys.shell, "drive"), " or "), "chat" } }
     or { { session:key("help"), "help" }, { session:key("drive"), "drive" } }
   local tabs = session.tabs:shown() and { { session:key("next_terminal"), "tab" }, { session:key("overview"), "all" } }
-  return tables.join(keys, offer, tabs or {}, { zoom, panic })
+  local tries = { not session.driving and session.tries:any() and { session:key("tries"), "tries" } or nil }
+  return tables.join(keys, offer, tries, tabs or {}, { zoom, panic })
 end
 
 ---As many keys as fit, each with its meaning.

@@ -4,6 +4,7 @@ local Commands = require("hh.room.commands")
 local CopyMode = require("hh.ui.overlays.copy_mode")
 local Editor = require("hh.ui.input.editor")
 local Picker = require("hh.ui.overlays.picker")
+local TriesOverlay = require("hh.ui.overlays.tries")
 local complete = require("hh.ui.input.complete")
 local settings = require("hh.ui.settings")
 local tables = require("hh.util.tables")
@@ -18,6 +19,8 @@ local HELP = {
   { "overview", "See every terminal at once." },
   { "zoom_shell", "Zoom the shell." },
   { "zoom_chat", "Zoom the chat." },
+  { "tries", "Compare the tries, and read each one's steps." },
+  { "unfold", "Unfold tasks' old output, or fold it again." },
   { "copy_shell", "Copy mode in the terminal: search its scrollback, select and copy." },
   { "copy_chat", "Copy mode in the chat." },
   { "search_shell", "Search the terminal." },
@@ -85,6 +88,14 @@ function actions.overview(session)
   return session.tabs:shown()
 end
 
+function actions.tries(session)
+  session.picker, session.driving = TriesOverlay.open(session), false
+end
+
+function actions.unfold(session)
+  session.chat.unfolded = not session.chat.unfolded
+end
+
 function actions.panic(session)
   if session.owner then
     session:say("/panic")
@@ -125,13 +136,14 @@ end
 
 ---@param session hh.ui.Session
 local function offer_to_stop(session)
-  local task = session.work:given_by(session.name)
+  local open, own = session.work.tasks, session.work:given_by(session.name)
+  local task = own or session.owner and open[#open]
   if not task then
     return
   end
   session.prompt:add({
     id = "stop " .. task.id,
-    text = ("Stop %s?"):format(task.agent),
+    text = ("Stop %s%s?"):format(task.agent, (open[2] or not own) and "'s task " .. task.id or ""),
     choices = { { "y", "stop it" }, { "n", "let it go on" } },
     answer = function(key)
       if key == "y" then

@@ -207,6 +207,8 @@ local function press(session, name, raw)
     return
   elseif not urgent and session.picker then
     pick(session, name, raw)
+  elseif session.offers:press(name) then
+    return
   elseif name == "text" then
     insert(session, raw)
   else

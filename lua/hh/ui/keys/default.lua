@@ -26,6 +26,8 @@ return {
     f4 = "zoom_chat",
     f5 = "copy",
     ["shift-f4"] = "copy_chat",
+    ["ctrl-t"] = "tries",
+    ["ctrl-o"] = "unfold",
     ["ctrl-r"] = "search_chat",
     ["ctrl-s"] = "search_shell",
     ["alt-c"] = "take_copy",

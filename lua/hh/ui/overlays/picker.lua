@@ -10,7 +10,7 @@
 -- An action's key closes the overlay and runs its command as the viewer; the command may send a new
 -- frame. The body is shown whole, with whatever would be invisible spelled out. A single item without
 -- a label is just a page to read, which typing closes.
-local diff_rows = require("hh.ui.draw.diff")
+local diff = require("hh.ui.draw.diff")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local words = require("hh.ui.draw.words")
@@ -18,19 +18,21 @@ local words = require("hh.ui.draw.words")
 local PAGE_KEYS = { "up", "down", "pageup", "pagedown", "home", "end", "escape", "ctrl-c", "f1" }
 
 ---@class hh.ui.Item
+---@field id? any
 ---@field label? string
 ---@field detail? string
 ---@field body? string
 ---@field diff? string
----@field actions? { key: string, label: string, command: string }[]
+---@field actions? { key: string, label: string, command?: string, draft?: string }[]
 
 ---@class hh.ui.Picker
 ---@field title string
----@field private items hh.ui.Item[]
----@field private chosen integer
----@field private top integer rows of the body scrolled past
----@field private height integer
----@field private body? { width: integer, rows: hh.ui.Pieces[] }
+---@field protected heading? string over labels that are a table's rows, and take the whole width
+---@field protected items hh.ui.Item[]
+---@field protected chosen integer
+---@field protected top integer rows of the body scrolled past
+---@field protected height integer
+---@field protected body? { width: integer, rows: hh.ui.Pieces[] }
 local Picker = {}
 Picker.__index = Picker
 
@@ -94,7 +96,7 @@ end
 function Picker:draw_list(session, area)
   local canvas, theme, width = session.canvas, session.theme, 0
   for _, item in ipairs(self.items) do
-    width = math.max(width, math.min(term.width(item.label or ""), area.cols // 2))
+    width = math.max(width, math.min(term.width(item.label or ""), self.heading and area.cols - 2 or area.cols // 2))
   end
   local skipped = math.max(self.chosen - area.rows, 0)
   for index = skipped + 1, skipped + area.rows do
@@ -102,7 +104,12 @@ function Picker:draw_list(session, area)
     local style = index == self.chosen and theme.selected or nil
     canvas:fill(row, area.col, 1, area.cols, style)
     canvas:put(row, area.col + 1, words.cut(item.label or "", width), style or theme.text)
-    canvas:put(row, area.col + width + 3, words.cut(item.detail or "", area.cols - width - 4), style or theme.muted)
+    canvas:put(
+      row,
+      area.col + width + 3,
+      words.cut(item.detail or "", math.max(area.cols - width - 4, 1)),
+      style or theme.muted
+    )
   end
 end
 
@@ -113,7 +120,7 @@ local function rows_of(item, width)
   local rows = tables.map(item.body and words.wrap(words.visible(item.body), width) or {}, function(row)
     return { { row } }
   end)
-  return tables.join(rows, item.diff and diff_rows(item.diff, width) or {})
+  return tables.join(rows, item.diff and diff.rows(item.diff, width) or {})
 end
 
 ---@param session hh.ui.Session
@@ -121,6 +128,10 @@ end
 ---@return string position which rows of the body are in view, if not all
 function Picker:draw(session, area)
   local canvas, row = session.canvas, area.row
+  if self.heading then
+    canvas:put(row, area.col + 1, words.cut(self.heading, area.cols - 2), session.theme.muted)
+    row = row + 1
+  end
   if self.items[1].label then
     local rows = math.min(#self.items, math.max(area.rows // 3, 1))
     self:draw_list(session, { row = row, col = area.col, rows = rows, cols = area.cols })

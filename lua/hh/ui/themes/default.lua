@@ -35,6 +35,7 @@ return {
   added = { fg = 2 },
   removed = { fg = 1 },
   hunk = { fg = 6 },
+  comment = { fg = 3 },
 
   owner = { fg = 244 },
   driver = { fg = 2 },

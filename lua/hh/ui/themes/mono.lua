@@ -14,6 +14,7 @@ return {
   added = { bold = true },
   removed = { dim = true },
   hunk = { underline = true },
+  comment = { italic = true },
   owner = { dim = true },
   driver = { dim = true },
   sudo = { dim = true },
