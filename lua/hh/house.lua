@@ -221,12 +221,6 @@ function House.open(config, opening)
   return self
 end
 
----@param kind string
----@param door table
-function House:add_door(kind, door)
-  self.doors[kind] = door
-end
-
 ---Waits until the sandbox agrees with the room's rights.
 ---@return boolean? ok
 ---@return string? problem
