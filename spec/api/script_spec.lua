@@ -52,7 +52,7 @@ describe("a script's sandbox", function()
   it("shows the screen when an expectation fails", function()
     local room <close> = hh.room({ sandbox = { backend = "local" } })
     assert(room:type("echo $((6*7))\n") and room:expect("42"))
-    assert.matches("timed out.*42", select(2, room:expect("43", 0.05)))
+    assert.matches("timed out.*42", select(2, room:expect("never shown", 0.05)))
     assert.matches("42", room.sandbox:screen())
   end)
 
