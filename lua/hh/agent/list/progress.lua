@@ -7,7 +7,7 @@ local LINE_BYTES, OUTPUT_BYTES = 200, 4096
 local FRAME_BYTES, FIELD_BYTES = 480 * 1024, 40 -- so that a frame stays within its bound, even if JSON doubles them
 local LABELS = { "refused", "stopped" }
 
----@class hh.Step
+---@class hh.ShownStep
 ---@field call string
 ---@field text string
 ---@field state "asking"|"running"|"ok"|"failed"|"refused"|"stopped"
@@ -15,9 +15,9 @@ local LABELS = { "refused", "stopped" }
 ---@field output? string the end of what it has printed, while it runs
 
 ---@class hh.TaskProgress
----@field private steps hh.Step[]
+---@field private steps hh.ShownStep[]
 ---@field private plan? string
----@field private open table<string, hh.Step> by call
+---@field private open table<string, hh.ShownStep> by call
 local Progress = {}
 Progress.__index = Progress
 
@@ -52,7 +52,7 @@ function Progress:mark(call, state)
   end
 end
 
----@return { plan?: string, steps: hh.Step[], earlier?: integer } fields of a frame; `earlier` counts steps that did not fit
+---@return { plan?: string, steps: hh.ShownStep[], earlier?: integer } fields of a frame; `earlier` counts steps that did not fit
 function Progress:fields()
   local first, bytes = #self.steps + 1, 0
   while first > 1 and bytes < FRAME_BYTES do
