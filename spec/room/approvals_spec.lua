@@ -8,7 +8,7 @@ local wait = require("spec.support.wait")
 describe("several approvals", function()
   local moderators, runs, events, asked
 
-  local function open(hooks)
+  local function open(hooks, file)
     moderators, runs, events, asked = { alice = true, bob = true, carol = true }, {}, {}, {}
     local policy = {
       answer = function(request)
@@ -22,8 +22,8 @@ describe("several approvals", function()
     local function note(event)
       table.insert(events, event)
     end
-    local room =
-      hh.room({ owner = "alice", policy = tables.merge(policy, hooks), on = { ask = note, answered = note } })
+    local own = { owner = "alice", policy = tables.merge(policy, hooks), on = { ask = note, answered = note } }
+    local room = hh.room(tables.merge(own, file))
     local seats = { alice = room }
     for _, name in ipairs({ "alice", "bob", "carol", "dan" }) do
       seats[name] = seats[name] or assert(room:join(name, { auth = "key" }))
@@ -104,6 +104,25 @@ describe("several approvals", function()
     heard(room, "carol said yes to dan's command request; alice must too")
     answer(room, true)
     assert(request:join())
+  end)
+
+  it("takes two people for each of an agent's calls, and offers no yes for the rest of the task", function()
+    local room <close>, seats = open({
+      tool = function()
+        return { approvals = 2 }
+      end,
+    }, { sandbox = { backend = "local" }, agents = { oracle = { provider = "rehearsal", drive = true } } })
+    local task = fiber.spawn(room.task, room, "oracle", "touch made")
+    wait("the question", function()
+      return asked.alice and asked.bob
+    end, 60)
+    assert.is_nil(asked.alice.choices)
+    answer(room, true)
+    heard(room, "1 more must")
+    assert.is_nil((room.sandbox:read("made")))
+    answer(seats.bob, true)
+    assert.same({ "made" }, task:join().files)
+    heard(room, "alice and bob allowed oracle's call")
   end)
 
   it("refuses if the hook wants more people on its second run", function()

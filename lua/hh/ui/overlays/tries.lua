@@ -22,7 +22,8 @@ local function steps_of(session, try)
   local open = session.work:in_try(try.id)
   local lines = tables.join({ ("%s: %s\n"):format(facts.from, facts.text) }, tables.pluck(steps, "text"))
   lines = tables.join(lines, open and session.work:outputs(open) or {})
-  return table.concat(tables.join(lines, { facts.check and "\nThe check:\n" .. facts.check.output }), "\n")
+  local checked = facts.check and facts.check.output or ""
+  return table.concat(lines, "\n") .. (checked ~= "" and "\n\nThe check:\n" .. checked or "")
 end
 
 ---What changes or deletes something is only put on the input line, for Enter to send.
