@@ -190,6 +190,7 @@ describe("verbs", function()
     describe("called by a guest " .. way, function()
       local SAMPLES =
         { string = "carol", text = "10m", port = 80, integer = 1, task = 1, ["string[]"] = { "example.org" } }
+      SAMPLES['task|"all"'] = 1
 
       it("are refused whenever their command would be, and all but those for anyone otherwise", function()
         local function command(request)
