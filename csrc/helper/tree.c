@@ -96,6 +96,24 @@ static bool find(Place *place, int top, char *path, bool judge) {
   return false;
 }
 
+/* Like `find`, but a folder below the last one is found from there, or depth would cost its square.
+ * This is only for listings, and the drain that starts each scan forgets that folder. */
+static bool find_next(Place *place, int top, char *path) {
+  static char last[4096];
+  static int folder = -1;
+  size_t known = strlen(last), size = strlen(path);
+  if (strncmp(path, last, known) != 0) known = 0;
+  while (size > 0 && path[size - 1] != '/') size--;
+  snprintf(last, sizeof last, "%.*s", size < sizeof last ? (int)size : 0, path);
+  bool found = find(place, known ? folder : top, path + known, false);
+  int error = errno;
+  close(folder);
+  folder = found ? dup(place->folder) : -1;
+  if (folder < 0) last[0] = 0;
+  errno = error;
+  return found;
+}
+
 /* The folder's watch, or -1. Then, unless the host has their stamp, each entry with its name and a
  * stamp for them all. */
 static bool list(const Place *place, const Request *request, FILE *reply) {
@@ -254,7 +272,8 @@ int tree_serve(const char *folder, uint32_t gid) {
     char *path = receive(request.path_size), *data = receive(request.data_size);
     Place place;
     rewind(reply);
-    bool ok = find(&place, top, path, request.verb == 'G' || request.verb == 'P') &&
+    bool lists = request.verb == 'L' || request.verb == 'W';
+    bool ok = (lists ? find_next(&place, top, path) : find(&place, top, path, true)) &&
               perform(&place, &request, data, reply);
     uint32_t head[2] = {ok ? 0 : (uint32_t)errno, ok ? (uint32_t)ftell(reply) : 0};
     if (ferror(reply) || fflush(reply)) exit(1);

@@ -214,19 +214,19 @@ for n in range(int(sys.argv[1])):
     )
   end
   ---@param depth integer
-  ---@return number seconds for a first checkpoint
+  ---@return function takes a first checkpoint of so many nested folders
   local function nested(depth)
-    local script = "find . -mindepth 1 -delete; echo '*.pyc' >.gitignore; mkdir -p " .. ("d/"):rep(depth)
+    local top = "/tmp/nested" .. depth
+    local script = ("mkdir -p %s/%s; echo '*.pyc' >%s/.gitignore"):format(top, ("d/"):rep(depth), top)
     assert(process.succeeded(room.sandbox:exec({ "sh", "-ec", script })))
-    return (
-      race(5, function()
-        local checkpoints <close> = History.new(room.house.broker:current())
-        return checkpoints:save()
-      end)
-    )
+    return function()
+      local checkpoints <close> = History.new(setmetatable({ workspace = top }, { __index = room.house.broker:current() }))
+      return checkpoints:save() and checkpoints.tree.count == depth + 1, "it did not see every folder"
+    end
   end
-  report.heading("Depth", "a tenth as deep")
-  report.compare("a first checkpoint of 400 nested folders", report.seconds, nested(400), nested(40), { most = 12 })
+  local deep, shallow = race(9, nested(400), nested(40))
+  report.heading("Depth", "40 folders")
+  report.compare("a first checkpoint of 400 nested folders", report.seconds, deep, shallow, { most = 12 })
 end
 
 function rows.download()
