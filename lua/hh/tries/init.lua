@@ -236,8 +236,10 @@ end
 function Tries:ended(try)
   try:changed()
   self.room.scope:spawn(function() -- after the task's `done`
+    -- All get the table, and a new guest is to see nothing from an earlier opening.
+    local is_earlier = try.notes.opening ~= self.room.journal.opening
     local group = tables.filter(self.all, function(other)
-      return other.notes.group == try.notes.group
+      return other == try or other.notes.group == try.notes.group and not is_earlier
     end)
     local facts, is_news = tables.map(group, Try.facts), false
     for _, one in ipairs(group) do
@@ -252,6 +254,7 @@ function Tries:ended(try)
       return one.fork.kept ~= nil and not one.fork.kept.unfinished
     end)
     if is_news and begun[1] and not self.room.closing then
+      facts = is_earlier and { tables.merge(facts[1], { text = "", from = "" }) } or facts
       self.room:notice("info", words.table(facts) .. "\n" .. words.next_steps(facts), { tries = facts })
     end
     for _, one in ipairs(group) do
