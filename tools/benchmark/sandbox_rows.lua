@@ -220,7 +220,8 @@ for n in range(int(sys.argv[1])):
     local script = ("mkdir -p %s/%s; echo '*.pyc' >%s/.gitignore"):format(top, ("d/"):rep(depth), top)
     assert(process.succeeded(room.sandbox:exec({ "sh", "-ec", script })))
     return function()
-      local checkpoints <close> = History.new(setmetatable({ workspace = top }, { __index = room.house.broker:current() }))
+      local checkpoints <close> =
+        History.new(setmetatable({ workspace = top }, { __index = room.house.broker:current() }))
       return checkpoints:save() and checkpoints.tree.count == depth + 1, "it did not see every folder"
     end
   end

@@ -205,6 +205,22 @@ local function ends_on_question(answer)
   return (ending:find("%w[%p]*%?[*_]*%s") or ending:find("？")) ~= nil
 end
 
+---A command that a harness runs on its own account changes files for its task too, so it gets a call's checkpoints.
+---@param task hh.Task
+---@param exec function
+---@return function
+local function as_call(task, exec)
+  return function(...)
+    local call = { tool = "exec", kind = "execute", arguments = {} }
+    call.id = tostring(call)
+    task.around:before_call(call)
+    local _ <close> = fiber.defer(function()
+      task.around:call_ended(call.id)
+    end)
+    return exec(...)
+  end
+end
+
 ---Has the harness act in the sandbox.
 ---@param task hh.Task
 ---@return hh.TaskStatus
@@ -216,6 +232,7 @@ function harnesses.act(task)
     report:note(("The last conversation is gone%s, so I go on from a summary of it."):format(cause))
   end
   local work = work_for(task)
+  work.exec = as_call(task, work.exec)
   bridge.lost = nil
   bridge.memory:begin(task.text)
   conversation:mark_used()
