@@ -20,7 +20,9 @@ local HOSTED = 'sandbox = { backend = "%s", %s }, agents = { oracle = { provider
 -- The names of Podman's containers and images that have this in them.
 local function in_podman(part)
   local containers = assert(process.output({ "podman", "ps", "--all", "--format={{.Names}}" }))
-  local images = assert(process.output({ "podman", "images", "--format={{.Repository}}:{{.Tag}}" }))
+  local images = wait("a list of images", function() -- which fails if another spec removes one meanwhile
+    return process.output({ "podman", "images", "--format={{.Repository}}:{{.Tag}}" })
+  end, 60)
   local found = {}
   for name in (containers .. images):gmatch("%S+") do
     found[#found + 1] = name:find(part, 1, true) and name
@@ -94,6 +96,25 @@ describe("a fork in Podman", function()
       return #room.house.forks.all == before
     end, 60)
     sandboxes.lacks(room, "planned")
+  end)
+
+  it("leaves no image when many are made and deleted at once", function()
+    local function forks_named()
+      return #tables.filter(in_podman(room.room.name), function(name)
+        return name:find("hh-try-", 1, true)
+      end)
+    end
+    local before = forks_named()
+    local all = fiber.map({ 901, 902, 903, 904, 905, 906 }, function(number)
+      local fork = room.house.forks:add(number)
+      assert(fork:hold(true)).close()
+      return fork
+    end)
+    assert.equal(before + 12, forks_named()) -- a container and a tag for each
+    fiber.map(all, function(fork)
+      return assert(fork:delete())
+    end)
+    assert.equal(before, forks_named())
   end)
 
   it("is refused where it would share a writable mount", function()

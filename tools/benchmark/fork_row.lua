@@ -98,12 +98,14 @@ local function echo()
   local trying <close> = fiber.spawn(function()
     local result = owner:try("oracle", "true")
     is_done = true
+    assert(owner:drop(result))
     assert(result.status == "ok", result.text)
   end)
   local busy = echoes(stage, function()
     return is_done
   end)
   trying:join()
+  assert(owner.sandbox:stop({ discard = true }))
   return math.max(table.unpack(busy)), report.median(idle)
 end
 

@@ -1,11 +1,15 @@
 -- The image that a container's forks start from. The container and each fork give it a tag of their own name, so the
 -- engine itself counts its users, and it goes with the last of them.
+local Mutex = require("hh.backend").Mutex
 local store = require("backends.container.store")
 local tables = require("hh.util.tables")
 
 local COMMITS = 3 -- one fails if a file shrinks while the engine reads it
 
 local forks = {}
+
+-- Podman rewrites an image's whole list of names, so of two changes at once, one is lost.
+local tagging = Mutex.new()
 
 ---@class hh.ContainerForkBase: hh.ForkBase
 ---@field image string its id
@@ -58,12 +62,14 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function forks.claim(engine, name, image)
+  local _ <close> = tagging:lock()
   return engine:try({ "tag", image, tag_of(engine, name) })
 end
 
 ---@param engine hh.Engine
 ---@param name string a container's
 function forks.release(engine, name)
+  local _ <close> = tagging:lock()
   engine:run({ "rmi", "--no-prune", tag_of(engine, name) })
 end
 
