@@ -1,6 +1,7 @@
 -- What forks are made from. A capture is a sandbox's files at one moment: a base, which the backend keeps and many
 -- forks share, and a tar on the host of what differs from that base. Taking one pauses nothing.
 local Condition = require("hh.async.condition")
+local Incoming = require("hh.async.incoming")
 local Mutex = require("hh.async.mutex")
 local Sandbox = require("hh.sandbox")
 local counts = require("hh.async.counts")
@@ -153,7 +154,8 @@ end
 ---@return string? problem
 ---@return boolean? too_large
 function Captures:pack(path, limit)
-  local file <close>, problem = io.open(path, "wb")
+  fs.remove(path) -- what an attempt that was too large left
+  local file <close>, problem = Incoming.create(path, fs.PRIVATE_FILE)
   local packer <close>, cause = run(self.sandbox, PACK, assert(self.base))
   if not (file and packer) then
     return problem or cause
@@ -161,14 +163,14 @@ function Captures:pack(path, limit)
   local packing = pipeline.watch(packer)
   local names = packer.stdout:line(32) or ""
   local room = limit + math.min(tonumber(names) or 0, Captures.LIMITS.bytes)
-  file:write(names, "\n")
+  problem = file:write(names .. "\n")
   for chunk in packer.stdout.read, packer.stdout do
-    room, problem = room - #chunk, select(2, file:write(chunk))
+    room, problem = room - #chunk, problem or file:write(chunk)
     if room < 0 or problem then
       return problem or ("its changed files come to more than %s"):format(text.size(limit)), room < 0
     end
   end
-  return packing:failure() or (select(2, file:flush()))
+  return problem or packing:failure()
 end
 
 ---@private

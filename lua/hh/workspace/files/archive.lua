@@ -1,6 +1,6 @@
 -- Unpacks a hostile tar stream into an empty folder. No link exists there until all else is
 -- written, and nothing is written twice, so no entry can reach outside.
-local Incoming = require("hh.workspace.files.incoming")
+local Incoming = require("hh.async.incoming")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")

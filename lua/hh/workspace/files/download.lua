@@ -1,5 +1,5 @@
 -- Keeps what a command in a sandbox prints, such as a tar, as a new file on the host.
-local Incoming = require("hh.workspace.files.incoming")
+local Incoming = require("hh.async.incoming")
 local fs = require("hh.util.fs")
 local text = require("hh.util.text")
 local transfer = require("hh.workspace.files.transfer")

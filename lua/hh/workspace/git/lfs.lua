@@ -1,7 +1,7 @@
 -- Git LFS keeps a large file's content in a store beside git's, and commits a pointer to it. hh moves that content
 -- itself, so git-lfs never runs on the host, where it would read the project's config.
 local Git = require("hh.workspace.git.git")
-local Incoming = require("hh.workspace.files.incoming")
+local Incoming = require("hh.async.incoming")
 local drafts = require("hh.util.drafts")
 local fs = require("hh.util.fs")
 local inside = require("hh.workspace.git.inside")
