@@ -5,6 +5,7 @@ local Tree = require("hh.workspace.history.tree")
 local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
 local read_index = require("hh.workspace.history.tree.index")
+local sorted = require("hh.workspace.history.sorted")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 
@@ -91,6 +92,22 @@ function commits.resolve(tree, name)
   local packed = "\n" .. (tree:read(".git/packed-refs") or "")
   local at = packed:find(" " .. name .. "\n", 1, true)
   return at and packed:sub(math.max(1, at - 65), at - 1):match("\n(%x+)$")
+end
+
+---@param into hh.History
+---@param fork hh.History
+---@return hh.Left[] its branches, tags and stash, but for its HEAD, whose commits are new: loose there, and not here
+function commits.other_refs(into, fork)
+  local head, names = commits.resolve(fork.tree, "HEAD"), {}
+  fork.tree:each(function(path)
+    names[path:match("^%.git/(refs/.+)$") or ""] = true
+  end)
+  return tables.map(sorted(names), function(name)
+    local id = name ~= "" and not name:find("^refs/remotes/") and commits.resolve(fork.tree, name)
+    local object = id and id ~= head and (".git/objects/%s/%s"):format(id:sub(1, 2), id:sub(3))
+    local is_left = object and fork.tree:get(object) and not into.tree:get(object)
+    return is_left and { path = name, reason = "commits that are not checked out" } or nil
+  end)
 end
 
 ---The files that give a workspace another's commits, as a branch.

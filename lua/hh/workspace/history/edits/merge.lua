@@ -247,6 +247,9 @@ function Merging:plan()
     end
     plan.branch, self.left[#self.left + 1] = wanted and name, not wanted and { path = ".git", reason = name } or nil
   end
+  if self.from == self.fork and not options.paths then
+    plan.left = tables.join(self.left, commits.other_refs(self.into, self.fork))
+  end
   if self.problem then
     return nil, self.problem
   end
