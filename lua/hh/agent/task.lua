@@ -336,7 +336,11 @@ function Task:join_conversation()
   self.sandbox, self.workspace, self.conversation = sandbox, Workspace.of(sandbox), conversation
   self.givers, self.grant = { self.from }, self.room.acl:grant_of(self.agent, "drive")
   conversation:begin_task(self)
-  if sandbox.backend.warning then
+  local has_rival = sandbox.fork
+    and tables.first(self.bridge.agents.open, function(other)
+      return other ~= self and other.sandbox and other.sandbox.fork
+    end)
+  if sandbox.backend.warning and not has_rival then -- tries that run together share one warning
     self.room:notice("warn", ("%s is starting a task. %s"):format(self.agent, sandbox.backend.warning))
   end
 end
