@@ -162,6 +162,10 @@ describe("a hosted room's tries", function()
 
     room = alice:open(repo.path)
     assert.equal("cut off", room.seat.tries:list()[2].status)
+    wait("what it had changed to be counted", function()
+      return room.seat.tries:list()[2].files == 1
+    end, 120)
+    has(assert(room.seat:command("/diff " .. cut)), "+cut")
     assert(room.seat:merge(slept))
     assert(room.seat:merge(cut))
     assert.equal("slept\ncut", sh(room, "cat one two"))

@@ -151,6 +151,88 @@ describe("a try", function()
     sh(room, "rm one two .gitignore")
   end)
 
+  it("stays after a merge if it wrote in an ignored folder that was there already", function()
+    sh(room, "echo .venv >.gitignore; mkdir -p .venv/lib; echo 1 >.venv/lib/old")
+    local _ <close> = fiber.defer(function()
+      sh(room, "rm -rf .venv .gitignore")
+    end)
+    assert.same({}, assert(room:merge(room:try("oracle", "cat .venv/lib/old >>f"))).left)
+    assert.same({ ".venv (ignored)" }, assert(room:merge(room:try("oracle", "touch .venv/lib/new"))).left)
+    assert.same({ "merged" }, states(room))
+  end)
+
+  it("shares one warning about isolation with those that run beside it", function()
+    local function warnings()
+      return select(2, sandboxes.told(room):gsub("is starting a task", ""))
+    end
+    local before, waiting = warnings(), gate()
+    sandboxes.result(room, "/try x2 !" .. waiting)
+    wait("both to have their agents", function()
+      return #tables.filter(room.house.tries.agents.open, function(task)
+        return task.conversation
+      end) == 2
+    end, 90)
+    assert.equal(before + 1, warnings())
+  end)
+
+  it("is neither emptied nor deleted after its merge was undone", function()
+    local try = room:try("oracle", "echo 10 >>f; touch g")
+    assert(room:merge(try, { "f" }))
+    assert(room:undo(try.task))
+    has(select(2, room:merge(try)), "/redo " .. try.task)
+    has(refusal(room, ("/try %d update"):format(try.task)), "/redo " .. try.task)
+    assert(room:command("/redo " .. try.task))
+    assert(room:merge(try))
+    assert.equal("10", sh(room, "rm g && tail -1 f"))
+  end)
+
+  it("stays after a merge if it has commits that are not checked out", function()
+    local git = "git -c user.name=a -c user.email=a@b.invalid "
+    sh(room, "git init -q && git add f && " .. git .. "commit -qm first")
+    local _ <close> = fiber.defer(function()
+      sh(room, "rm -rf .git")
+    end)
+    local aside = "git switch -qc aside; echo 1 >f; %s commit -qam aside; git switch -q -; echo 2 >f; %s stash -q"
+    local merge = assert(room:merge(room:try("oracle", aside:format(git, git))))
+    assert.matches("did not bring refs/heads/aside .*refs/stash", merge.text)
+    assert.same({ "merged" }, states(room))
+  end)
+
+  it("is checked again if a binary file has changed", function()
+    local try = room:try("oracle", "printf 'a\\0' >blob; echo bad >.gitignore")
+    local fork = assert(room.house.forks:get(try.task).sandbox)
+    assert(fork:exec({ "sh", "-c", "printf 'b\\0' >blob; touch bad" })) -- as a job that the agent left would
+    assert(room:merge(try))
+    sh(room, "rm blob .gitignore")
+    assert.same({ 0, 1 }, { try.check.code, room.tries:list()[1].check.code })
+  end)
+
+  it("is not merged for someone who lost drive while the merge waited", function()
+    local bob <close> = room:join("bob")
+    assert(room:grant("bob"))
+    local try, waiting = room:try("oracle", "touch late"), gate()
+    sandboxes.result(room, "/ai !" .. waiting)
+    local lock = require("hh.workspace").of(room.house.broker:current()).lock
+    wait("the task to have the workspace", function()
+      return lock:holder()
+    end)
+    local merging <close> = fiber.spawn(bob.merge, bob, try.task)
+    wait("the merge to wait", function()
+      return lock.queue[2]
+    end)
+    assert(room:command("/panic"))
+    has(select(2, merging:join()), "merging is for drivers")
+    sandboxes.lacks(room, "late")
+  end)
+
+  it("does not wake for a watcher's merge", function()
+    local bob <close> = room:join("bob")
+    local try = room:try("oracle", "touch g")
+    room.house.forks:get(try.task):stop()
+    has(select(2, bob:merge(try.task)), "merging is for drivers")
+    assert.is_false(room.tries:list()[1].awake)
+  end)
+
   it("is offered to a task that has to wait", function()
     local waiting, release = gate()
     local first = sandboxes.result(room, "/ai !" .. waiting).task
@@ -238,6 +320,19 @@ describe("the policy", function()
     has(select(2, bob:merge(try.task)), "merging is for drivers")
     has(select(2, bob:drop(try.task)), "for drivers")
     has(refusal(bob, "/term in " .. try.task), "do not have drive")
+  end)
+
+  it("has a merge's check stopped by /panic", function()
+    local room <close> =
+      open({ sandbox = { backend = "local", check = "test ! -e slow || { touch began; sleep 876; }" } })
+    local try = room:try("oracle", "touch g")
+    assert(room.tries:exec(try, { "touch", "slow" }))
+    local merging <close> = fiber.spawn(room.merge, room, try)
+    wait("the check", function()
+      return room.tries:exec(try, { "test", "-e", "began" }).code == 0
+    end)
+    assert(room:command("/panic"))
+    has(select(2, fiber.timeout(30, merging.join, merging)), "/panic stopped its check")
   end)
 
   it("holds a yes to the exact diff", function()

@@ -1,5 +1,7 @@
 -- `sandbox.check`: the room's own test of a try.
-local frame = require("hh.core.frame")
+local Record = require("hh.workspace.history.record")
+local fiber = require("hh.async.fiber")
+local sorted = require("hh.workspace.history.sorted")
 local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")
@@ -27,15 +29,20 @@ function check.run(sandbox, line)
   return { code = result and result.code or -1, output = throttle.clean(output) }
 end
 
----@param diff { patch: string, files: table[] } all of a try's changes
+---A patch will not do for this: it reads the same whatever is in a binary, large or private file.
+---@param history hh.History a try's, just after a checkpoint
 ---@param line string?
 ---@return string what differs whenever the check would have to run again
-function check.stamp(diff, line)
-  local files = {}
-  for index, file in ipairs(diff.files) do
-    files[index] = { file.path, file.status, file.added, file.removed }
+function check.stamp(history, line)
+  local stamp, share = sys.sha256(line or ""), fiber.sharing()
+  for _, path in ipairs(sorted(history.origin)) do
+    local found = history.tree:get(path) or {}
+    if not (found.gap or Record.repository_of(path)) then
+      stamp = sys.sha256(string.pack("<s4s4I4s4", stamp, path, found.mode or 0, found.content or ""))
+    end
+    share()
   end
-  return text.hex(sys.sha256(table.concat({ line or "", frame.encode(files), diff.patch }, "\0")))
+  return text.hex(stamp)
 end
 
 return check

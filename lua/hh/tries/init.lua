@@ -188,6 +188,8 @@ function Tries:follow_up(from, id, task)
   local try, problem = self:find(from, id)
   problem = problem
     or try and (try.busy and ("Try %d is %s."):format(id, try.busy) or self:refusal(from, try.notes.agent, 1))
+    or try and not task and try:undone_refusal()
+    or nil
   if problem or not try then
     return nil, problem
   end

@@ -1,5 +1,6 @@
--- What a try has changed outside its workspace, which no merge brings.
+-- What a try has changed outside its workspace's covered files, which no merge brings.
 local process = require("hh.async.process")
+local sorted = require("hh.workspace.history.sorted")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -19,12 +20,19 @@ find / /home -xdev \( $skip -o -regex '/home/[^/]*/[.][^/]*' ! -name .local \) -
   -o -type f -newermt "@$since" -print 2>/dev/null | cut -d / -f 1-4 | sort -u |
   head -n 100]]
 
+-- Arguments: the time of the fork, and the workspace. Of the paths on its input, it prints those in which something is
+-- newer. Folders count, since a deletion shows only there and an installer may give its files old times.
+local WRITTEN = [[
+cd "$2" && since=$1 xargs -0r sh -c 'for path; do
+  [ -z "$(find "./$path" -name __pycache__ -prune -o -newermt "@$since" -print -quit)" ] || printf "%s\0" "$path"
+done' sh]]
+
 local leftovers = {}
 
 ---@param sandbox hh.Sandbox
----@return integer? seconds since 1970, by its own clock
+---@return number? seconds since 1970, by its own clock
 function leftovers.now(sandbox)
-  return math.tointeger(tonumber(process.succeeded(sandbox:administer({ "date", "+%s" })) or ""))
+  return tonumber(process.succeeded(sandbox:administer({ "date", "+%s.%N" })) or "")
 end
 
 ---@param sandbox hh.Sandbox
@@ -37,9 +45,28 @@ local function packages(sandbox)
   return installed
 end
 
+---A checkpoint does not look into an ignored folder, such as .venv or node_modules.
+---@param fork hh.Workspace
+---@param since number? as `now` gave it in the new fork
+---@param known hh.Left[] what the merge itself says it left
+---@return hh.Left[] left those, and the ignored folders in which the try wrote
+function leftovers.ignored(fork, since, known)
+  local sandbox, left, is_known = fork.sandbox, tables.join(known), {}
+  for _, one in ipairs(known) do
+    is_known[one.path] = true
+  end
+  local argv = { "sh", "-c", WRITTEN, "sh", ("%.6f"):format(since or 0), sandbox.workspace }
+  local names = table.concat(sorted(fork.history.tree.ignored), "\0")
+  local written = process.succeeded(sandbox:administer(argv, names)) or names -- in doubt, the try is kept
+  for path in written:gmatch("%Z+") do
+    left[#left + 1] = not is_known[path] and { path = path, reason = "ignored" } or nil
+  end
+  return left
+end
+
 ---@param fork hh.Sandbox
 ---@param parent hh.Sandbox
----@param since integer? as `now` gave it in the new fork
+---@param since number? as `now` gave it in the new fork
 ---@return string[] phrases such as "the package jq"
 function leftovers.of(fork, parent, since)
   if not (fork.backend.accounts and since) then

@@ -27,6 +27,50 @@ local ANSWER_SECONDS, SHOWN_BYTES = 15 * 60, 256 * 1024
 ---@field from hh.Workspace
 ---@field into hh.Workspace
 
+---@param try hh.Try
+---@param paths string[]
+---@param marks boolean
+---@return table fields for the `merge` hook
+local function request_of(try, paths, marks)
+  return { task = try.id, agent = try.notes.agent, paths = paths, check = try.notes.check, marks = marks }
+end
+
+---Asks the policy about the try as it last stood, so that a watcher whom it refuses wakes no fork and runs no check.
+---@param job hh.TryMerge
+---@return string? reason
+local function early_refusal(job)
+  local room = job.tries.room
+  local history, problem, held = job.try:history()
+  local _ <close> = held
+  local diff ---@type hh.Diff?
+  if history then
+    diff, problem = history:diff_all(job.paths)
+  end
+  if not diff then
+    return problem
+  end
+  local decision = room:consult("merge", job.member, request_of(job.try, tables.pluck(diff.files, "path"), false))
+  if not decision.verdict then
+    room.events:emit("decision", room.policy:remember(decision))
+    return decision.reason or "the policy refuses it"
+  end
+end
+
+---A right may have been taken back while the merge waited for the workspace.
+---@param job hh.TryMerge
+---@param plan table
+---@param first hh.Decision which allowed it
+---@return string? reason
+local function late_refusal(job, plan, first)
+  local room, request = job.tries.room, request_of(job.try, plan.paths, plan.conflicts[1] ~= nil)
+  request.approved, request.approvers = first.answer, first.approvers
+  local decision = room:consult("merge", job.member, request)
+  if not (decision.verdict == true or decision.verdict and first.answer) then
+    room.events:emit("decision", room.policy:remember(tables.merge(decision, { verdict = false })))
+    return decision.reason or "the policy no longer allows it"
+  end
+end
+
 ---Puts one exact diff to the policy.
 ---@param job hh.TryMerge
 ---@param plan table
@@ -35,8 +79,7 @@ local ANSWER_SECONDS, SHOWN_BYTES = 15 * 60, 256 * 1024
 ---@return hh.Decision
 local function judge(job, plan)
   local room, try = job.tries.room, job.try
-  local request = { task = try.id, agent = try.notes.agent, paths = plan.paths, check = try.notes.check }
-  request.marks = plan.conflicts[1] ~= nil
+  local request = request_of(try, plan.paths, plan.conflicts[1] ~= nil)
   return room:decide("merge", job.member, request, function(options)
     local checked = try.notes.check and (" Its check %s."):format(words.check(try.notes.check)) or ""
     local is_whole = #plan.patch <= SHOWN_BYTES
@@ -81,7 +124,14 @@ end
 local function carry_out(job)
   local try, options = job.try, { paths = job.paths, marks = job.marks }
   for attempt = 1, PLANS do
-    try:check(job.from.sandbox)
+    local panicked = fiber.race(function()
+      try:check(job.from.sandbox)
+    end, function()
+      return job.tries.room.events:wait("panic") -- the check runs what the agent wrote
+    end)
+    if panicked then
+      return nil, "/panic stopped its check"
+    end
     local plan, problem = job.into:plan_merge(job.from, options)
     if not plan or plan.conflicts[1] and not job.marks then
       return plan, problem
@@ -93,6 +143,10 @@ local function carry_out(job)
       return nil, reason
     end
     local _ <close> = lock_workspace(job)
+    reason = late_refusal(job, plan, decision)
+    if reason then
+      return nil, reason
+    end
     local about = { task = try.id, agent = try.notes.agent, branch = "try-" .. try.id, expect = plan.id }
     local outcome, failure = job.into:merge(job.from, tables.merge(options, about))
     local now = not outcome and job.into:plan_merge(job.from, options)
@@ -171,12 +225,28 @@ local function merge_held(job)
   end
   result.files, result.branch, try.notes.merged = outcome.paths, outcome.branch, not job.paths or nil
   try:changed()
-  result.left = tables.join(
-    { outcome.left[1] and words.files(outcome.left) },
-    leftovers.of(job.from.sandbox, job.into.sandbox, try.notes.made)
-  )
+  local left = job.paths and outcome.left or leftovers.ignored(job.from, try.notes.made, outcome.left)
+  result.left =
+    tables.join({ left[1] and words.files(left) }, leftovers.of(job.from.sandbox, job.into.sandbox, try.notes.made))
   announce(job, outcome, result)
   return result
+end
+
+---@param job hh.TryMerge
+---@return hh.MergeResult?
+---@return string? problem
+local function wake_and_merge(job)
+  local refusal = not job.member:has("drive") and early_refusal(job)
+  if refusal then
+    return nil, refusal
+  end
+  local hold <close>, asleep = job.try.fork:hold(true)
+  local parent = job.tries.broker:current()
+  if not (hold and parent) then
+    return nil, asleep or "no sandbox is running"
+  end
+  job.from, job.into = Workspace.of(hold.sandbox), Workspace.of(parent)
+  return merge_held(job)
 end
 
 ---Takes a try's changes into the workspace. The try is deleted if the workspace then has all of it.
@@ -194,21 +264,18 @@ return function(tries, member, id, given)
     return nil, ("Try %d is %s. Merge it when that is over."):format(try.id, try.busy or "still at work")
   elseif member.watch_only then
     return nil, "A watch link cannot merge."
+  elseif try:undone_refusal() then
+    return nil, try:undone_refusal()
   end
-  local job, result = tables.merge(given, { tries = tries, try = try, member = member }), nil
+  local job = tables.merge(given, { tries = tries, try = try, member = member })
+  local result
   do
     try.busy = "being merged"
     local _ <close> = fiber.defer(function()
       try.busy = nil
       try:changed()
     end)
-    local hold <close>, asleep = try.fork:hold(true)
-    local parent = tries.broker:current()
-    problem = asleep or "no sandbox is running"
-    if hold and parent then
-      job.from, job.into = Workspace.of(hold.sandbox), Workspace.of(parent)
-      result, problem = merge_held(job)
-    end
+    result, problem = wake_and_merge(job)
   end
   if not result then
     return nil, ("Try %d was not merged: %s."):format(try.id, problem)

@@ -38,7 +38,7 @@ local SHOWN = { "agent", "from", "text", "group", "status", "check", "files", "a
 ---@field opening integer the room's, in which it began
 ---@field memory? hh.KeptMemory its agent's, in the fork
 ---@field checked? string names the changes that `check` is about
----@field made? integer when it was forked, by the sandbox's clock
+---@field made? number when it was forked, by the sandbox's clock
 ---@field merged? boolean
 
 ---@class hh.Try: hh.TaskSite, hh.TaskStep
@@ -110,6 +110,8 @@ function Try:open_history(sandbox, is_new)
   if is_new then
     assert(self.fork.kept).try, self.notes.made = self.notes, leftovers.now(sandbox)
     problem = select(2, history:start_from(Workspace.of(parent).history))
+  elseif self.notes.status == "cut off" then
+    self:measure(sandbox) -- no checkpoint has its last call's changes, so its diff would hide them
   end
   return problem and "its workspace could not be recorded: " .. problem
 end
@@ -127,6 +129,17 @@ function Try:history()
   end
   local history = History.stored((assert(self:history_folder())))
   return history, nil, history
+end
+
+---Its base has moved past what it merged. After an undo, another merge would bring none of that and then delete the
+---try, and an update would take that work out of the try.
+---@return string? problem
+function Try:undone_refusal()
+  local parent = self.tries.broker:current()
+  local record = parent and Workspace.of(parent).history:find(self.id)
+  if record and record:summarize().undone then
+    return ("Try %d was merged, and that was undone. First bring it back, with /redo %d."):format(self.id, self.id)
+  end
 end
 
 ---@return hh.Task[] those that are not done
@@ -213,12 +226,13 @@ end
 ---@return string? stamp which names exactly those changes
 ---@return string? problem
 function Try:measure(sandbox)
-  local diff, problem = Workspace.of(sandbox).history:diff_all()
+  local history = Workspace.of(sandbox).history
+  local diff, problem = history:diff_all()
   if not diff then
     return nil, problem
   end
   self.notes.files, self.notes.added, self.notes.removed = #diff.files, diff.added, diff.removed
-  return check.stamp(diff, self.tries.room.config.sandbox.check)
+  return check.stamp(history, self.tries.room.config.sandbox.check)
 end
 
 ---Runs the room file's check, unless it has been run on exactly these changes.
