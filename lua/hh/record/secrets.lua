@@ -67,7 +67,8 @@ end
 ---@param bytes string
 ---@return string
 function Secrets:mask(bytes)
-  return masking.whole(bytes, self:all())
+  local secrets = self:all()
+  return masking.cut(masking.whole(bytes, secrets), secrets, SHORTEST)
 end
 
 ---Masks output that comes in pieces, as typing does.

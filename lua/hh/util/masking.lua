@@ -30,6 +30,28 @@ function masking.whole(bytes, secrets, mask)
   return parts[1] and table.concat(parts) .. bytes:sub(from) or bytes
 end
 
+---Masks what is left of a secret beside the mark of `text.brief` or `text.shorten`.
+---@param bytes string
+---@param secrets string[]
+---@param shortest integer bytes; a smaller rest is as likely to be ordinary text
+---@return string
+function masking.cut(bytes, secrets, shortest)
+  if not bytes:find("…", 1, true) then
+    return bytes
+  end
+  for _, secret in ipairs(secrets) do
+    local has_start = bytes:find(secret:sub(1, shortest), 1, true)
+    local has_end = bytes:find(secret:sub(-shortest), 1, true)
+    for size = (has_start or has_end) and #secret - 1 or 0, shortest, -1 do
+      local start, ending = secret:sub(1, size), secret:sub(-size)
+      bytes = masking.whole(bytes, { start .. "…" }, MASK .. "…")
+      bytes = masking.whole(bytes, { start .. "\n[…" }, MASK .. "\n[…")
+      bytes = masking.whole(bytes, { "…]\n" .. ending }, "…]\n" .. MASK)
+    end
+  end
+  return bytes
+end
+
 ---For text that comes in pieces.
 ---@param bytes string
 ---@param secrets string[]
