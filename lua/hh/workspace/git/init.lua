@@ -3,6 +3,7 @@
 local Authors = require("hh.workspace.git.authors")
 local Mutex = require("hh.async.mutex")
 local Pair = require("hh.workspace.git.pair")
+local Workspace = require("hh.workspace")
 local clone = require("hh.workspace.git.inward.clone")
 local fetch = require("hh.workspace.git.outward.fetch")
 local fiber = require("hh.async.fiber")
@@ -171,6 +172,7 @@ end
 ---@return string? code "ENOENT" if there is no repository to sync from
 function Repo:sync(sandbox, options)
   return self:exchange(sandbox, options and options.progress, "sync from", function(pair)
+    local _ <close> = Workspace.of(sandbox).history:set_apart()
     local lines, problem = sync.run(pair)
     return lines and { text = lines[1] and table.concat(lines, "\n") }, problem
   end)

@@ -38,6 +38,7 @@ local SECONDS = 120
 ---@field job? hh.Job under way
 ---@field held table<string, true> digests that the work under way has stored, and needs
 ---@field busy? hh.TaskRecord the one that it works on
+---@field writers integer hh's own jobs that are writing for a person now
 ---@field sweep_at? { count: integer, size: integer }
 ---@field events hh.Events "finished", with the result of a job that had been cut short
 ---@field stirred? boolean the workspace may have changed since the helper was last asked
@@ -64,6 +65,7 @@ function History.new(sandbox, capacity)
     origin = {},
     before = {},
     held = {},
+    writers = 0,
     events = Events.new(),
     bell = Condition.new(),
     mutex = Mutex.new(),
@@ -256,6 +258,14 @@ function History:scan(files, options)
   return problem
 end
 
+---@private
+---@return boolean whether a task has not had its last checkpoint
+function History:has_open()
+  return tables.first(self.records, function(record)
+    return record.open
+  end) ~= nil
+end
+
 ---@return boolean whether anything has happened in the workspace since this was last asked
 function History:has_news()
   return self:locked(function()
@@ -285,14 +295,7 @@ function History:checkpoint(options, fn)
     if options.thorough then
       self.tree:distrust()
     end
-    local is_idle = not (
-      options.raw
-      or options.record
-      or self.job
-      or tables.first(self.records, function(record)
-        return record.open
-      end)
-    )
+    local is_idle = not (options.raw or options.record or self.job or self:has_open())
     local result, cause, code = fiber.timeout(SECONDS, function()
       problem = self:scan(files, { reapply_ignores = is_idle, raw = options.raw })
       if self.job and not (problem or options.raw) then
@@ -321,6 +324,25 @@ function History:save()
     store.tidy(self, true)
     local problem = self:commit(true)
     return not problem or nil, problem
+  end)
+end
+
+---Keeps what hh is about to write for a person from passing for a task's work. A task that a crash cut off gets its
+---last checkpoint first, and for one whose call is running, those changes are uncertain.
+---@return hh.Closable to close once the writing is over
+function History:set_apart()
+  local function settle()
+    local is_needed = (self.folder or self.loaded)
+      and self:locked(function()
+        return self.job ~= nil or self:has_open()
+      end)
+    return is_needed and self:checkpoint({})
+  end
+  settle()
+  self.writers = self.writers + 1
+  return fiber.defer(function()
+    fiber.shield(settle)
+    self.writers = self.writers - 1
   end)
 end
 

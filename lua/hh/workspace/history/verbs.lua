@@ -149,7 +149,11 @@ return function(house)
         return found and found:summarize() and found
       end)
     end
-    if not (history and record) or is_hidden(member, record.task) then
+    if record and is_hidden(member, record.task) then
+      return nil,
+        id and ("Task %d is from before you joined, so you cannot see it."):format(id)
+          or "No task has changed a file since you joined."
+    elseif not (history and record) then
       local absent = id == 0 and "That task never ran."
         or "Task %s changed no file in this sandbox, or is too long ago."
       return nil,

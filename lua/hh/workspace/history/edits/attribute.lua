@@ -59,7 +59,9 @@ function attribute.add(history, record, changes)
     departed[change.before and change.before.inode or -1] = change
     share()
   end
-  local own, sources, is_crowded = {}, {}, record.calls > 0 and record.crowded
+  -- Since a crash, nothing has noted who came.
+  local is_crowded = record.calls > 0 and (record.crowded or record.is_cut or history.writers > 0) ---@type boolean?
+  local own, sources = {}, {}
   ---@param change hh.Change
   local function sort(change)
     local path, before, after = change.path, change.before, change.after
