@@ -181,6 +181,7 @@ static int get_modes(lua_State *L) {
   lua_pushinteger(L, s->other_keys);
   lua_setfield(L, -2, "other_keys");
   set_flag(L, "busy", s->busy);
+  set_flag(L, "jobs", s->jobs);
   set_flag(L, "alternate", s->alternate);
   set_flag(L, "cursor", s->modes.cursor);
   set_flag(L, "application_cursor", s->modes.application_cursor);

@@ -55,7 +55,10 @@ void osc_finish(Screen *s, const char *end) {
   if (!s->string.size) return;
   char *at;
   unsigned long code = strtoul(s->string.bytes, &at, 10);
-  if (code == 133 && (skip(&at, ";A") || skip(&at, ";C"))) mark(s, at[-1] == 'C');
+  if (code == 133 && (skip(&at, ";A") || skip(&at, ";C"))) {
+    mark(s, at[-1] == 'C');
+    s->jobs = skip(&at, ";jobs");
+  }
   while (code == 4 && skip(&at, ";")) {
     unsigned long index = strtoul(at, &at, 10);
     if (skip(&at, ";?") && index < 256)

@@ -69,7 +69,7 @@ void screen_reset(Screen *s) {
   s->cursor = s->primary = (Cursor){0};
   s->modes = (Modes){0};
   s->parser = (Parser){0};
-  s->newline = s->busy = false;
+  s->newline = s->busy = s->jobs = false;
   s->last = 0;
   memset(s->tabs, 0, sizeof s->tabs);
   for (int x = 0; x < MAX_COLS; x += 8) s->tabs[x] = true;

@@ -55,6 +55,7 @@ typedef struct {
   Modes modes;
   bool alternate, wrap, insert, newline;
   bool busy; /* the shell has marked the start of a command, and no prompt since */
+  bool jobs; /* its last mark said that it has jobs in the background */
   bool tabs[MAX_COLS];
   uint32_t last; /* the character that REP repeats */
   uint32_t

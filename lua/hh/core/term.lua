@@ -4,6 +4,7 @@
 ---@class hh.core.Modes
 ---@field alternate boolean
 ---@field busy boolean a shell has marked the start of a command with OSC 133, and no prompt since
+---@field jobs boolean its last mark said that it has jobs in the background
 ---@field cursor boolean whether it is visible
 ---@field shape integer of the cursor, as in DECSCUSR
 ---@field application_cursor boolean

@@ -23,6 +23,7 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field confined? boolean within the walls of a learner's shell; it needs `member`
 ---@field only_reads? boolean it writes no file, so it makes no task's diff uncertain
 ---@field plain? boolean leave out the room file's variables
+---@field for_member? boolean though plain, it is no job of hh's own: it writes for its member
 
 ---What answers on a sandbox's loopback.
 ---@alias hh.Servers { gate: hh.Server, proxy: hh.Egress, apis: hh.Apis }
@@ -245,10 +246,11 @@ function Sandbox:spawn(argv, options)
   if not account then
     return nil, problem
   end
-  if not options.plain then -- not one of hh's own jobs
+  local is_own_job = options.plain and not options.for_member
+  if not is_own_job then
     self.touched = self.touched or not options.rows -- a terminal counts once someone types in it
   end
-  if not (options.plain or options.only_reads) then
+  if not (is_own_job or options.only_reads) then
     self.room.events:emit("spawn", options.member or options.user, self)
   end
   local cwd, gid = self:expand(options.cwd or self.workspace, options.user), account.gid
@@ -269,7 +271,7 @@ function Sandbox:spawn(argv, options)
     rows = options.rows,
     cols = options.cols,
   })
-  if running and not (options.plain or options.only_reads or options.rows) then
+  if running and not (is_own_job or options.only_reads or options.rows) then
     self.programs[running] = options.member
   end
   return running, failure

@@ -210,10 +210,11 @@ function Terminals:input(client, bytes, named)
 end
 
 ---@param except string a member whose own terminals do not count
----@return boolean whether any terminal is running a command
+---@return boolean whether any terminal is running a command, even in the background
 function Terminals:any_busy(except)
   return tables.first(self.all, function(terminal)
-    return terminal.owner ~= except and (terminal.command and terminal:running() or terminal.screen:modes().busy)
+    local modes = terminal.screen:modes()
+    return terminal.owner ~= except and (terminal.command and terminal:running() or modes.busy or modes.jobs)
   end) ~= nil
 end
 

@@ -87,6 +87,7 @@ describe("a screen", function()
     local on = { alternate = true, application_cursor = true, application_keypad = true, paste = true }
     assert.same(
       tables.merge(on, { focus = true, sgr_mouse = true, mouse = 1002, shape = 5, cursor = false, busy = false }, {
+        jobs = false,
         kitty_keys = false,
         other_keys = 0,
       }),

@@ -5,6 +5,7 @@ local Viewer = require("spec.support.viewer")
 local fiber = require("hh.async.fiber")
 local hh = require("hh")
 local sandboxes = require("spec.support.sandboxes")
+local service = require("hh.workspace.git.service")
 local wait = require("spec.support.wait")
 
 local has, sh, refusal, told = sandboxes.has, sandboxes.sh, sandboxes.refusal, sandboxes.told
@@ -99,6 +100,20 @@ describe("Goose's task in Podman", function()
     assert.equal("2\nperson", sh(room, "sed -n '2p;10p' a"))
   end)
 
+  it("is uncertain while a person pushes into the workspace, and not while one only fetches", function()
+    sh(room, "git init -q")
+    local _ <close> = assert(room:join("carol"))
+    assert(room:grant("carol"))
+    for server, uncertain in pairs({ ["upload-pack"] = {}, ["receive-pack"] = { "receive-pack" } }) do
+      local serving <close> =
+        assert(service.start(room.house.broker:current(), "carol", { server = server, path = "" }))
+      assert.same(uncertain, room.changes:of(run("touch " .. server)).uncertain)
+      assert.is_true(serving:is_running())
+      serving.stdin:write("0000")
+      serving:wait()
+    end
+  end)
+
   it("may be seen by anyone, and undone by drivers alone", function()
     run("echo hi >file")
     local bob <close> = assert(room:join("bob"))
@@ -128,6 +143,22 @@ describe("Goose's task in Podman", function()
     assert.equal("1\nagent\nperson", sh(room, "cat shared"))
     screen:type("/undo\r"):see("-person"):type("y"):see("Deleted: ours.")
     assert.equal("1\nmine", sh(room, "cat shared notes"))
+  end)
+
+  it("is uncertain while a person's shell has a job in the background", function()
+    local function type_and_wait(line, jobs)
+      assert(room:type(line .. "\n"))
+      wait("the prompt", function()
+        local modes = room.house.terminals.main.screen:modes()
+        return modes.jobs == jobs and not modes.busy
+      end, 60)
+    end
+    sh(room, "echo 1 >shared")
+    type_and_wait("(until [ -e ours ]; do sleep 0.05; done; echo person >>shared) &", true)
+    local result = run("touch ours; until grep -q person shared; do sleep 0.05; done")
+    assert.same({ "ours", "shared" }, room.changes:of(result).uncertain)
+    type_and_wait("wait", false)
+    assert.same({}, room.changes:of(run("touch alone")).uncertain)
   end)
 
   it("has its files when it is cut short, and a warning if it removed a repository", function()

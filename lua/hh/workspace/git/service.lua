@@ -67,6 +67,7 @@ function service.start(sandbox, member, request)
   local path = request.path:gsub("^/?workspace%.git$", ""):gsub("^/?workspace%f[/\0]", "."):gsub("^/$", "")
   path = path:find("^/") and path or sandbox.workspace .. "/" .. path
   local options = { member = member, plain = true, env = { GIT_PROTOCOL = request.protocol } }
+  options.for_member = request.server == "receive-pack"
   return sandbox:spawn(inside.command(SERVE, { request.server, path, UPDATE }), options)
 end
 
