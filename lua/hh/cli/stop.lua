@@ -11,18 +11,18 @@ local RELEASE_SECONDS = 10 -- from the room's goodbye to the release of its name
 ---@return table? outcome the frame that says what became of the work
 ---@return string? problem
 local function follow(socket)
-  local outcome, welcomed = {}, false
+  local outcome, is_closing = {}, false
   for frame in frames.reader(socket, frames.FROM_ROOM_BYTES) do
     frame = frame or {}
-    if frame._room == "welcome" then
-      welcomed = true
+    if frame._room == "pong" then
+      is_closing = true
     elseif frame._room == "outcome" then
       outcome = frame
     elseif frame._room == "bye" then
       return outcome
-    elseif welcomed and frame._chat == "notice" and frame.text:find('^Members cannot send {"_room":"close"}') then
+    elseif is_closing and frame._chat == "notice" and frame.text:find('^Members cannot send {"_room":"close"}') then
       return nil, "a script holds it. End that process, with Ctrl-C or SIGTERM"
-    elseif welcomed and frame._chat == "notice" and frame.text ~= outcome.text then
+    elseif is_closing and frame._chat == "notice" and frame.text ~= outcome.text then
       io.stderr:write(frame.text, "\n")
     end
   end
@@ -42,6 +42,7 @@ return {
     if not socket then
       return nil, room
     end
+    frames.send(socket, { _room = "ping" }) -- all before its answer is what the room tells any newcomer
     frames.send(socket, { _room = "close" })
     local outcome, problem = follow(socket)
     if not outcome then
