@@ -260,6 +260,32 @@ function Starter:restore_workspace(sandbox, kept)
   return remark ~= nil and remark ~= false, problem and "its workspace could not be brought back: " .. problem
 end
 
+---Gives a sandbox that has just started the files of the kept one, if it does not have them already.
+---@private
+---@param sandbox hh.Sandbox
+---@param kept hh.KeptSandbox
+---@param is_from_snapshot boolean
+---@return boolean is_back false if nothing is left of them
+---@return string? problem
+function Starter:refill(sandbox, kept, is_from_snapshot)
+  local resumed = sandbox.instance.resumed
+  local problem = kept.tar and not resumed and tar.unpack(sandbox, kept.tar) or nil
+  local is_restored = false
+  if kept.lost and not problem then
+    is_restored, problem = self:restore_workspace(sandbox, kept)
+  end
+  if problem then
+    return false, problem
+  elseif resumed and not kept.lost or is_from_snapshot or kept.tar or is_restored then
+    sandbox.notes, sandbox.touched = kept.notes or {}, true
+    return true
+  end
+  local words = "%s is gone: something other than hh removed it. This sandbox is new."
+  self.room:tell_owner("warn", words:format(kept.name))
+  kept.settings, sandbox.touched = settings.of(self.room.config.sandbox), nil
+  return false
+end
+
 ---Starts a sandbox that the room keeps, and brings the project's new work in.
 ---@param kept hh.KeptSandbox
 ---@param asked? hh.LaunchRequest
@@ -294,25 +320,8 @@ function Starter:wake(kept, asked)
     record:save()
   end
   function request.accept(sandbox)
-    local is_back = sandbox.instance.resumed and not kept.lost or snapshot or kept.tar
-    local fault = kept.tar and not sandbox.instance.resumed and tar.unpack(sandbox, kept.tar)
-    if kept.lost and not fault then
-      local is_restored
-      is_restored, fault = self:restore_workspace(sandbox, kept)
-      is_back = is_back or is_restored
-    end
-    if fault then
-      return fault
-    elseif is_back then
-      sandbox.notes, sandbox.touched = kept.notes or {}, true
-    else
-      room:tell_owner(
-        "warn",
-        ("%s is gone: something other than hh removed it. This sandbox is new."):format(kept.name)
-      )
-      kept.settings, sandbox.touched = settings.of(room.config.sandbox), nil
-    end
-    fault = self:enrol(sandbox, request.name, not kept.rescued and kept or nil)
+    local is_back, fault = self:refill(sandbox, kept, snapshot ~= nil)
+    fault = fault or self:enrol(sandbox, request.name, not kept.rescued and kept or nil)
     if is_back and not fault then
       self:sync(sandbox)
     end
