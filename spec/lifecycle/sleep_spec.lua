@@ -10,6 +10,11 @@ local wait = require("spec.support.wait")
 local sh, has, lacks = sandboxes.sh, sandboxes.has, sandboxes.lacks
 local LOCAL = 'sandbox = { backend = "local" }'
 
+local PLAIN = [[
+local plain = require("hh.util.tables").merge((require("backends.local")))
+plain.sleep = nil
+return plain]]
+
 local function says(room, words)
   wait(("the room to say %q"):format(words), function()
     return room.said():find(words, 1, true), room.said()
@@ -244,15 +249,32 @@ describe("a sandbox", function()
   end)
 
   it("that something else removed is said to be gone, and a new one starts", function()
+    for fields, news in pairs({ [""] = "Not brought back: .env", ["history = false, "] = "other than hh removed it" }) do
+      local repo <close> = Repos.new()
+      local alice <close> = Owner.new(fields .. LOCAL)
+      local room = alice:open(repo.path)
+      sh(room, "touch .env")
+      alice:stop(room)
+      fs.remove(alice:ls()[1].sandbox)
+      room = alice:open(repo.path)
+      says(room, news)
+      assert.equal("one", sh(room, "cat a"))
+    end
+  end)
+
+  it("that was removed while its room was open is not said to be asleep", function()
     local repo <close> = Repos.new()
     local alice <close> = Owner.new(LOCAL)
     local room = alice:open(repo.path)
-    sh(room, "touch .env")
-    alice:stop(room)
-    fs.remove(alice:ls()[1].sandbox)
-    room = alice:open(repo.path)
-    says(room, "something other than hh removed it")
-    assert.equal("one", sh(room, "cat a"))
+    local folder = alice:ls()[1].sandbox
+    assert.matches("hh%-helper$", sh(room, "readlink /proc/$PPID/exe"))
+    room.sandbox:exec({ "sh", "-c", 'rm -rf "$1"; kill -9 $PPID', "-", folder })
+    says(room, "The sandbox died")
+    local stopped = alice:hh("stop")
+    assert.equal("", stopped.stderr)
+    has(stopped.stdout, "Nothing was fetched, since the sandbox was not running.")
+    has(stopped.stdout, "is gone: local no longer lists it")
+    assert.not_matches("asleep", stopped.stdout)
   end)
 
   it("that was still being set up when hh died is not taken for work", function()
@@ -271,9 +293,7 @@ describe("a sandbox", function()
 
   it("on a backend that can neither stop nor save one keeps its workspace, or else goes on running", function()
     local repo <close> = Repos.new()
-    local plain =
-      'local plain = require("hh.util.tables").merge((require("backends.local"))) plain.sleep = nil return plain'
-    local alice <close> = Owner.new('sandbox = { backend = "plain" }', { ["config/hh/backends/plain.lua"] = plain })
+    local alice <close> = Owner.new('sandbox = { backend = "plain" }', { ["config/hh/backends/plain.lua"] = PLAIN })
     local room = alice:open(repo.path)
     sh(room, "rm b; mkdir -p 'a b/empty'; ln -s /etc/passwd link; echo x >-run; chmod +x ./-run; echo S >.env")
     local listing = "find . -name .git -prune -o -printf '%p %y %l\\n' | sort; test -x ./-run"
@@ -292,6 +312,44 @@ describe("a sandbox", function()
     sh(room, "echo later >.env")
     assert.equal(1, select(2, alice:stop(room)))
     assert.equal("later", sh(alice:open(repo.path), "cat .env"))
+  end)
+
+  it("that was being filled from its copy when hh died does not replace that copy", function()
+    local repo <close> = Repos.new()
+    local step = ("cd %s; if test -e hold; then touch began; sleep 600; fi"):format(repo.root)
+    local fields = ('sandbox = { backend = "plain", setup = { %q } }'):format(step)
+    local alice <close> = Owner.new(fields, { ["config/hh/backends/plain.lua"] = PLAIN })
+    local room = alice:open(repo.path)
+    sh(room, "echo mine >.env")
+    alice:stop(room)
+    repo:sh("touch ../hold")
+    room = alice:start(repo.path)
+    wait("the set-up", function()
+      return fs.exists(repo.root .. "/began")
+    end)
+    Owner.signal(room, "sigkill")
+    repo:sh("rm ../hold")
+    assert.equal("mine", sh(alice:open(repo.path), "cat .env"))
+  end)
+
+  it("that did not wake is kept by a close that asks to delete it once fetched", function()
+    local repo <close> = Repos.new()
+    local alice <close> = Owner.new(LOCAL)
+    local room = alice:open(repo.path)
+    sh(room, "git init -q ~/side; git -C ~/side commit -q --allow-empty -m side")
+    alice:stop(room)
+    local broken = alice.home:write(
+      "config/hh/backends/local.lua",
+      [[local host = dofile(require("hh.util.paths").shipped("lua/backends/local.lua"))
+        function host.start() return nil, "it is out of order" end
+        return host]]
+    )
+    room = alice:start(repo.path)
+    says(room, "is kept. /sbx local tries again")
+    room.seat.send({ _room = "close", discard = "fetched" })
+    room.host:wait()
+    fs.remove(broken)
+    assert.equal("side", sh(alice:open(repo.path), "git -C ~/side log --format=%s"))
   end)
 
   it("survives SIGTERM during a save, which ends first", function()

@@ -68,7 +68,10 @@ function Lifecycle:remove_unfinished()
   local backend = unfinished and storage.backend(unfinished)
   if unfinished and backend then
     storage.remove_listed(backend, function(instance)
-      return instance.lock == record:lock_path() and not inventory.entry_for(record, unfinished.backend, instance)
+      -- One that was being filled from its copy would pass for the whole, and then replace that copy.
+      local kept = inventory.entry_for(record, unfinished.backend, instance)
+      local is_only_a_copy = kept and (kept.snapshot or kept.tar) and not kept.running
+      return instance.lock == record:lock_path() and (not kept or is_only_a_copy == true)
     end)
     self.unfinished, record.starting = nil, nil
   end
@@ -148,10 +151,11 @@ function Lifecycle:put_away(aside)
     sandbox.keep, kept.running = nil, nil
   end
   self.broker:stop()
+  local is_gone = not sandbox and kept.running and storage.is_gone(kept, self.room.config.sandbox)
   local problem = kept.running and self:put_to_sleep(kept, sandbox and sandbox.backend)
   kept.aside, kept.used = aside or nil, sandbox and Starter.now() or kept.used
   record:save()
-  return true, table.concat({ words.kept(record, kept), problem or nil }, " ")
+  return true, table.concat({ is_gone and words.gone(kept) or words.kept(record, kept), problem or nil }, " ")
 end
 
 ---Fetches, and sets the current sandbox aside.
@@ -365,6 +369,30 @@ function Lifecycle:restore(name)
   return sandbox and title, problem
 end
 
+---Fetches, and then deletes the current sandbox or puts it away.
+---@private
+---@param discard? boolean|"fetched"
+---@return string[] said for the owner
+---@return boolean ok it was kept or deleted, as asked
+---@return boolean? failed the fetch, wholly or in part
+function Lifecycle:close_current(discard)
+  local config, sandbox, kept = self.room.config.sandbox, self.broker:current(), self.record:current()
+  local news, failed = self:fetch()
+  local said = { news }
+  if discard == true or discard == "fetched" and sandbox and kept and kept.fetched and not failed then
+    local problem = self:delete(kept)
+    return tables.join(said, { problem }), not problem, failed
+  end
+  local saved, unsaved = true, nil ---@type any, string?
+  if sandbox and type(config.persist) == "string" then
+    saved, unsaved = snapshots.save(sandbox, config.persist --[[@as string]], {})
+  elseif not sandbox and config.repo and kept and not kept.fetched then
+    said = { "Nothing was fetched, since the sandbox was not running." }
+  end
+  local is_away, fate = self:put_away(not self.record.sleeps)
+  return tables.join(said, { unsaved }, { fate }), saved ~= nil and is_away, failed
+end
+
 ---Puts the sandbox away as the room closes, and tells the owner what became of the work.
 ---@param discard? boolean|"fetched" delete it; or do so if all its git work is fetched
 ---@return string? outcome what the owner was told
@@ -375,19 +403,8 @@ function Lifecycle:close(discard)
   if sandbox and record.id then
     local _ <close> = sandbox.saving:lock() -- a save that is under way ends first
   end
-  local news, failed = self:fetch()
-  local said, label = { news }, room.config.sandbox.persist
-  local kept, ok = record:current(), true
-  if discard == true or discard == "fetched" and kept and kept.fetched and not failed then
-    said[#said + 1] = self:delete(kept)
-  else
-    if sandbox and type(label) == "string" then
-      local saved, problem = snapshots.save(sandbox, label, {})
-      ok, said[#said + 1] = saved ~= nil, problem
-    end
-    local is_away, fate = self:put_away(not record.sleeps)
-    ok, said[#said + 1] = ok and is_away, fate
-  end
+  local kept = record:current()
+  local said, ok, failed = self:close_current(discard)
   self.broker:stop()
   self:remove_unfinished()
   for _, other in ipairs(record.sandboxes) do

@@ -2,6 +2,7 @@
 -- copies nothing. One with `save` makes a snapshot of it. With neither, its workspace becomes a tar.
 local backends = require("hh.sandbox.backends")
 local fs = require("hh.util.fs")
+local ownership = require("hh.sandbox.ownership")
 local places = require("hh.sandbox.places")
 local rescue = require("hh.lifecycle.rescue")
 local snapshots = require("hh.sandbox.snapshots")
@@ -69,6 +70,17 @@ end
 function storage.is_instance(kept, instance)
   local token = not kept.listed and kept.name:match("^hh%-(try%-%x+%-)")
   return instance.name == kept.listed or token and instance.name:find(token, 1, true) ~= nil or false
+end
+
+---@param kept hh.KeptSandbox
+---@param config hh.SandboxOptions the room file's
+---@return boolean whether its backend answers, and does not have it
+function storage.is_gone(kept, config)
+  local backend = storage.backend(kept, config)
+  local all = kept.machine == ownership.machine() and backend and backend.instances and backend.instances() or nil
+  return all ~= nil and not tables.first(all, function(instance)
+    return storage.is_instance(kept, instance)
+  end)
 end
 
 ---Removes those of a backend's sandboxes that `is_wanted` picks.

@@ -56,6 +56,14 @@ function words.kept(record, kept)
   return ("The sandbox is asleep, with %s. %s wakes it."):format(contents(kept), way)
 end
 
+---The same for one that its backend no longer has.
+---@param kept hh.KeptSandbox
+---@return string
+function words.gone(kept)
+  local gone = "%s is gone: %s no longer lists it. %s starts a new one, with whatever hh has copied of it."
+  return gone:format(kept.name, kept.backend, kept.aside and "/sbx restore" or "The next opening")
+end
+
 ---@param keys string[] of the room file's `sandbox`
 ---@return string
 function words.changed(keys)
