@@ -106,7 +106,13 @@ return {
     local found, silences, visits = ownership.survey(named and options.backends or modules.names("backends"))
     for _, item in ipairs((inventory.list(found))) do
       if not named or tables.find(options.backends, item.backend) then
-        sweep({ sandbox(item, options) })
+        local litter = sandbox(item, options)
+        local outcome = litter and remove(litter, options.dry_run)
+        if outcome == "in use" then
+          print(("Kept %s, whose room has opened meanwhile"):format(inventory.title(item)))
+        elseif outcome then
+          outcomes[outcome] = true
+        end
       end
     end
     for _, visit in ipairs(visits) do

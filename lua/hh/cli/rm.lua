@@ -11,6 +11,7 @@ local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
+local words = require("hh.lifecycle.words")
 
 ---@param word string a room's name, its project's folder, or its record's
 ---@return hh.Record? nil without a problem if no record has it
@@ -49,6 +50,27 @@ local function delete(item, is_locked)
   return deleted == true
 end
 
+---Says what would be lost, and whose it is: the name may be that of another project's folder.
+---@param name string
+---@param record hh.Record?
+---@param items hh.Item[]
+---@return string? refusal
+local function ask(name, record, items)
+  for _, item in ipairs(items) do
+    print("This deletes " .. inventory.describe(item))
+  end
+  local belongings = record and words.belongings(record)
+  if belongings then
+    print(belongings)
+  end
+  local whose = record and record.project and " of " .. record.project or ""
+  if not confirm.is_possible() then
+    return "nothing was deleted, since there is no terminal to ask on. Add --yes."
+  elseif not confirm.ask(("Delete the room %s%s?"):format(name, whose)) then
+    return "nothing was deleted."
+  end
+end
+
 ---@type hh.Subcommand
 return {
   summary = "Delete a closed room, with every sandbox that it keeps.",
@@ -81,13 +103,9 @@ return {
     elseif elsewhere then
       return nil, ("%s belongs to another machine. Delete the room there."):format(inventory.title(elsewhere))
     end
-    for _, item in ipairs(options.yes and {} or items) do
-      print("This deletes " .. inventory.describe(item))
-    end
-    if not (options.yes or confirm.is_possible()) then
-      return nil, "nothing was deleted, since there is no terminal to ask on. Add --yes."
-    elseif not (options.yes or confirm.ask(("Delete the room %s?"):format(name))) then
-      return nil, "nothing was deleted."
+    local refusal = not options.yes and ask(name, record, items)
+    if refusal then
+      return nil, refusal
     end
     local is_whole = true
     for _, item in ipairs(items) do

@@ -42,6 +42,12 @@ function identity.mark(folder)
   return stat and ("%d %d.%09d"):format(stat.ino, stat.birthtime.sec, stat.birthtime.nsec)
 end
 
+---@param folder string?
+---@return string? the same for its repository, which another `git init` or clone replaces
+function identity.repository_mark(folder)
+  return identity.mark(folder and folder .. "/.git")
+end
+
 ---@param checkout hh.Checkout?
 ---@return string[]? the newest commit, and an old one
 function identity.commits(checkout)

@@ -3,6 +3,7 @@
 local Mutex = require("hh.async.mutex")
 local Starter = require("hh.lifecycle.starter")
 local Workspace = require("hh.workspace")
+local identity = require("hh.lifecycle.identity")
 local inventory = require("hh.lifecycle.inventory")
 local rescue = require("hh.lifecycle.rescue")
 local settings = require("hh.lifecycle.settings")
@@ -121,6 +122,7 @@ function Lifecycle:fetch()
   local news, failed, unfetched = self.repo:parting_fetch(sandbox)
   if sandbox and kept then
     kept.fetched, kept.unfetched = unfetched and Starter.now(), unfetched
+    kept.fetched_to = unfetched and identity.repository_mark(self.record.project)
     sandbox.touched = sandbox.touched or failed or news ~= nil -- as after the owner's own `podman exec`
   end
   return news, failed

@@ -30,6 +30,7 @@ local VERSION = 1
 ---@field snapshot? string the label of its copy, on a backend that cannot stop one
 ---@field tar? string the path of its workspace's copy, on a backend that can neither stop nor save one
 ---@field fetched? number when its git work last went to the project, if it has not run since
+---@field fetched_to? string the mark of the repository that it went to
 ---@field unfetched? string[] the git work that stayed behind then
 ---@field rescued? boolean it is a rescue copy, and in no record
 

@@ -1,4 +1,5 @@
 -- What the owner is told of kept sandboxes, and asked before one is deleted.
+local fs = require("hh.util.fs")
 local identity = require("hh.lifecycle.identity")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -28,17 +29,31 @@ end
 ---@param kept hh.KeptSandbox?
 ---@return string sentences
 function words.at_stake(record, kept)
-  if not (record and kept and kept.fetched) then
+  if not (record and kept and kept.fetched) or kept.running then
     local unknown = "hh knows of no copy of %s as they are now."
     return kept and kept.tar and "hh knows of no other copy of its workspace." or unknown:format(contents(kept or {}))
-  elseif identity.mark(record.project) ~= record.mark then
-    local gone = "Its branches were fetched to %s, which is no longer there. hh knows of no other copy of %s."
+  elseif not kept.fetched_to or identity.repository_mark(record.project) ~= kept.fetched_to then
+    local gone = "Its branches were fetched to a repository that is no longer at %s. hh knows of no other copy of %s."
     return gone:format(record.project, contents(kept))
   end
   local only_here =
     tables.join({ kept.tar and "ignored files" or "ignored files, homes and installed packages" }, kept.unfetched or {})
   local fetched = "Its branches and uncommitted work were fetched to %s on %s. These exist nowhere else: %s."
   return fetched:format(record.project, words.date(kept.fetched), table.concat(only_here, "; "))
+end
+
+---What deleting a room would lose beside its sandboxes.
+---@param record hh.Record
+---@return string? a sentence
+function words.belongings(record)
+  local stores = record:own_stores()
+  local held = tables.join(
+    { fs.exists(record:path("journal")) and "journal of chat and tasks" or nil },
+    { fs.exists(record:path("allowlist.json")) and "/egress changes" or nil },
+    { next(record.agents) and "agents" or nil },
+    { stores and fs.exists(stores) and "plugins' stores" or nil }
+  )
+  return held[1] and ("This deletes the room's %s."):format(table.concat(held, ", "))
 end
 
 ---What has become of a sandbox that the room keeps.
