@@ -15,6 +15,26 @@ local plain = require("hh.util.tables").merge((require("backends.local")))
 plain.sleep = nil
 return plain]]
 
+-- The local backend, with snapshots that are copies of the workspace.
+local SAVING = [[
+local fs, host, process = require("hh.util.fs"), require("backends.local"), require("hh.async.process")
+local store, tables = require("hh.util.paths").data("saved"), require("hh.util.tables")
+local function copy(from, to)
+  fs.remove(to)
+  return process.output({ "cp", "-aT", from, fs.mkdir(to) })
+end
+return tables.merge(host, {
+  start = function(spec, context)
+    local instance = host.start(spec, context)
+    return (not spec.snapshot or copy(store .. "/" .. spec.snapshot.label, instance.workspace)) and instance
+  end,
+  save = function(instance, snapshot) return copy(instance.workspace, store .. "/" .. snapshot.label) end,
+  forget = function(label) fs.remove(store .. "/" .. label) return true end,
+  snapshots = function()
+    return tables.map(fs.list(store), function(label) return { label = label, format = 1 } end)
+  end,
+})]]
+
 local function says(room, words)
   wait(("the room to say %q"):format(words), function()
     return room.said():find(words, 1, true), room.said()
@@ -375,6 +395,52 @@ describe("a sandbox", function()
     sh(room, "touch note")
     room:close()
     assert.same({ {}, {} }, { fs.list(paths.data("rooms")), fs.list(paths.state("local")) })
+  end)
+end)
+
+describe("a project's snapshots", function()
+  local files = { ["config/hh/backends/saving.lua"] = SAVING }
+
+  it("do not pass to another project at its path, and follow it when it is opened elsewhere", function()
+    local repo <close> = Repos.new()
+    local alice <close> = Owner.new('sandbox = { backend = "saving" }', files)
+    local function save(folder, word)
+      local room = alice:open(folder)
+      assert.not_matches("monday", run(room, "/sbx snaps"))
+      sh(room, ("echo %s >.env"):format(word))
+      run(room, "/sbx save monday")
+      alice:stop(room)
+    end
+    save(repo.path, "A")
+    repo:sh('cd ..; mv "my app" moved; repository "my app"; echo other >x; commit other')
+    save(repo.path, "B")
+    for _, case in ipairs({ { repo.root .. "/moved", "A" }, { repo.path, "B" } }) do
+      local room = alice:open(case[1])
+      assert(room.sandbox:load("monday"))
+      assert.equal(case[2], sh(room, "cat .env"))
+      alice:stop(room)
+    end
+  end)
+
+  it("do not replace another's from before hh noted whose each is", function()
+    local a <close>, b = Repos.new(), Repos.new(true)
+    local _ <close> = b
+    b:sh("repository .; echo other >x; commit other")
+    local alice <close> = Owner.new('name = "dev", sandbox = { backend = "saving", persist = "work" }', files)
+    local room = alice:open(a.path)
+    sh(room, "echo A >.env")
+    alice:stop(room)
+    assert.equal(0, alice:hh("rm", "--yes", a.path).code)
+    fs.remove(alice.home.env.XDG_DATA_HOME .. "/hh/labels")
+
+    room = alice:open(b.path)
+    sh(room, "! test -e .env && echo B >.env")
+    alice:stop(room)
+    room = alice:open(a.path)
+    assert.equal("A", sh(room, "cat .env"))
+    alice:stop(room)
+    assert.equal(0, alice:hh("rm", "--yes", b.path).code)
+    assert.equal("B", sh(alice:open(b.path), "cat .env"))
   end)
 end)
 

@@ -213,6 +213,43 @@ local function choose(doubtful, project, opening, remarks)
 end
 
 ---@param record hh.Record
+---@return string what its snapshots are filed under while another project has its path
+local function displaced(record)
+  return ("%s (an earlier folder, %s)"):format(record.project, record.mark)
+end
+
+---Snapshots are filed under their project's path. They follow a project that has moved, and do not pass to another
+---that has taken its place. Call this before the record says where the project is now.
+---@param record hh.Record
+---@param project hh.Project
+local function refile_snapshots(record, project)
+  local others = tables.filter(Record.all(), function(other)
+    return other.project and other.id ~= record.id
+  end)
+  ---@param folder string
+  local function is_claimed(folder) -- by the project that is there now
+    local mark = identity.mark(folder)
+    return tables.first(others, function(other)
+      return other.project == folder and other.mark == mark
+    end) ~= nil
+  end
+  if record.project == project.folder and record.mark == project.mark then
+    return
+  end
+  for _, other in ipairs(not is_claimed(project.folder) and others or {}) do
+    if other.project == project.folder and other.mark ~= record.mark and shares_history(project, other) == false then
+      labels.follow(other.project, displaced(other))
+    end
+  end
+  if record.project then
+    labels.follow(displaced(record), project.folder)
+    if record.project ~= project.folder and not is_claimed(record.project) then
+      labels.follow(record.project, project.folder)
+    end
+  end
+end
+
+---@param record hh.Record
 ---@param remarks string[]
 ---@param name_lock hh.Lock
 ---@param lock? hh.Lock the record's
@@ -263,7 +300,9 @@ function identity.claim(config, opening)
   if record.project and record.project ~= project.folder then
     table.insert(remarks, ("This project was at %s. Its room has followed it."):format(record.project))
   end
-  local moved_from = record.project
+  if lock and project.folder then
+    refile_snapshots(record, project)
+  end
   record.name, record.named, record.file = name, config.name and true, file
   record.project, record.mark, record.commits = project.folder, project.mark, identity.commits(project.checkout)
   record.sleeps = (opening.folder or config.sandbox.persist) and true or nil
@@ -274,8 +313,6 @@ function identity.claim(config, opening)
   if not saved then
     local _ <close> = claimed(record, remarks, name_lock, lock)
     return nil, ("cannot open the room: %s. Try again, or free some space."):format(fault)
-  elseif moved_from ~= record.project then
-    labels.follow(moved_from, record.project)
   end
   return (claimed(record, remarks, name_lock, lock))
 end

@@ -4,6 +4,7 @@ local Sandbox = require("hh.sandbox")
 local Workspace = require("hh.workspace")
 local fiber = require("hh.async.fiber")
 local identity = require("hh.lifecycle.identity")
+local labels = require("hh.sandbox.snapshots.labels")
 local ownership = require("hh.sandbox.ownership")
 local settings = require("hh.lifecycle.settings")
 local snapshots = require("hh.sandbox.snapshots")
@@ -201,19 +202,22 @@ function Starter:create(asked)
     end
     request.snapshot, request.resume = snapshot, snapshot and snapshot.label == saved
   end
-  local is_foreign
+  local foreign ---@type "sandbox"|"snapshot"|nil
   request = tables.merge(request, { name = self:new_name(fresh or asked.snapshot ~= nil) })
   function request.accept(sandbox)
     local has_past = sandbox.instance.resumed or request.resume
-    is_foreign = has_past and not asked.snapshot and self:is_foreign(sandbox)
-    if is_foreign then
+    if has_past and not asked.snapshot and self:is_foreign(sandbox) then
+      foreign = sandbox.instance.resumed and "sandbox" or "snapshot"
       return "what was left under this room's name is another project's. It stays as it is, and this room gets a new one."
     end
     sandbox.touched = has_past or nil
     return self:enrol(sandbox, request.name)
   end
   local sandbox, problem = self:start(request)
-  if is_foreign then
+  if foreign then
+    if foreign == "snapshot" then -- or the close would save over it
+      labels.step_aside(asked.backend, request.snapshot.key, self.room.config.project)
+    end
     self.fresh = true
     return self:create(asked)
   elseif sandbox then

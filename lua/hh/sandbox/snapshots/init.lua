@@ -68,7 +68,10 @@ end
 ---@return hh.Snapshot?
 local function seen_from(snapshot, kind, project)
   local note = project and labels.read(kind, snapshot.label) or {}
-  if snapshot.label:find(snapshots.LABEL) and (note.project or project) == project then
+  local is_ours = not project
+    or note.project == project
+    or not note.project and labels.key(kind, snapshot.label, project) == snapshot.label
+  if is_ours and snapshot.label:find(snapshots.LABEL) then
     return tables.merge(snapshot, { backend = kind, key = snapshot.label, label = note.label })
   end
 end

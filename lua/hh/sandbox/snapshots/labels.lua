@@ -41,6 +41,12 @@ function labels.write(kind, key, note)
   return fs.write(file_of(kind, key), frame.encode({ version = VERSION, snapshot = note }))
 end
 
+---@param label string
+---@return string
+local function with_suffix(label)
+  return ("%s-%s"):format(label, text.token(3))
+end
+
 ---The label under which the backend is to store a project's snapshot.
 ---@param kind string
 ---@param label string
@@ -58,9 +64,22 @@ function labels.key(kind, label, project)
   if not owner then
     return label
   elseif project then
-    return ("%s-%s"):format(label, text.digest(project, 3))
+    return with_suffix(label)
   end
   return nil, ("%s is a snapshot of the project %s. Choose another label."):format(label, owner)
+end
+
+---Keeps a project from seeing or replacing a snapshot that has proved to be another's.
+---@param kind string
+---@param key string
+---@param project string
+function labels.step_aside(kind, key, project)
+  local note = labels.read(kind, key)
+  if note.project then
+    labels.write(kind, key, { project = project .. " (an earlier folder)", label = note.label })
+  else -- it stays there for its own project to find
+    labels.write(kind, with_suffix(key), { project = project, label = key })
+  end
 end
 
 ---Gives a project that has moved its snapshots.
