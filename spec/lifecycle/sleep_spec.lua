@@ -109,6 +109,20 @@ describe("a project's room", function()
     end)
   end
 
+  it("does not take over what another project's script left under its name", function()
+    local a <close>, b = Repos.new(), Repos.new()
+    local _ <close> = b
+    local alice <close> = Owner.new('name = "dev", ' .. LOCAL)
+    local script = [[
+      local room = require("hh").room({ name = "dev", sandbox = { backend = "local", repo = %q } })
+      room.sandbox:exec({ "touch", ".env" })
+      require("luv").kill(require("luv").os_getpid(), "sigkill")]]
+    alice.home:write("script.lua", script:format(a.path))
+    alice:hh("run", "script.lua")
+    lacks(alice:open(b.path), ".env")
+    assert.same({ "dev left behind", "dev open" }, alice:states())
+  end)
+
   it("follows a project that was moved, and leaves a new one at the old path its own room", function()
     local repo <close> = Repos.new()
     local alice <close> = Owner.new(LOCAL)

@@ -322,7 +322,7 @@ end
 ---@param git_config string? that workspace's .git/config, in which a clone has the mark of its source
 ---@return boolean? nil if there is nothing to go by
 function identity.is_clone_of(folder, git_config)
-  local source = (git_config or ""):match("%[hh%][^[]*source = ([%x ]+)")
+  local source = (git_config or ""):match('%[hh%][^[]*source = "?([%x ]+)')
   if source and folder then
     local checkout <close> = Checkout.find(folder)
     local own = checkout and { checkout:marks() } or {}
