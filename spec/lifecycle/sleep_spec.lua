@@ -119,8 +119,10 @@ describe("a project's room", function()
       require("luv").kill(require("luv").os_getpid(), "sigkill")]]
     alice.home:write("script.lua", script:format(a.path))
     alice:hh("run", "script.lua")
-    lacks(alice:open(b.path), ".env")
-    assert.same({ "dev left behind", "dev open" }, alice:states())
+    local room = alice:open(b.path)
+    lacks(room, ".env")
+    alice:stop(room)
+    assert.same({ "dev left behind", "dev asleep" }, alice:states())
   end)
 
   it("follows a project that was moved, and leaves a new one at the old path its own room", function()

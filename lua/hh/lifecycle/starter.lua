@@ -6,6 +6,7 @@ local fiber = require("hh.async.fiber")
 local identity = require("hh.lifecycle.identity")
 local labels = require("hh.sandbox.snapshots.labels")
 local ownership = require("hh.sandbox.ownership")
+local paths = require("hh.util.paths")
 local settings = require("hh.lifecycle.settings")
 local snapshots = require("hh.sandbox.snapshots")
 local storage = require("hh.lifecycle.storage")
@@ -13,6 +14,8 @@ local tables = require("hh.util.tables")
 local tar = require("hh.lifecycle.tar")
 local text = require("hh.util.text")
 local uv = require("luv")
+
+local LIST_SECONDS = 10
 
 ---@class hh.Starter
 ---@field private room hh.Room
@@ -38,18 +41,23 @@ function Starter.now()
   return seconds + micros // 1000 / 1000
 end
 
----hh-ROOM if that is free, so that a sandbox which a script or hh 0.1.0 left under that name is taken over. The
----room of a folder has a name that nobody chose, so it takes none over.
+---hh-ROOM if that is free, so that a sandbox which hh 0.1.0 left under that name is taken over. The room of a folder
+---has a name that nobody chose, so it takes none over. What a script left is only for another script.
 ---@private
 ---@param unique? boolean
+---@param backend? hh.Backend
 ---@return string
-function Starter:new_name(unique)
+function Starter:new_name(unique, backend)
   local record, name = self.record, "hh-" .. ownership.handle(self.room.name)
   unique = unique or record.sleeps and not record.named
   for _, other in ipairs(tables.join({ record }, (Record.all()))) do
     for _, kept in ipairs(other.sandboxes) do
       unique = unique or kept.name == name
     end
+  end
+  if record.id and not unique and backend and backend.instances then
+    local all = fiber.timeout(LIST_SECONDS, backend.instances) -- if it is silent, the launch will say so
+    unique = tables.find(tables.pluck(all or {}, "lock"), paths.lock(record.name)) ~= nil
   end
   return unique and ("%s-%s"):format(name, text.token(3)) or name
 end
@@ -203,7 +211,7 @@ function Starter:create(asked)
     request.snapshot, request.resume = snapshot, snapshot and snapshot.label == saved
   end
   local foreign ---@type "sandbox"|"snapshot"|nil
-  request = tables.merge(request, { name = self:new_name(fresh or asked.snapshot ~= nil) })
+  request = tables.merge(request, { name = self:new_name(fresh or asked.snapshot ~= nil, plan and plan.backend) })
   function request.accept(sandbox)
     local has_past = sandbox.instance.resumed or request.resume
     if has_past and not asked.snapshot and self:is_foreign(sandbox) then
