@@ -125,6 +125,7 @@ return function(house)
         local absent = "The diff does not show %s. /diff %s has each line's number."
         return nil, cause or absent:format(text.brief(place, 200), task)
       end
+      line.text = room.journal.mask(line.text) -- a cut secret could not be masked
       local about = { task = task, path = path, line = number, quote = patch.quote(line), text = words }
       return comments:add(tables.merge(about, { from = call.member.name, driver = call.member:has("drive") == true }))
     end,
