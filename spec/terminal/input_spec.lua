@@ -21,7 +21,6 @@ local function pretend_sandbox(stage, heard)
     backend = { accounts = true },
     instance = {},
     notes = {},
-    notes = {},
     at_end = succeed,
     helper = "helper",
     accounts = { get = account, sync = succeed },

@@ -71,14 +71,14 @@ function Stage.hh(backend, more)
     local identity, public = ssh.keygen(folder)
     local image = backend == "podman" and "hh-base" or nil
     local agents, files = frame.encode(more.agents), frame.encode(tables.merge({ log = "log" }, more.files))
-    assert(
-      fs.write(folder .. "/room.lua", ROOM:format(public, "bench-" .. text.token(4), agents, backend, image, files))
-    )
+    local name = "bench-" .. text.token(4)
+    assert(fs.write(folder .. "/room.lua", ROOM:format(public, name, agents, backend, image, files)))
     local argv = { paths.program, "host", folder .. "/room.lua", "--headless", "--json", "--listen", "0" }
     local host <close> = assert(process.spawn(argv))
     local _ <close> = fiber.defer(function()
       host:kill()
       host:wait()
+      process.run({ paths.program, "rm", "--yes", name })
     end)
     local door = frame.decode(host.stdout:line(4096) or error(host.stderr:all(65536), 0))
     local owner = hh.connect(door.socket)

@@ -11,7 +11,8 @@ local function explain(decision)
   if decision.verdict == "ask" then
     outcome = (decision.approvals or 1) > 1 and ("asked %d people: "):format(decision.approvals) or "asked the owner: "
     outcome = outcome .. (decision.answer == nil and "no answer yet" or decision.answer and "yes" or "no")
-    outcome = outcome .. (decision.by and ", said " .. table.concat(decision.approvers or { decision.by }, " and ") or "")
+    outcome = outcome
+      .. (decision.by and ", said " .. table.concat(decision.approvers or { decision.by }, " and ") or "")
   end
   local subject = text.trim((decision.actor or "") .. " " .. text.brief(decision.about, 80))
   return ("%s: %s → %s (%s)"):format(decision.hook, subject, outcome, decision.where)

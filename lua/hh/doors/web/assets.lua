@@ -83,8 +83,7 @@ function Assets:get(path)
   end
   local file, problem = self:locate(path)
   local body = file and fs.read(file)
-  self.loaded[path] = body
-    and { body = body, type = media, tag = ('"%s"'):format(text.digest(body, 8)) }
+  self.loaded[path] = body and { body = body, type = media, tag = ('"%s"'):format(text.digest(body, 8)) }
   return self.loaded[path], problem
 end
 
