@@ -63,6 +63,7 @@ describe("hh .", function()
     assert(alice:expect("one1"))
     assert(alice:type("touch own; git add own; git commit -qm own; echo two$((2))\r"))
     assert(alice:expect("two2"))
+    assert(alice:command("/sudo bob")) -- whose own git then has a guard before it
     repo:sh(
       [[git clone -q "$URL" ../bob; cd ../bob; touch pushed; git add pushed
       git -c user.name=Robert -c user.email=r@example.org commit -qm pushed; git push -q; git fetch -q]],

@@ -195,7 +195,9 @@ describe("a try", function()
     local aside = "git switch -qc aside; echo 1 >f; %s commit -qam aside; git switch -q -; echo 2 >f; %s stash -q"
     local merge = assert(room:merge(room:try("oracle", aside:format(git, git))))
     assert.matches("did not bring refs/heads/aside .*refs/stash", merge.text)
-    assert.same({ "merged" }, states(room))
+    merge = assert(room:merge(room:try("oracle", aside:format(git, git) .. "; git gc -q")))
+    assert.matches("did not bring refs/heads/aside .*refs/stash", merge.text)
+    assert.same({ "merged", "merged" }, states(room))
   end)
 
   it("is checked again if a binary file has changed", function()

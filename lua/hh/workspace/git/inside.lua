@@ -8,6 +8,7 @@ local SECONDS, OUTPUT_BYTES = 30 * 60, 64 * 1024 * 1024
 -- The scripts need git 2.30. Words are split at newlines only, and git quotes the paths that hold one.
 local PRELUDE = [=[
 set -ef
+PATH=${PATH#*/guard:} # a sudoer's git guard judges the repository's own config, which these commands never read
 command -v git >/dev/null || { echo 'the sandbox has no git; add it to sandbox.packages' >&2 && exit 127; }
 export LC_ALL=C GIT_ALLOW_PROTOCOL=none GIT_OPTIONAL_LOCKS=0 GIT_NO_REPLACE_OBJECTS=1
 unset GIT_CONFIG_COUNT GIT_CONFIG_PARAMETERS CDPATH

@@ -96,16 +96,23 @@ end
 
 ---@param into hh.History
 ---@param fork hh.History
----@return hh.Left[] its branches, tags and stash, but for its HEAD, whose commits are new: loose there, and not here
+---@return hh.Left[] its branches, tags and stash, but for its HEAD, whose commits may be new
 function commits.other_refs(into, fork)
-  local head, names = commits.resolve(fork.tree, "HEAD"), {}
+  local head, names, has_new_pack = commits.resolve(fork.tree, "HEAD"), {}, false
   fork.tree:each(function(path)
     names[path:match("^%.git/(refs/.+)$") or ""] = true
+    has_new_pack = has_new_pack or path:find("^%.git/objects/pack/") ~= nil and not into.tree:get(path)
   end)
+  for name in (fork.tree:read(".git/packed-refs") or ""):gmatch("%x+ (refs/[^\n]+)") do
+    names[name] = true
+  end
   return tables.map(sorted(names), function(name)
     local id = name ~= "" and not name:find("^refs/remotes/") and commits.resolve(fork.tree, name)
-    local object = id and id ~= head and (".git/objects/%s/%s"):format(id:sub(1, 2), id:sub(3))
-    local is_left = object and fork.tree:get(object) and not into.tree:get(object)
+    if not id or id == head or id == commits.resolve(into.tree, name) then
+      return nil
+    end
+    local object = (".git/objects/%s/%s"):format(id:sub(1, 2), id:sub(3))
+    local is_left = (fork.tree:get(object) or has_new_pack) and not into.tree:get(object)
     return is_left and { path = name, reason = "commits that are not checked out" } or nil
   end)
 end
