@@ -38,6 +38,10 @@ local function snapshot_functions(engine)
     return instance.has_fork_base and forks.release(engine, instance.name)
   end
 
+  function backend.release_fork(name)
+    forks.release(engine, name)
+  end
+
   function backend.save(instance, snapshot)
     local name = store.snapshot(engine, snapshot.label)
     return store.commit(engine, instance.id, name, { ["hh.format"] = snapshot.format })

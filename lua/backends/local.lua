@@ -23,6 +23,8 @@ return {
     if spec.image then
       return nil, "the local backend takes no image"
     end
+    -- Programs are looked for, never fetched: a shell on the host should not cost a large download.
+    local programs = cached_programs(context) -- the only wait, so a launch that is called off leaves no folder
     local folder = paths.state("local", (spec.name:gsub("^hh%-", "")))
     local resumed = fs.exists(folder)
     local ok, problem
@@ -40,8 +42,7 @@ return {
     fs.mkdir(folder .. "/workspace")
     uv.fs_unlink(folder .. "/helper")
     uv.fs_symlink(paths.helper(), folder .. "/helper")
-    -- Programs are looked for, never fetched: a shell on the host should not cost a large download.
-    return tables.merge(cached_programs(context), {
+    return tables.merge(programs, {
       name = "",
       folder = folder,
       prefix = folder,

@@ -506,7 +506,7 @@ while True: os.write(file, bytes(1 << 20))']]
       assert(second:command("/sbx stop discard"))
       assert.same({}, fs.list(paths.data("kubernetes", "snapshots")))
     end)
-    has(second:command("/sbx snaps"), "There is no snapshot yet")
+    assert.same({}, (second.sandbox:snapshots("kubernetes")))
     assert.equal(
       "work\nhome\nsystem\nchanged\nHello, world!",
       sh(second, "cat file ~/file /etc/added /etc/issue; hello")

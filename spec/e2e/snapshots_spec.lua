@@ -187,7 +187,7 @@ describe("snapshots", function()
     do
       local room <close> = open(file, label)
       assert.equal("set up\nwork", sh(room, "rm big; cat log"))
-      has(room:command("/sbx snaps"), "There is no snapshot")
+      assert.same({}, (room.sandbox:snapshots("docker")))
     end
     file.persist = label
     open(file, label):close()

@@ -135,7 +135,8 @@ describe("a hosted room's tries", function()
   it("outlast a sleep and a crash, are listed, and go with `hh rm`", function()
     engines.podman():close()
     local repo <close> = Repos.new()
-    local alice <close> = Owner.new(HOSTED:format("podman", 'image = "hh-base"'))
+    local named = ("name = %q, "):format(sandboxes.unique()) -- other specs' rooms share this Podman
+    local alice <close> = Owner.new(named .. HOSTED:format("podman", 'image = "hh-base"'))
     local room = alice:open(repo.path)
     local slept = room.seat:try("oracle", "echo slept >one").task
     alice:stop(room)

@@ -129,6 +129,8 @@ function storage.delete(record, kept, backend)
   end
   if problem then
     return nil, problem
+  elseif backend and backend.release_fork and tables.find(record.forks, kept) then
+    backend.release_fork(kept.name) -- hh may have died before there was a sandbox to remove
   end
   return storage.drop(record, kept)
 end
