@@ -236,6 +236,7 @@ end
 ---@return string? problem which the room has been told
 function House:start()
   local room, failure = self.room, nil
+  local _ <close> = self.agents:expect_sandbox()
   for _, remark in ipairs(assert(self.claimed).remarks) do
     room:tell_owner("warn", remark)
   end

@@ -168,7 +168,7 @@ describe("questions", function()
       room.send({ _room = "answer", id = question.id, yes = true, choice = "a" })
     end)
     local results = { room.room:ask("Edit?", { choices = choices, diff = "-a\n+b\27[2J" }) }
-    assert.same({ true, nil, { by = "alice", choice = "a" } }, results)
+    assert.same({ true, nil, { by = "alice", choice = "a", approvers = { "alice" } } }, results)
     assert.same(choices, asked.choices)
     assert.matches("^%-a\n%+b[^\27]*$", asked.diff)
     heard(room, 'no such "choice"')

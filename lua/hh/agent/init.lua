@@ -2,6 +2,7 @@
 local Bridge = require("hh.agent.bridge")
 local Condition = require("hh.async.condition")
 local List = require("hh.agent.list")
+local fiber = require("hh.async.fiber")
 local harnesses = require("hh.agent.harnesses")
 local model = require("hh.model")
 local outside = require("hh.agent.outside")
@@ -20,6 +21,7 @@ local EVENTS = { "join", "connect", "disconnect", "message", "undone", "policy",
 ---@field conversations hh.Conversation[] each until its processes are confirmed gone; the same
 ---@field steps hh.TaskStep[]
 ---@field list hh.TaskList
+---@field expecting? boolean the room is opening, and may be about to launch a sandbox
 ---@field changed hh.Condition for any change to a queue, a task or a conversation
 local Agents = {}
 Agents.__index = Agents
@@ -170,6 +172,16 @@ end
 ---@param step hh.TaskStep
 function Agents:around(step)
   table.insert(self.steps, step)
+end
+
+---Has tasks wait for the room's first launch, which can begin only after the agents have joined.
+---@return table to close when that launch is over
+function Agents:expect_sandbox()
+  self.expecting = true
+  return fiber.defer(function()
+    self.expecting = nil
+    self.changed:notify()
+  end)
 end
 
 ---Returns once the agent has joined. It stays until it is sent away.

@@ -305,7 +305,7 @@ function Task:join_conversation()
   if self.kind == "question" then
     return nil
   end
-  while self.room.status.state == "starting" and self.member:has("drive") do
+  while (self.room.status.state == "starting" or self.agents.expecting) and self.member:has("drive") do
     self.agents.changed:wait()
   end
   local refusal, sandbox = self:authorize(), self.bridge:sandbox()

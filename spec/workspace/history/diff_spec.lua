@@ -1,7 +1,7 @@
 -- Patches of random changes, judged by git, and as the screen shows them.
 local Store = require("hh.workspace.history.store.contents")
 local diff = require("hh.workspace.history.diff")
-local diff_rows = require("hh.ui.draw.diff")
+local diff_rows = require("hh.ui.draw.diff").rows
 local fs = require("hh.util.fs")
 local json = require("hh.core.frame")
 local process = require("hh.async.process")
