@@ -44,8 +44,9 @@ describe("a project's", function()
   end)
 
   it("fetch says so if its search for other repositories takes over 60 s", function()
-    local _ <close> = lowered("outward.strays", "SECONDS", 60, 0)
+    local _ <close> = lowered("outward.strays", "SECONDS", 60, 0.2)
     open()
+    sh(room, "mkdir -p ~/stuck/objects ~/stuck/refs; touch ~/stuck/HEAD; mkfifo ~/stuck/config") -- reading it never ends
     has(assert(room.sandbox:fetch()).text, "NOT fetched: any work in other repositories (timed out")
   end)
 
