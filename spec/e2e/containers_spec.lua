@@ -116,9 +116,12 @@ describe("containers", function()
       local _ <close> = sandboxes.configure("backends/" .. name .. ".lua", (source:gsub("%-%-preserve%-fds", flag)))
       local room <close> = open({ backend = name, image = "hh-base" })
       local helper = assert(room.sandbox:exec({ "sh", "-c", "readlink /proc/$PPID/fd/0" }, { user = "root" })).stdout
-      local ours = table.concat(tables.map(fs.list("/proc/self/fd"), function(fd)
-        return (uv.fs_readlink("/proc/self/fd/" .. fd))
-      end), "\n") .. "\n"
+      local ours = table.concat(
+        tables.map(fs.list("/proc/self/fd"), function(fd)
+          return (uv.fs_readlink("/proc/self/fd/" .. fd))
+        end),
+        "\n"
+      ) .. "\n"
       assert.matches("^pipe:", helper)
       assert.equal(piped, ours:find(helper, 1, true) ~= nil)
     end)
