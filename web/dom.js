@@ -46,6 +46,7 @@ export function refresh(element, ...children) {
 }
 
 const ICONS = {
+  bell: "M6.5 16.5V11a5.5 5.5 0 0 1 11 0v5.5M4.5 16.5h15M10.5 20h3",
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   check: "M5 12.5l4.5 4.5L19 7.5",
   close: "M6 6l12 12M18 6L6 18",

@@ -118,6 +118,7 @@ export interface Frames {
   acl: { owner: string; drivers: string[]; sudoers: string[]; own?: string[] };
   status: { state: string; backend?: string; network?: string; text?: string; paused?: boolean };
   ask: Question;
+  attention: { reason: string; title: string; text: string; id?: number };
   settled: { id: number };
   pick: { title: string; task?: number | "all"; undone?: boolean; files?: DiffFile[]; items: Item[] };
   comments: { task: number | "all"; list: Comment[] };

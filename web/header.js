@@ -51,8 +51,11 @@ function person(room, { name, kind }) {
   );
 }
 
-/** @param {Room} room */
-export function header(room) {
+/**
+ * @param {Room} room
+ * @param {HTMLElement} notify the button that allows notifications
+ */
+export function header(room, notify) {
   const [title, sandbox, list] = [h("h1"), h("span", { class: "sandbox", role: "status" }), h("ul")];
   const faces = h("button", { class: "button quiet faces", popovertarget: "people" });
   const people = h(
@@ -85,6 +88,7 @@ export function header(room) {
     faces,
     people,
     files,
+    notify,
     button("Switch between light and dark", toggleTheme, { icon: "theme", look: "bare" }),
   );
 }

@@ -1,4 +1,5 @@
 // Puts the page together. Each part shows what the room says and sends frames back; none decides anything.
+import { Attention } from "./attention.js";
 import { Chat } from "./chat/chat.js";
 import { composer } from "./chat/composer.js";
 import { showPick } from "./chat/pick.js";
@@ -19,11 +20,12 @@ const tabs = new Tabs(room, terminal);
 const chat = new Chat(room);
 const writing = composer(room);
 const asked = questions(room);
+const attention = new Attention(room);
 const switcher = h("nav", { class: "switcher", "aria-label": "View" });
 const page = h(
   "div",
   { class: "page", hidden: true, "data-side": sessionStorage.getItem("side") ?? "chat" },
-  header(room),
+  header(room, attention.button),
   banner(room),
   switcher,
   h("main", {}, tabs.element, chat.element, asked, writing.element),
@@ -43,8 +45,7 @@ function seesChat() {
 
 function showUnread() {
   unread = seesChat() ? 0 : unread;
-  const waiting = unread + asked.childElementCount;
-  document.title = `${waiting ? `(${waiting}) ` : ""}${room.name ? `${room.name} · ` : ""}hh`;
+  attention.count(unread + asked.childElementCount);
   /** @type {(side: "terminal" | "chat", label: string, count: number) => HTMLElement} */
   const choice = (side, label, count) =>
     h(

@@ -496,7 +496,7 @@ function Task:ask(question, options)
     self.room:broadcast(self:asking_frame())
     self:show_state()
   end
-  return self.room:ask(question, options)
+  return self.room:ask(question, tables.merge({ patient = true }, options))
 end
 
 return Task

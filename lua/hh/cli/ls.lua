@@ -20,6 +20,7 @@ local HEADINGS = { "ROOM", "STATE", "SIZE", "LAST USE", "PROJECT", "SANDBOX" }
 ---@field socket? string
 ---@field status? string the sandbox's, by the room's own word
 ---@field problem? string
+---@field waiting? string[] the start of each question for the owner
 ---@field backend? string
 ---@field sandbox? string
 ---@field running? boolean
@@ -80,6 +81,7 @@ local function rooms(sizes)
     end
     local status = statuses[index]
     row.socket, row.status, row.problem, row.project = control.socket(room), status.state, status.text, projects[room]
+    row.waiting = status.waiting
   end
   local function key(row)
     return ("%s\0%s\0%s\0%011d"):format(row.room, row.project or "", row.state, row.used or 0)
@@ -133,6 +135,16 @@ local function print_table(lines)
   end
 end
 
+---@param rows hh.ListedRoom[]
+local function print_waiting(rows)
+  for _, row in ipairs(rows) do
+    if row.waiting and row.waiting[1] then
+      print(("\nWaiting for your answer, at `hh attach %s`:"):format(row.room))
+      print("  " .. table.concat(row.waiting, "\n  "))
+    end
+  end
+end
+
 ---@type hh.Subcommand
 return {
   summary = "List the rooms, open or asleep, and the space that their sandboxes take.",
@@ -155,6 +167,7 @@ return {
           return cells(row, sizes[row])
         end)
       ))
+      print_waiting(rows)
     end
   end,
 }

@@ -67,7 +67,7 @@ function control.connect(room, hello)
   return stream, problem or room
 end
 
----Asks an open room about its sandbox.
+---Asks an open room about its sandbox, and which questions wait.
 ---@param room string its name
 ---@return table? status the frame; nil if the room does not answer
 function control.status(room)
@@ -95,7 +95,7 @@ local function serve(stream, house)
     return frames.refuse(stream, 'The first frame must be the JSON line {"_room":"hello"}.')
   end
   if hello.status == true then -- from `hh ls`, which does not join
-    frames.send(stream, house.room.status)
+    frames.send(stream, tables.merge(house.room.status, { waiting = house.room.questions:summaries() }))
     return fiber.timeout(HELLO_SECONDS, stream.drain, stream)
   elseif type(hello.terminal) == "table" then
     return require("hh.doors.attach").serve(stream, house, hello.terminal)

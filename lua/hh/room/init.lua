@@ -9,6 +9,7 @@ local Member = require("hh.room.member")
 local Policy = require("hh.room.policy")
 local Questions = require("hh.room.questions")
 local Recent = require("hh.room.recent")
+local attention = require("hh.room.attention")
 local chores = require("hh.async.chores")
 local completion = require("hh.room.commands.completion")
 local fiber = require("hh.async.fiber")
@@ -39,10 +40,11 @@ local STYLE_BYTES, CALL_BYTES = 8, 128
 ---@field routes table<string, table<string, hh.Route>> by frame family and kind
 ---@field status table the latest status frame
 ---@field closing? boolean
+---@field is_hosted? boolean by `hh host`, so its owner comes and goes
 ---@field recent hh.Recent
 ---@field history table[] its entries. Those of an earlier opening have its number as `opening`.
 ---@field journal hh.Journal
----@field package questions hh.Questions
+---@field questions hh.Questions
 ---@field member_names string[] in order; a new list at each change
 ---@field private roster table the frame that lists them
 ---@field private clients hh.Client[]
@@ -79,6 +81,7 @@ function Room.new(config)
     client:deliver({ _room = "pong" })
   end
   self.routes._room.hello = function() end -- harmless over any door, so that one client fits all
+  attention.watch(self)
   self.scope.on_error = function(trace)
     self:tell_owner("error", usercode.traceback(trace))
     self.events:emit("error", { text = trace })
@@ -254,10 +257,8 @@ end
 ---@return boolean whether anyone sits at a screen
 function Room:has_screen()
   for _, member in pairs(self.members) do
-    for client in pairs(member.clients) do
-      if client.screen then
-        return true
-      end
+    if member:has_screen() then
+      return true
     end
   end
   return false

@@ -82,6 +82,16 @@ function Member:actor()
   }
 end
 
+---@return boolean
+function Member:has_screen()
+  for client in pairs(self.clients) do
+    if client.screen then
+      return true
+    end
+  end
+  return false
+end
+
 ---@return integer
 function Member:connections()
   return tables.size(self.clients)

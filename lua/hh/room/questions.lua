@@ -1,12 +1,13 @@
 -- Questions to the owner. They are never logged, and go only to the owner and to the moderators: those
 -- whom the policy's `answer` hook lets answer in the owner's place. One may need a yes from several people.
+local attention = require("hh.room.attention")
 local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
 
 local MOST_OPEN = 64
-local SECONDS = 60
+local SECONDS, AWAY_SECONDS = 60, 24 * 3600
 local NOT_YOURS = "Only the owner answers that question."
 
 ---@class hh.Choice
@@ -20,6 +21,7 @@ local NOT_YOURS = "Only the owner answers that question."
 ---@field client? hh.Client ask only this connection, and not the owner, whether its member meant something
 ---@field screens? boolean only people at a screen get it, and no script or frame client
 ---@field timeout? number
+---@field patient? boolean under `hh host`, the time-out counts only once the owner has seen the question
 ---@field choices? hh.Choice[] more ways to say yes
 ---@field diff? string a change to show with the question
 ---@field hook? string the one that said "ask"
@@ -124,13 +126,23 @@ local function is_for(options, client)
   return (options.client or client) == client and (client.screen or not options.screens)
 end
 
+---@param client hh.Client
+---@param options hh.AskOptions
+---@param frame table
+local function deliver(client, options, frame)
+  client:deliver(frame)
+  if frame._room == "ask" and not options.client then -- or else they have just asked for it
+    client:deliver(attention.to_question(frame))
+  end
+end
+
 ---@param member hh.Member
 ---@param options hh.AskOptions
 ---@param frame table
 local function send(member, options, frame)
   for client in pairs(member.clients) do
     if is_for(options, client) and not is_withheld(options, client) then
-      client:deliver(frame)
+      deliver(client, options, frame)
     elseif is_for(options, client) and frame._room == "ask" then
       client:notice("warn", "A question about a secret or the host is waiting. Answer it in a terminal.")
     end
@@ -176,6 +188,21 @@ local function meaning(frame, answer)
   return answer.yes == true or answer.choice ~= nil
 end
 
+---Closes a question once the owner has seen it, has let its time pass, and is still at a screen.
+---@package
+---@param question hh.OpenQuestion
+function Questions:expire_if_ignored(question)
+  local room = self.room
+  local owner = room.members[room.owner]
+  repeat
+    room.events:wait("seen", function(member)
+      return member == owner
+    end)
+    fiber.sleep(question.options.timeout or SECONDS)
+  until owner:has_screen()
+  question.wake()
+end
+
 ---@param words string
 ---@param options? hh.AskOptions
 ---@return boolean|string answer true or a secret's text; false for a no
@@ -198,7 +225,9 @@ function Questions:ask(words, options)
     approvals = not (options.secret or options.client) and (options.approvals or 1) > 1 and options.approvals or nil,
   }
   local question = { frame = frame, options = options, shown = {}, approvers = {} }
-  local answer, by = fiber.timeout(options.timeout or SECONDS, fiber.wait, function(wake)
+  local is_patient = options.patient and self.room.is_hosted
+  local _ <close> = is_patient and fiber.spawn(self.expire_if_ignored, self, question)
+  local answer, by = fiber.timeout(is_patient and AWAY_SECONDS or options.timeout or SECONDS, fiber.wait, function(wake)
     question.wake = wake
     table.insert(self.open, question)
     self:emit("ask", question, { approvals = frame.approvals or 1 })
@@ -316,6 +345,13 @@ function Questions:answer(client, answer)
   end
 end
 
+---@return string[] the start of each open question for the owner
+function Questions:summaries()
+  return tables.map(self.open, function(question)
+    return not question.options.client and attention.to_question(question.frame).text or nil
+  end)
+end
+
 ---Shows a new connection what is still open, if it may answer.
 ---@param client hh.Client
 function Questions:repeat_to(client)
@@ -324,7 +360,7 @@ function Questions:repeat_to(client)
     local reaches = is_for(options, client) and not is_withheld(options, client)
     if reaches and self:awaits(question, client.member) then
       question.shown[client.member] = true
-      client:deliver(question.frame)
+      deliver(client, options, question.frame)
     end
   end
 end

@@ -90,7 +90,7 @@ local function judge(job, plan)
       words.counts(plan),
       checked
     )
-    local more = { timeout = ANSWER_SECONDS, diff = is_whole and text.visible(plan.patch) or nil }
+    local more = { timeout = ANSWER_SECONDS, patient = true, diff = is_whole and text.visible(plan.patch) or nil }
     return room:ask(
       question .. (is_whole and "" or (" /diff %d shows it."):format(try.id)),
       tables.merge(options, more)

@@ -163,6 +163,11 @@ end
 
 function on.settled(session, frame)
   session.prompt:withdraw(frame.id)
+  session.bell:settle(frame.id)
+end
+
+function on.attention(session, frame)
+  session.bell:call(frame)
 end
 
 function on.pick(session, frame)

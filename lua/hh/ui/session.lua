@@ -1,4 +1,5 @@
 -- One person's screen: its state, its painting, and what it asks of the room.
+local Bell = require("hh.ui.bell")
 local Chat = require("hh.ui.chat")
 local Clipboard = require("hh.ui.input.clipboard")
 local Divider = require("hh.ui.panes.divider")
@@ -41,6 +42,7 @@ DRAGS:feed("\27[?1002h")
 ---@field painter hh.core.Painter
 ---@field layout hh.ui.Layout
 ---@field input_area hh.ui.Area the chat and the input line, as last drawn
+---@field bell hh.ui.Bell
 ---@field chat hh.ui.Chat
 ---@field clipboard hh.ui.Clipboard
 ---@field divider hh.ui.Divider
@@ -122,7 +124,7 @@ function Session.new(house, terminal, scope)
   }, Session)
   self.prompt, self.work = Prompt.new(self), Work.new(self.chat)
   self.tries, self.offers = Tries.new(self.chat, self.work), Offers.new(self)
-  self.clipboard, self.divider = Clipboard.new(self), Divider.new(self)
+  self.clipboard, self.divider, self.bell = Clipboard.new(self), Divider.new(self), Bell.new(self)
   return self
 end
 
@@ -235,6 +237,9 @@ end
 ---@param hurried? boolean
 function Session:paint(hurried)
   local canvas, pane, prompt = self.canvas, self.pane, self.prompt
+  if self.dirty then
+    self.terminal.stream:send(self.bell:new_title())
+  end
   if self.plain then
     if self.plain == "wanted" then
       self.plain = "shown"

@@ -6,6 +6,7 @@ local MOST_MISSED = 50
 ---@param room hh.Room
 return function(room)
   local screens, missed, away = {}, {}, false
+  room.is_hosted = true
 
   room.events:on("screen", function(client)
     if not client.member.owner then
@@ -29,7 +30,7 @@ return function(room)
     screens[client] = nil
     if not next(screens) and not room.closing then
       away = true
-      room:notice("info", room.owner .. " is away. The room stays open, but what needs the owner's yes may time out.")
+      room:notice("info", room.owner .. " is away. The room stays open, and agents wait for what needs the owner's yes.")
     end
   end)
 

@@ -1,5 +1,6 @@
 -- The chat pane: what was said, wrapped beside a column of names. Only what is in view is wrapped,
 -- and that once for all viewers of a width.
+local attention = require("hh.room.attention")
 local Tries = require("hh.ui.chat.tries")
 local markdown = require("hh.ui.chat.markdown")
 local tables = require("hh.util.tables")
@@ -281,7 +282,7 @@ local function style_of(entry, session)
   elseif OWN_LOOKS[entry.style] then
     return theme[entry.style]
   end
-  return entry.text:find("@" .. session.name, 1, true) and theme.mention or theme.text
+  return attention.mentions(entry.text, session.name) and theme.mention or theme.text
 end
 
 ---@param session hh.ui.Session

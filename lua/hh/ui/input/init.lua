@@ -239,6 +239,7 @@ local function dispatch(session, name, raw, ...)
   end
   local stray = session:is_stray_key()
   session.typed_at, session.touched = fiber.now(), true
+  session.bell:seen()
   if session.paste or name == "paste-start" then
     paste(session, name, raw)
   elseif not stray then
