@@ -52,7 +52,8 @@ end
 
 -- Someone would "open", "view", "type" in or "close" a terminal. The middle two cannot "ask".
 -- Also: action, and terminal, with its name, its owner if it is someone's own, any command, and
--- `showing` while all screens are turned to it.
+-- `showing` while all screens are turned to it. "exec" is a driver's work over ssh, such as an
+-- editor's. Its terminal is named "ssh", and has the command, or the port that a tunnel leads to.
 function policy.terminal(request)
   local actor, owner = request.actor, request.terminal.owner
   if request.action == "view" or actor.owner then

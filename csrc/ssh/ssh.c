@@ -1,6 +1,6 @@
-/* The server's end of one SSH connection, over libssh: channel 0 is its session, and the rest are
- * tunnels. Nothing here blocks or calls Lua: Lua waits for the bell, takes requests with `next` and
- * answers each with `reply`. */
+/* The server's end of one SSH connection, over libssh, with its sessions and tunnels as numbered
+ * channels. Nothing here blocks or calls Lua: Lua waits for the bell, takes requests with `next`
+ * and answers each with `reply`. */
 #include "hh.h"
 
 #include <errno.h>
@@ -17,7 +17,7 @@
 #define CONNECTION "hh.ssh"
 
 enum {
-  CHANNELS = 1 + 32,
+  CHANNELS = 64,         /* more than Lua grants, since those that are closing keep their places */
   READ_SIZE = 4096,      /* what libssh takes from the socket at a time */
   READS_A_TURN = 64,     /* then other connections get theirs */
   WRITE_SIZE = 1 << 16,  /* bytes encrypted ahead of the socket */
@@ -52,24 +52,25 @@ static Connection *check(lua_State *L) {
 
 static Channel *check_channel(lua_State *L, int argument) {
   Connection *c = check(L);
-  lua_Integer index = luaL_optinteger(L, argument, 0);
+  lua_Integer index = luaL_checkinteger(L, argument);
   luaL_argcheck(L, index >= 0 && index < CHANNELS && c->channels[index].ssh, 1, "no such channel");
   return &c->channels[index];
 }
 
-/* The place for the channel that the request would open, if there is one. */
-static Channel *vacancy(Connection *c) {
-  if (ssh_message_subtype(c->request) == SSH_CHANNEL_SESSION)
-    return c->channels->ssh ? NULL : c->channels;
-  if (ssh_message_subtype(c->request) != SSH_CHANNEL_DIRECT_TCPIP) return NULL;
-  for (Channel *channel = c->channels + 1; channel < c->channels + CHANNELS; channel++) {
+/* The place that holds this channel; or, given NULL, a free one. */
+static Channel *place_of(Connection *c, ssh_channel ssh) {
+  for (Channel *channel = c->channels; channel < c->channels + CHANNELS; channel++)
+    if (channel->ssh == ssh) return channel;
+  return NULL;
+}
+
+/* A queued request points to its channel, so this is only for when there is none. */
+static void free_closed_channels(Connection *c) {
+  for (Channel *channel = c->channels; channel < c->channels + CHANNELS; channel++)
     if (channel->dropped && channel->hung_up) {
       ssh_channel_free(channel->ssh);
       *channel = (Channel){0};
     }
-    if (!channel->ssh) return channel;
-  }
-  return NULL;
 }
 
 /* Pushes and frees the text of an exported key, or pushes nil. */
@@ -194,28 +195,27 @@ static const char *describe_channel(lua_State *L, ssh_message request) {
   }
 }
 
-static const char *describe_open(lua_State *L, Connection *c) {
-  const Channel *channel = vacancy(c);
-  if (!channel) return "other";
-  if (channel == c->channels) return "open";
-  set_string(L, "host", ssh_message_channel_request_open_destination(c->request));
-  lua_pushinteger(L, ssh_message_channel_request_open_destination_port(c->request));
+static const char *describe_open(lua_State *L, ssh_message request) {
+  if (ssh_message_subtype(request) == SSH_CHANNEL_SESSION) return "open";
+  if (ssh_message_subtype(request) != SSH_CHANNEL_DIRECT_TCPIP) return "other";
+  set_string(L, "host", ssh_message_channel_request_open_destination(request));
+  lua_pushinteger(L, ssh_message_channel_request_open_destination_port(request));
   lua_setfield(L, -2, "port");
-  lua_pushinteger(L, channel - c->channels);
-  lua_setfield(L, -2, "channel");
   return "tunnel";
 }
 
 /* Fills the table on top of the stack, and returns the request's type. */
 static const char *describe(lua_State *L, Connection *c) {
-  switch (ssh_message_type(c->request)) {
-  case SSH_REQUEST_AUTH: return describe_auth(L, c->request);
-  case SSH_REQUEST_CHANNEL_OPEN: return describe_open(L, c);
-  case SSH_REQUEST_CHANNEL:
-    if (ssh_message_channel_request_channel(c->request) != c->channels->ssh) return "other";
-    return describe_channel(L, c->request);
-  default: return "other";
-  }
+  int type = ssh_message_type(c->request);
+  if (type == SSH_REQUEST_AUTH) return describe_auth(L, c->request);
+  if (type != SSH_REQUEST_CHANNEL_OPEN && type != SSH_REQUEST_CHANNEL) return "other";
+  bool opens = type == SSH_REQUEST_CHANNEL_OPEN;
+  const Channel *channel =
+      place_of(c, opens ? NULL : ssh_message_channel_request_channel(c->request));
+  if (!channel) return "other";
+  lua_pushinteger(L, channel - c->channels);
+  lua_setfield(L, -2, "channel");
+  return (opens ? describe_open : describe_channel)(L, c->request);
 }
 
 static int connection_next(lua_State *L) {
@@ -232,6 +232,7 @@ static int connection_next(lua_State *L) {
     if (c->traffic.in_bytes - before < READ_SIZE) break;
   }
   if (!c->request) {
+    free_closed_channels(c);
     c->seen = c->traffic.in_bytes;
     return 0;
   }
@@ -257,7 +258,7 @@ static void on_close(ssh_session session, ssh_channel ssh, void *userdata) {
 }
 
 static int open_channel(Connection *c) {
-  Channel *channel = vacancy(c);
+  Channel *channel = place_of(c, NULL);
   if (!channel) return SSH_ERROR;
   *channel = (Channel){.failed = &c->failed,
                        .callbacks = {.size = sizeof channel->callbacks,
@@ -311,22 +312,21 @@ static int connection_read(lua_State *L) {
   int count = ssh_channel_read(channel->ssh, target, size, 0);
   luaL_pushresultsize(&bytes, count > 0 ? (size_t)count : 0);
   lua_pushboolean(L, ssh_channel_is_eof(channel->ssh));
-  lua_pushboolean(L, channel->hung_up && !channel->unread);
-  return 3;
+  return 2;
 }
 
 static int connection_write(lua_State *L) {
   const Connection *c = check(L);
-  ssh_channel channel = check_channel(L, 5)->ssh;
-  size_t size, skip = (size_t)luaL_checkinteger(L, 3);
-  const char *bytes = luaL_checklstring(L, 2, &size);
-  luaL_argcheck(L, skip <= size, 3, "out of range");
+  ssh_channel channel = check_channel(L, 2)->ssh;
+  size_t size, skip = (size_t)luaL_checkinteger(L, 4);
+  const char *bytes = luaL_checklstring(L, 3, &size);
+  luaL_argcheck(L, skip <= size, 4, "out of range");
   uint32_t room = ssh_channel_window_size(channel);
   if (room > WRITE_SIZE) room = WRITE_SIZE;
   if (room > size - skip) room = (uint32_t)(size - skip);
   int count = 0;
   if (room > 0 && !(ssh_get_status(c->session) & SSH_WRITE_PENDING))
-    count = (lua_toboolean(L, 4) ? ssh_channel_write_stderr
+    count = (lua_toboolean(L, 5) ? ssh_channel_write_stderr
                                  : ssh_channel_write)(channel, bytes + skip, room);
   lua_pushinteger(L, count > 0 ? count : 0);
   return 1;
@@ -361,10 +361,13 @@ static int connection_drop(lua_State *L) {
 }
 
 static int connection_exit(lua_State *L) {
-  ssh_channel channel = check_channel(L, 3)->ssh;
-  ssh_channel_request_send_exit_status(channel, (int)luaL_checkinteger(L, 2));
-  ssh_channel_close(channel);
+  ssh_channel_request_send_exit_status(check_channel(L, 2)->ssh, (int)luaL_checkinteger(L, 3));
   return 0;
+}
+
+static int connection_hung_up(lua_State *L) {
+  lua_pushboolean(L, check_channel(L, 2)->hung_up);
+  return 1;
 }
 
 static int connection_watch(lua_State *L) {
@@ -380,8 +383,7 @@ static int connection_watch(lua_State *L) {
                 &(struct epoll_event){.events = events}) < 0)
     return 0;
   c->events = events;
-  ssh_channel session = c->channels->ssh;
-  lua_pushstring(L, session && ssh_channel_is_closed(session) ? "closed" : "open");
+  lua_pushboolean(L, true);
   return 1;
 }
 
@@ -396,6 +398,7 @@ int luaopen_hh_core_ssh(lua_State *L) {
       {"heard", connection_heard},
       {"eof", connection_eof},
       {"exit", connection_exit},
+      {"hung_up", connection_hung_up},
       {"watch", connection_watch},
       {"drop", connection_drop},
       {"close", connection_close},

@@ -14,21 +14,22 @@
 ---@field value string env
 ---@field host string tunnel: where it would lead
 ---@field port integer tunnel
----@field channel integer tunnel: its number, once granted; the session's is 0, and the default
+---@field channel integer the one that it is about; for open and tunnel, the number that a yes gives it
 ---@field command? string exec, subsystem
 
 ---@class hh.core.SshConnection
 ---@field next fun(self): hh.core.SshRequest? reads and writes what it can; a request needs a `reply`
 ---@field reply fun(self, yes: any)
 ---@field banner fun(self, text: string) shown to a client that is logging in
----@field read fun(self, channel?: integer): string, boolean, boolean all that has arrived, whether that was the end, and whether the client has closed it
----@field write fun(self, bytes: string, skip: integer, stderr?: boolean, channel?: integer): integer how many it took
+---@field read fun(self, channel: integer): string, boolean all that has arrived, and whether that was the end
+---@field write fun(self, channel: integer, bytes: string, skip: integer, stderr?: boolean): integer how many it took
 ---@field ping fun(self): boolean sends a ping if the last one has been answered, and says whether it did
 ---@field heard fun(self): integer bytes from the client so far
----@field eof fun(self, channel?: integer)
----@field drop fun(self, channel: integer) closes a tunnel
----@field exit fun(self, status: integer) closes the channel
----@field watch fun(self): "open"|"closed"|nil sets the bell; gives the channel's state, or nil at the end
+---@field eof fun(self, channel: integer)
+---@field exit fun(self, channel: integer, status: integer)
+---@field drop fun(self, channel: integer) closes it. Once the client has too, `next` frees its number
+---@field hung_up fun(self, channel: integer): boolean whether the client has closed it
+---@field watch fun(self): true? sets the bell; nil once the connection has ended
 ---@field close fun(self, reason?: string) the client shows the reason
 
 local ssh = {}

@@ -32,6 +32,7 @@ local BURST, PER_SECOND = 60, 10
 local Member = {}
 Member.__index = Member
 
+Member.CONNECTIONS = 16 -- at once
 Member.WATCH_ONLY = "%s came by a link that is only for watching"
 Member.RATE = ("%d messages at once, then %d a second"):format(BURST, PER_SECOND)
 

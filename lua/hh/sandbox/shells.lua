@@ -40,7 +40,7 @@ done]]
 ---@field private terminals hh.Terminals
 ---@field private views hh.Views
 ---@field private lives table<hh.Terminal, { fiber: hh.Fiber, plan: hh.ShellPlan, sandbox: hh.Sandbox }>
----@field private used table<string, { account: string, trusted?: boolean }> by member, until their processes are ended
+---@field private used table<string, { account: string, trusted?: boolean, mark?: string }> by member, until their processes are ended
 ---@field private running table<hh.Sandbox, true> the sandboxes that are up, whose processes may need ending
 ---@field private endings table<hh.Fiber, true> those that end processes; a finished one drops out
 ---@field private ending_root table<hh.Sandbox, hh.Fiber> ends the root shell's jobs, after a panic
@@ -52,6 +52,13 @@ local function end_root_jobs(sandbox)
   if not shell.end_all(sandbox, "root") then
     sandbox.room:notice("error", "The root shell's jobs may still be running. /sbx stop removes the sandbox.")
   end
+end
+
+---@param sandbox hh.Sandbox
+---@param plan { user?: string, member?: string, mark?: string }
+local function end_marked(sandbox, plan)
+  local options = { user = plan.user, member = plan.member, cwd = "/", plain = true, timeout = END_SECONDS }
+  sandbox:exec({ "sh", "-c", END_MARKED, "sh", plan.mark }, options)
 end
 
 ---@param room hh.Room
@@ -203,6 +210,11 @@ function Shells:evict(name, by)
   end
   for sandbox in pairs(self.running) do
     self:kill_account(sandbox, used.account)
+    if used.mark and not sandbox.backend.accounts then
+      self:clean_up(sandbox, function()
+        end_marked(sandbox, { member = name, mark = used.mark })
+      end)
+    end
   end
   if self.room.acl:has(name, "own") then
     self.room.scope:spawn(self.open_granted, self, name)
@@ -225,8 +237,7 @@ function Shells:close(terminal, by)
   self:clean_up(sandbox, function()
     local is_reaped = plan.owner and not self.used[plan.owner] and sandbox.backend.accounts
     if not is_reaped then
-      local options = { user = plan.user, member = plan.member, cwd = "/", plain = true, timeout = END_SECONDS }
-      sandbox:exec({ "sh", "-c", END_MARKED, "sh", plan.mark }, options)
+      end_marked(sandbox, plan)
     end
   end)
 end
@@ -356,6 +367,29 @@ function Shells:serve(agent, name, command, sandbox)
     member = Accounts.for_servers(agent.name),
     by = agent.name,
   })
+end
+
+---Starts a driver's program on no terminal of the room's. All that it leaves running ends with their right.
+---@param sandbox hh.Sandbox
+---@param member hh.Member
+---@param argv string[]
+---@param options { env: table<string, string>, rows?: integer, cols?: integer }
+---@return hh.SandboxProcess?
+---@return string? problem
+function Shells:spawn(sandbox, member, argv, options)
+  local name = member.name
+  self:await_cleanup()
+  if not member:has("drive") then
+    return nil, "your rights changed meanwhile"
+  end
+  local used = self.used[name] or { account = name }
+  self.used[name], used.trusted, used.mark = used, true, used.mark or text.token(12)
+  local env = tables.merge(options.env, { HH_ROOM = self.room.name, HH_TERMINAL = used.mark })
+  local running, problem = sandbox:spawn(argv, tables.merge(options, { member = name, env = env }))
+  if running then
+    sandbox.touched, sandbox.programs[running] = true, name
+  end
+  return running, problem
 end
 
 ---The name of a member's own terminal: theirs, unless another terminal has it or may need it.

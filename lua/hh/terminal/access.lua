@@ -5,7 +5,7 @@ local fiber = require("hh.async.fiber")
 
 local KEPT_SECONDS = 1
 
----@alias hh.TerminalAction "open"|"view"|"type"|"close"
+---@alias hh.TerminalAction "open"|"view"|"type"|"close"|"exec"
 
 ---@class hh.Access
 ---@field private room hh.Room

@@ -177,12 +177,12 @@ describe("the ssh door", function()
       bob:expect({ level = "error", text = "Slow down" })
     end)
 
-    it("gets no command, no forwarding and no screen without a terminal", function()
+    it("gets no command and no forwarding by the password, and no screen without a terminal", function()
       local _ <close> = open()
-      assert.matches("runs no commands", refusal("bob", { "id" }))
-      assert.matches("runs no commands", refusal("bob", { "-s", "netconf" }))
+      assert.matches("Type /files", refusal("bob", { "id" }))
+      assert.matches("only subsystem is sftp", refusal("bob", { "-s", "netconf" }))
       assert.matches("needs a terminal", refusal("bob", {}))
-      assert.matches("scp %-s", refusal("bob", { "scp", "-t", "." }))
+      assert.matches("Type /files", refusal("bob", { "scp", "-t", "." }))
       local login = { name = "bob", password = door.password, options = { "-W", "127.0.0.1:" .. door.port } }
       assert.matches("open failed", refusal(login, {}))
       login.options = {

@@ -21,9 +21,13 @@ end
 
 local function server(serve, authenticate)
   return door_at(net.listen_raw("127.0.0.1", 0, function(socket)
-    local session <close> = assert(Connection.new(socket, keys.host().private_key, authenticate or by_password))
-    local request = session:started()
-    return request and serve(session, request)
+    local connection <close> = assert(Connection.new(socket, keys.host().private_key, authenticate or by_password))
+    local scope <close> = fiber.scope()
+    function connection.on_session(session)
+      session.channel.paced = session.request.type ~= "subsystem"
+      scope:spawn(serve, session, session.request)
+    end
+    connection:ended()
   end))
 end
 
@@ -62,7 +66,7 @@ describe("an ssh session", function()
       end
       session.events:on("resize", show)
       show()
-      session:ended()
+      session.channel:ended()
     end)
     local bob <close> = ssh.screen(door, with("-o", "SetEnv=LANG=C"), { rows = 30, cols = 100 })
     bob:see("xterm-256color C 100x30;")
@@ -155,7 +159,7 @@ describe("an ssh session", function()
     local stream
     local door <close> = server(function(session)
       stream = session.stream
-      session:ended()
+      session.channel:ended()
     end)
     local bob <close> = ssh.spawn(door, "bob", { "sink" })
     bob.stdin:send(("x"):rep(16 << 20))
@@ -172,7 +176,7 @@ describe("an ssh session", function()
     local stream
     local door <close> = server(function(session)
       stream = session.stream
-      session:ended()
+      session.channel:ended()
     end)
     local bob <close> = ssh.spawn(door, "bob", { "sink" })
     wait("bob", function()

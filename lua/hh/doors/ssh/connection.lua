@@ -1,50 +1,37 @@
--- One SSH connection with its one session, as a stream. Who may log in is the caller's business.
+-- One SSH connection, which carries sessions and tunnels. Who may log in, and to do what, is the caller's business.
+local Channel = require("hh.doors.ssh.channel")
 local Condition = require("hh.async.condition")
-local Events = require("hh.async.events")
+local Session = require("hh.doors.ssh.session")
 local Stream = require("hh.async.stream")
-local Tunnels = require("hh.doors.ssh.tunnels")
 local core = require("hh.core.ssh")
 local fiber = require("hh.async.fiber")
+local tables = require("hh.util.tables")
 local uv = require("luv")
 
-local PING_BYTES = 4096 -- less than this is acknowledged only when someone waits for that
-local MAX_ROWS, MAX_COLS = 300, 1000
-local MAX_ENV, MAX_ENV_BYTES = 64, 1024
+local MOST_SESSIONS, MOST_TUNNELS = 16, 32 -- at once
 local SILENT_PULSES = 2 -- so a silent client is dropped after 18 to 27 s
-local FINISH_SECONDS, PARTING_SECONDS = 10, 1
+local PARTING_SECONDS = 1
 
 ---Says whether an attempt logs in, or whether an offered key would.
 ---@alias hh.Authenticate fun(attempt: hh.core.SshRequest, connection: hh.SshConnection): boolean?
 
----@class hh.SshConnection: hh.Tty
----@field stream hh.Stream its backlog is what the client has not acknowledged, but for a subsystem
----@field term? string set when the client has a pty
----@field env table<string, string>
----@field leads_to? fun(host: string, port: integer): fun(stream: hh.Stream)? what serves an `ssh -L` there, if it is allowed
----@field opened? boolean the client has opened its session
----@field package tunnels? hh.SshTunnels from its first `ssh -L` on
+---@class hh.SshConnection
+---@field on_session? fun(session: hh.SshSession) takes each that asks to run something, and must not wait. Without it, none opens
+---@field leads_to? fun(host: string, port: integer): fun(stream: hh.Stream)? what takes a tunnel there, if it may open. Neither may wait
+---@field opened? boolean the client has opened a session
+---@field gone? boolean
+---@field core hh.core.SshConnection
+---@field ready hh.Condition the socket can be read or written
 ---@field package socket uv.uv_tcp_t
----@field package core hh.core.SshConnection
 ---@field package authenticate hh.Authenticate
 ---@field package poll uv.uv_poll_t
 ---@field package pump hh.Fiber
----@field package ready hh.Condition the socket can be read or written
----@field package changed hh.Condition
----@field package request? hh.core.SshRequest what the client asked to run
----@field package variables integer
----@field package queue string[]
----@field package skip integer how much of the queue's first item has gone
----@field package queued integer bytes since the start, like the next four
----@field package written integer
----@field package pinged integer
----@field package acknowledged integer
----@field package awaited integer
----@field package paced? boolean
+---@field package lost hh.Condition
+---@field package channels hh.SshChannel[] a new list at each change
+---@field package sessions table<integer, hh.SshSession> by channel
+---@field package turn integer the place in that list of the last to write, so that they take turns
+---@field package pulsing? hh.Fiber
 ---@field package probing? boolean a ping is due, to see whether the client lives
----@field package paused? boolean
----@field package eof? "due"|"sent"
----@field package exited? boolean
----@field package gone? boolean
 ---@field package reason? string why the client is being sent away
 local Connection = {}
 Connection.__index = Connection
@@ -71,39 +58,6 @@ function Connection.refuse(socket, reason)
   close_gently(socket, "SSH-2.0-hh\r\n" .. (">s4"):pack(string.char(padding) .. payload .. ("\0"):rep(padding)))
 end
 
----@package
----@return hh.Stream
-function Connection:open_stream()
-  local stream = Stream.new({
-    send = function(data)
-      self.queue[#self.queue + 1], self.queued = data, self.queued + #data
-      self:flush()
-    end,
-    backlog = function()
-      return self.queued - self.acknowledged
-    end,
-    shutdown = function()
-      self.eof = self.eof or "due"
-      self:flush()
-    end,
-    close = function()
-      self.paused = true
-    end,
-    flow = function(wanted)
-      self.paused = not wanted
-      self.ready:notify()
-    end,
-  })
-  rawset(stream, "drain", function(_, level)
-    if stream:backlog() > (level or 0) then
-      self.awaited = self.queued
-      self:flush()
-    end
-    return Stream.drain(stream, level)
-  end)
-  return stream
-end
-
 ---Takes over an accepted socket, under the running fiber.
 ---@param socket uv.uv_tcp_t
 ---@param host_key string
@@ -117,11 +71,8 @@ function Connection.new(socket, host_key, authenticate)
     return nil, poll_fd
   end
   local self = setmetatable({ socket = socket, core = connection, authenticate = authenticate }, Connection)
-  self.rows, self.cols, self.env, self.variables, self.events = 24, 80, {}, 0, Events.new()
-  self.queue, self.skip = {}, 0
-  self.queued, self.written, self.pinged, self.acknowledged, self.awaited = 0, 0, 0, 0, 0
-  self.poll, self.ready, self.changed = assert(uv.new_poll(poll_fd)), Condition.new(), Condition.new()
-  self.stream = self:open_stream()
+  self.channels, self.sessions, self.turn = {}, {}, 0
+  self.poll, self.ready, self.lost = assert(uv.new_poll(poll_fd)), Condition.new(), Condition.new()
   self.poll:start("r", function()
     self.ready:notify()
   end)
@@ -131,9 +82,6 @@ function Connection.new(socket, host_key, authenticate)
     end)
     while not self.gone do
       self:receive()
-      if self.tunnels then
-        self.tunnels:pump()
-      end
       self:flush()
       if not self.gone then
         self.ready:wait()
@@ -147,61 +95,56 @@ end
 function Connection:lose()
   self.gone = true
   self.poll:stop()
-  if self.tunnels then
-    self.tunnels:lose()
+  for _, channel in ipairs(self.channels) do
+    channel:lose("the connection was lost")
   end
-  self.stream:fail("the connection was lost")
-  self.stream:finish("the connection was lost")
-  self.changed:notify()
+  self.lost:notify()
+end
+
+---@package
+---@param number integer
+---@return hh.SshChannel
+function Connection:add(number)
+  local channel = Channel.new(self, number)
+  self.channels = tables.join(self.channels, { channel })
+  return channel
+end
+
+---For a channel that has ended.
+---@param channel hh.SshChannel
+function Connection:drop(channel)
+  self.channels, self.sessions[channel.number] = tables.without(self.channels, channel), nil
+  if not self.gone then
+    self.core:drop(channel.number)
+    self.ready:notify()
+  end
 end
 
 ---@package
 ---@param request hh.core.SshRequest
 ---@return boolean? granted
 function Connection:answer(request)
-  local kind = request.type
+  local kind, number, sessions = request.type, request.channel, tables.size(self.sessions)
   if kind == "auth" then
     return self.authenticate(request, self)
-  elseif kind == "tunnel" then
-    local serve = self.leads_to and self.leads_to(request.host, request.port)
-    if serve then
-      self.tunnels = self.tunnels or Tunnels.new(self.core, function()
-        self.ready:notify()
-      end)
-      fiber.spawn(serve, self.tunnels:add(request.channel))
-    end
-    return serve ~= nil
-  elseif kind == "window" then
-    self.term = self.term or request.term and (request.term:sub(1, 64):match("^[%w._+-]+$") or "unknown")
-    self.rows = request.rows > 0 and math.min(request.rows, MAX_ROWS) or self.rows
-    self.cols = request.cols > 0 and math.min(request.cols, MAX_COLS) or self.cols
-    return true
-  elseif self.request or kind == "other" then
-    return false
-  elseif kind == "env" then
-    self.variables = self.variables + 1
-    local fits = self.variables <= MAX_ENV and #request.name + #request.value <= MAX_ENV_BYTES
-    self.env[request.name] = fits and request.value or nil
-    return fits
   elseif kind == "open" then
-    self.opened = true
-  else
-    self:begin(request)
+    if self.on_session and sessions < MOST_SESSIONS then
+      self.opened, self.sessions[number] = true, Session.new(self:add(number))
+    end
+    return self.sessions[number] ~= nil
+  elseif kind == "tunnel" then
+    local has_room = #self.channels - sessions < MOST_TUNNELS
+    local take = has_room and self.leads_to and self.leads_to(request.host, request.port)
+    if take then
+      take(self:add(number).stream)
+    end
+    return take and true
   end
-  return true
-end
-
----Takes this as what the client has come for. For `ssh -N`, which has no session, its type is "tunnel".
----@param request hh.core.SshRequest
-function Connection:begin(request)
-  self.request, self.paced = request, request.type == "shell" or request.type == "exec"
-  self.pump:spawn(self.pulse, self)
-  self.changed:notify()
+  return self.sessions[number] and self.sessions[number]:answer(request, self.on_session)
 end
 
 ---@package
 function Connection:receive()
-  local rows, cols = self.rows, self.cols
   for _ = 1, 256 do -- then other connections get their turn
     local request = self.core:next()
     if not request then
@@ -212,17 +155,11 @@ function Connection:receive()
       return self:lose()
     end
   end
-  if rows ~= self.rows or cols ~= self.cols then
-    self.events:emit("resize")
+  for _, channel in ipairs(self.channels) do
+    channel:receive()
   end
-  if self.request and self.opened and not self.paused then
-    local bytes, ended = self.core:read()
-    if bytes ~= "" then
-      self.stream:push(bytes)
-    end
-    if ended then
-      self.stream:finish()
-    end
+  for _, session in pairs(self.sessions) do
+    session:catch_up()
   end
 end
 
@@ -231,27 +168,15 @@ end
 ---@return boolean sent
 function Connection:ping()
   local sent = self.core:ping()
-  if sent then
-    self.acknowledged, self.pinged = math.max(self.acknowledged, self.pinged), self.written
+  for _, channel in ipairs(sent and self.channels or {}) do
+    channel:note_ping()
   end
   return sent
 end
 
----Learns how far the client has read. The SSH window is no measure of that: it holds a megabyte,
----which is many seconds of lag on a slow link.
----@package
-function Connection:acknowledge()
-  if self.probing then
-    self.probing = false
-    self:ping()
-  end
-  while self.paced and self.written > self.acknowledged do
-    local is_due = self.written - self.acknowledged >= PING_BYTES or self.awaited > self.acknowledged
-    if not (is_due and self:ping()) then
-      break
-    end
-  end
-  self.acknowledged = self.paced and self.acknowledged or self.written
+---Starts to watch for silence, once the client has been let in.
+function Connection:watch()
+  self.pulsing = self.pulsing or not self.gone and self.pump:spawn(self.pulse, self) or nil
 end
 
 ---Drops a client that has gone silent, which frees its name. TCP's own keepalive would not notice one
@@ -281,39 +206,30 @@ function Connection:flush()
   if self.gone then
     return
   end
-  local queue = self.queue
-  while queue[1] do
-    local count = self.core:write(queue[1], self.skip)
-    if count == 0 then
-      break
-    end
-    self.skip, self.written = self.skip + count, self.written + count
-    if self.skip == #queue[1] and queue[2] then
-      queue = { table.concat(queue, "", 2) }
-      self.queue, self.skip = queue, 0
-    elseif self.skip == #queue[1] then
-      queue[1], self.skip = nil, 0
+  local channels, idle = self.channels, 0
+  while idle < #channels do
+    local place = (self.turn + idle) % #channels + 1
+    if channels[place]:write() then
+      self.turn, idle = place, 0
+    else
+      idle = idle + 1
     end
   end
-  if self.eof == "due" and not queue[1] then
-    self.eof = "sent"
-    self.core:eof()
+  if self.probing then
+    self.probing = false
+    self:ping()
   end
-  local before = self.acknowledged
-  self:acknowledge()
-  local state = self.core:watch()
-  if not state then
+  for _, channel in ipairs(channels) do
+    repeat
+      local sent = channel:needs_ping() and self:ping()
+    until not sent
+  end
+  if not self.core:watch() then
     return self:lose()
   end
-  local closed = state == "closed"
   -- Last, since whoever wakes may close the connection.
-  if closed or self.acknowledged > before then
-    self.exited = closed
-    if closed then
-      self.stream:fail("the channel is closed")
-    end
-    self.stream:sent()
-    self.changed:notify()
+  for _, channel in ipairs(channels) do
+    channel:wake_writers()
   end
 end
 
@@ -329,45 +245,11 @@ function Connection:reject(reason)
   self.reason = reason
 end
 
----Waits until the client has logged in and asked for a shell, a command or a subsystem.
----@return hh.core.SshRequest? request nil if the connection ended first
-function Connection:started()
-  while not self.request and not self.gone do
-    self.changed:wait()
-  end
-  return self.request
-end
-
----Waits until the client has gone, even if nobody reads or writes the stream.
+---Waits until the client has gone.
 function Connection:ended()
-  while not self.gone and not self.exited do
-    self.changed:wait()
+  while not self.gone do
+    self.lost:wait()
   end
-end
-
----Delivers what was written, then a last line on stderr and the exit status.
----@param status integer
----@param line? string
----@param seconds? number how long a client may take over that
-function Connection:finish(status, line, seconds)
-  if not self.opened then
-    return self:close(line)
-  end
-  fiber.timeout(seconds or FINISH_SECONDS, function()
-    self.awaited = self.queued
-    self:flush()
-    while self.acknowledged < self.queued and not self.gone and not self.exited do
-      self.changed:wait()
-    end
-    if not self.gone and not self.exited then
-      self.core:write(line and line .. (self.term and "\r\n" or "\n") or "", 0, true)
-      self.core:exit(status)
-      self:flush()
-    end
-    while not self.gone do
-      self.changed:wait()
-    end
-  end)
 end
 
 ---Ends the connection. A client that is still there shows the reason.

@@ -1,6 +1,5 @@
 -- scp, sftp and git for drivers: the channel is piped to a server in the sandbox, run as the driver's
 -- own account.
-local Member = require("hh.room.member")
 local fiber = require("hh.async.fiber")
 local git = require("hh.workspace.git.service")
 local text = require("hh.util.text")
@@ -112,31 +111,16 @@ local function carry(sandbox, member, wanted)
   return nil, ("The sandbox ended the transfer%s."):format(cause ~= "" and ": " .. cause or "")
 end
 
----@param house hh.House
----@param guest hh.Guest
+---@param broker hh.Broker
+---@param member hh.Member
 ---@param wanted hh.Transfer
 ---@param limit integer transfers at once, for one member
 ---@return boolean? ok
 ---@return string? refusal
-function files.serve(house, guest, wanted, limit)
-  ---@param member hh.Member
-  local function serve(member)
-    return transfer(house.broker, member, limit, function(sandbox)
-      return carry(sandbox, member, wanted)
-    end)
-  end
-  if guest.member then
-    return serve(guest.member)
-  elseif not Member.is_proven(guest) then
-    return nil,
-      "The room's password does not say who you are. Type /files in the room, and use its token as the password."
-  end
-  -- A key needs no open screen. It joins for the transfer, so the policy and the roster see it.
-  local client <close>, reason = house.room:join(guest, function() end)
-  if not client then
-    return nil, ("You cannot join: %s."):format(reason)
-  end
-  return serve(client.member)
+function files.serve(broker, member, wanted, limit)
+  return transfer(broker, member, limit, function(sandbox)
+    return carry(sandbox, member, wanted)
+  end)
 end
 
 return files

@@ -3,7 +3,7 @@
 ---@param admission hh.Admission
 ---@param address string
 ---@param most_tries integer
----@param admit fun(guest: hh.Guest)
+---@param admit fun(guest: hh.Guest, connection: hh.SshConnection)
 ---@return hh.Authenticate
 return function(admission, address, most_tries, admit)
   local tries, done = 0, false
@@ -17,7 +17,7 @@ return function(admission, address, most_tries, admit)
       admission:judge({ name = request.user, address = address, password = request.password, key = key })
     if guest and not request.offer then
       done = true
-      admit(guest)
+      admit(guest, connection)
     elseif refusal or tries >= most_tries then
       connection:reject(
         refusal or "Too many keys or passwords were tried. Name your key: -o IdentitiesOnly=yes -i FILE"

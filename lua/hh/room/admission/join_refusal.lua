@@ -3,8 +3,6 @@ local Member = require("hh.room.member")
 local names = require("hh.room.names")
 local tables = require("hh.util.tables")
 
-local CONNECTIONS_EACH = 16
-
 ---Whether the name is someone else's, or could be mistaken for it.
 ---@param room hh.Room
 ---@param who hh.Who
@@ -43,7 +41,7 @@ return function(room, who)
   local is_same_person = has_keys and Member.is_proven(who) and present and (present.owner or present.proven)
   if is_same_person or present and present == who.returning then
     local connections = present:connections()
-    if connections >= CONNECTIONS_EACH then
+    if connections >= Member.CONNECTIONS then
       return ("%s already has %d connections"):format(who.name, connections)
     end
     return nil

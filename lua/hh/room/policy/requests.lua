@@ -87,7 +87,7 @@ local text = require("hh.util.text")
 
 ---@class hh.TerminalRequest: hh.Request
 ---@field action hh.TerminalAction
----@field terminal { name: string, owner?: string, command?: string, showing?: true }
+---@field terminal { name: string, owner?: string, command?: string, port?: integer, showing?: true }
 
 local requests = {}
 
