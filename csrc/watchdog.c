@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #define HANDLER "hh.watchdog"
 #define TICK_MICROSECONDS 100000
@@ -29,9 +30,12 @@ static void on_signal(int number) {
   } else {
     if (number == SIGVTALRM) {
       ticks++;
+    } else if (number == SIGALRM) {
+      if (running) alarm(1);
     } else {
       caught = number;
       chained[number].sa_handler(number);
+      alarm(1); /* Lua may begin a blocking read before the event loop hears of the signal */
     }
     /* Lua permits this one call in a signal handler. A hook that Lua code has set is left alone. */
     if (running && !lua_gethook(running)) lua_sethook(running, call_handler, LUA_MASKCOUNT, 1);
@@ -75,6 +79,7 @@ static int catch_signal(lua_State *L) {
   chained[number] = old;
   sigfillset(&action.sa_mask);
   sigaction((int)number, &action, NULL);
+  sigaction(SIGALRM, &action, NULL);
   return 0;
 }
 

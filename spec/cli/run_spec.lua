@@ -110,6 +110,19 @@ describe("hh run", function()
     assert.equal(143, code)
   end)
 
+  it("stops a script that begins to read before the event loop has heard of the signal", function()
+    local source = 'local hh = require("hh") print("ready") hh.sleep(0.1) io.read() print(nil .. 1)'
+    local project <close> = Project.new({ ["job.lua"] = source })
+    local script <close> = project:start({ "run", "job.lua" })
+    assert.equal("ready", fiber.timeout(120, script.stdout.line, script.stdout, 100))
+    fiber.sleep(0.02)
+    script:kill("sigstop") -- as a busy machine holds it up, until its timer is due
+    script:kill("sigterm")
+    fiber.sleep(0.2)
+    script:kill("sigcont")
+    assert.equal(143, (fiber.timeout(20, script.wait, script)))
+  end)
+
   describe("leaves no container", function()
     local function containers(name)
       return assert(process.output({ "podman", "ps", "-aq", "--filter", "name=hh-" .. name }))
