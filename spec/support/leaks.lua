@@ -32,10 +32,19 @@ local function alive()
   return all
 end
 
+local function is_timer(description)
+  return description:find("^uv_timer_t") ~= nil
+end
+
 local function leaked()
-  local found = {}
-  for thing, description in pairs(alive()) do
-    if not before[thing] and agents > 0 and type(thing) == "userdata" then
+  local found, now, spent = {}, alive(), 0
+  for thing, description in pairs(before) do
+    spent = spent + (is_timer(description) and not now[thing] and 1 or 0)
+  end
+  for thing, description in pairs(now) do
+    if not before[thing] and is_timer(description) and spent > 0 then
+      spent = spent - 1 -- a fiber that several specs share, such as a socket's pings, makes one for each sleep
+    elseif not before[thing] and agents > 0 and type(thing) == "userdata" then
       noted[thing] = true
     elseif not before[thing] or agents == 0 and noted[thing] then
       table.insert(found, description)
