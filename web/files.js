@@ -1,31 +1,60 @@
 // Uploads and downloads, for drivers: by dropping a file on the page, or from a dialog.
-import { button, dialog, h, icon, spinner } from "./dom.js";
+import { button, dialog, h, icon } from "./dom.js";
 
 /** @import { Room } from "./room.js" */
 
-const EXISTS = 412;
+const CHANGED = 412;
+const CUT_SHORT = "The transfer was cut short. A folder must be packed first, with tar or zip.";
 
 /**
  * @param {Room} room
  * @param {string} path in the sandbox, from the workspace
- * @param {RequestInit} request
+ * @param {string} query
  */
-async function call(room, path, request = {}) {
-  const headers = { ...request.headers, authorization: `Bearer ${room.ticket}` };
-  return fetch(`files/${encodeURIComponent(path)}`, { ...request, headers }).catch(
-    () => new Response("The transfer was cut short. A folder must be packed first, with tar or zip.", { status: 502 }),
+function get(room, path, query = "") {
+  const headers = { authorization: `Bearer ${room.ticket}` };
+  return fetch(`files/${encodeURIComponent(path)}${query}`, { headers }).catch(
+    () => new Response(CUT_SHORT, { status: 502 }),
   );
 }
 
 /**
+ * Sends a file, with its progress and a button to cancel it. `fetch` cannot tell the progress.
+ * @param {Room} room
+ * @param {File} file
+ * @param {string} tag of the file that it may replace; empty for none
+ * @returns {Promise<Response | undefined>} nothing if it was cancelled
+ */
+function send(room, file, tag) {
+  const request = new XMLHttpRequest();
+  const bar = h("progress", { max: file.size, value: 0, "aria-label": "Sent" });
+  const cancel = button("Cancel", () => request.abort());
+  const toast = h("div", { class: "toast", role: "status" }, h("span", {}, `Uploading ${file.name}`), bar, cancel);
+  document.body.append(toast);
+  request.open("PUT", `files/${encodeURIComponent(file.name)}`);
+  request.setRequestHeader("authorization", `Bearer ${room.ticket}`);
+  request.setRequestHeader(tag ? "if-match" : "if-none-match", tag ? `"${tag}"` : "*");
+  request.upload.addEventListener("progress", ({ loaded }) => (bar.value = loaded));
+  request.upload.addEventListener("load", () => (cancel.disabled = true)); // it is too late for that
+  request.addEventListener("loadend", () => toast.remove());
+  return new Promise((resolve) => {
+    request.addEventListener("load", () => resolve(new Response(request.responseText, { status: request.status })));
+    request.addEventListener("error", () => resolve(new Response(CUT_SHORT, { status: 502 })));
+    request.addEventListener("abort", () => resolve(undefined));
+    request.send(file);
+  });
+}
+
+/**
  * @param {string} name
+ * @param {string} why
  * @returns {Promise<boolean>}
  */
-function mayReplace(name) {
+function mayReplace(name, why) {
   return new Promise((resolve) => {
     const box = dialog(
       `Replace ${name}?`,
-      h("p", {}, "The workspace has a file of that name already."),
+      h("p", {}, why),
       h(
         "footer",
         {},
@@ -38,19 +67,31 @@ function mayReplace(name) {
 }
 
 /**
+ * Asks before it sends a file that would replace another, and again if that one changes meanwhile.
+ * @param {Room} room
+ * @param {File} file
+ * @returns {Promise<Response | undefined>} nothing if the person thought better of it
+ */
+async function save(room, file) {
+  for (let why = "The workspace has a file of that name already."; ;) {
+    const outlook = await get(room, file.name, `?upload=${file.size}`);
+    if (!outlook.ok) return outlook;
+    const tag = (await outlook.text()).trim();
+    if (tag && !(await mayReplace(file.name, why))) return;
+    const response = await send(room, file, tag);
+    if (response?.status !== CHANGED) return response;
+    why = "Someone wrote a file of that name while yours was on its way.";
+  }
+}
+
+/**
  * @param {Room} room
  * @param {File[]} files
  */
 async function upload(room, files) {
   for (const file of files) {
-    const toast = h("div", { class: "toast", role: "status" }, spinner(), `Uploading ${file.name}…`);
-    document.body.append(toast);
-    let response = await call(room, file.name, { method: "PUT", body: file, headers: { "if-none-match": "*" } });
-    if (response.status === EXISTS && (await mayReplace(file.name))) {
-      response = await call(room, file.name, { method: "PUT", body: file });
-    }
-    toast.remove();
-    if (!response.ok && response.status !== EXISTS) {
+    const response = await save(room, file);
+    if (response && !response.ok) {
       room.emit("notice", { level: "error", text: `${file.name}: ${(await response.text()).trim()}` });
     }
   }
@@ -62,7 +103,7 @@ async function upload(room, files) {
  * @returns {Promise<string>} what went wrong, if anything
  */
 async function download(room, path) {
-  const response = await call(room, path);
+  const response = await get(room, path);
   if (!response.ok) return response.text();
   const file = await response.blob().catch(() => undefined);
   if (!file) return "The transfer was cut short.";

@@ -11,20 +11,40 @@ local transfer = require("hh.doors.transfers")
 
 local STDERR_BYTES, PATH_BYTES = 4096, 4096
 local STALL_SECONDS = 60
-local EXISTS = 17
+local CHANGED = 17 -- as RECEIVE exits
 
--- The file takes its name only once it is whole. $1 is its path, $2 its size, $3 is set to replace it, and $4 is
--- the umask.
-local RECEIVE = [[
-[ ! -d "$1" ] || { echo 'that is a folder' >&2; exit 1; }
-[ -n "$3" ] || [ ! -e "$1" ] || exit 17
-umask "$4"
-part=$(dirname "$1")/.hh-upload.$$
+-- $1 is the path. A link is followed, and a file's tag changes whenever the file does.
+local TARGET = [[
+fail() { echo "$1" >&2; exit 1; }
+file=$(readlink -f "$1") && [ -d "${file%/*}/" ] || fail 'there is no such folder'
+[ ! -d "$file" ] || fail 'that is a folder'
+[ ! -e "$file" ] || [ -w "$file" ] || fail 'you may not change that file'
+tag() { [ ! -e "$file" ] || stat -c '%i %s %y' "$file" | cksum | tr ' ' -; }
+]]
+
+-- $2 is the size, $3 the tag of the file to replace ("*" for any, "" for none), $4 the umask, and $5 a hidden name.
+-- The bytes wait in a file that has no name, of which nothing is left however the upload ends.
+local RECEIVE = TARGET
+  .. [[
+part=${file%/*}/$5
+echo "$part"
 trap 'rm -f "$part"' EXIT
-trap 'exit 1' HUP TERM
-cat > "$part" || exit
-[ "$(wc -c < "$part")" -eq "$2" ] || { echo 'it arrived cut short' >&2; exit 1; }
-mv -f "$part" "$1"]]
+umask 077
+exec 3>"$part" 4<"$part"
+rm "$part"
+cat >&3 || exit
+[ "$(stat -Lc %s /proc/self/fd/4)" -eq "$2" ] || fail 'it arrived cut short'
+cat <&4 >"$part" || exit
+[ "$3" = '*' ] || [ "$3" = "$(tag)" ] || exit 17
+if [ ! -e "$file" ]; then
+  chmod "$(printf %o $((0666 & ~$4)))" "$part" && mv -n "$part" "$file"
+  [ ! -e "$part" ] || exit 17
+elif [ "$(stat -c %h "$file")" -gt 1 ]; then
+  cat "$part" >"$file" # so that its other names have it too
+else
+  chgrp "$(stat -c %g "$file")" "$part" 2>/dev/null
+  chmod "$(stat -c %a "$file")" "$part" && mv -f "$part" "$file"
+fi]]
 
 local SEND = [[
 [ ! -d "$1" ] || { echo 'that is a folder; pack it first, with tar' >&2; exit 1; }
@@ -46,22 +66,52 @@ local function too_large(visit, size)
   return size > limit and words:format(text.size(size), text.size(limit)) or nil
 end
 
+---Answers as an upload of this size would be, before a byte is sent.
 ---@param visit hh.Visit
 ---@param run fun(script: string, ...: string): any
+---@param size integer
+---@return integer status
+---@return string words the tag of the file that it would replace, if there is one
+local function foresee(visit, run, size)
+  local refusal = too_large(visit, size)
+  if refusal then
+    return 413, refusal
+  end
+  local program <close>, problem = run(TARGET .. "tag")
+  if not program then
+    return 502, problem
+  end
+  local tag = (program.stdout:line(64) or ""):match("^[%d-]*")
+  if program:wait() ~= 0 then
+    return 400, ("It cannot be saved: %s."):format(complaint(program))
+  end
+  return 200, tag
+end
+
+---@param visit hh.Visit
+---@param run fun(script: string, ...: string): any
+---@param sandbox hh.Sandbox
 ---@return integer status
 ---@return string words
-local function upload(visit, run)
-  local size = math.tointeger(visit.request.framing)
+local function upload(visit, run, sandbox)
+  local size, headers = math.tointeger(visit.request.framing), visit.request.headers
   local refusal = size and too_large(visit, size)
   if not size or refusal then
     return size and 413 or 411, refusal or "An upload must state its length."
   end
-  local replace = visit.request.headers["if-none-match"] and "" or "yes"
+  local replaces = headers["if-none-match"] and "" or (headers["if-match"] or "*"):gsub('"', "")
   local umask = private.has_private_name(http.unescape(visit.path)) and "007" or "002"
-  local program <close>, problem = run(RECEIVE, tostring(size), replace, umask)
+  local hidden, part, code = ".hh-upload-" .. text.token(8), "", nil
+  local _ <close> = fiber.defer(function()
+    if not code and part:sub(-#hidden) == hidden then -- it was killed, perhaps in the last copy
+      sandbox:administer({ "rm", "-f", "--", part })
+    end
+  end)
+  local program <close>, problem = run(RECEIVE, tostring(size), replaces, umask, hidden)
   if not program then
     return 502, problem
   end
+  part = program.stdout:line(2 * PATH_BYTES) or ""
   -- All is read even if the sandbox wants none of it: a browser hears no answer until it has finished.
   local next_piece = http.body(visit.socket, visit.request)
   repeat
@@ -69,9 +119,9 @@ local function upload(visit, run)
     program.stdin:write(piece or "")
   until not piece
   program.stdin:shutdown()
-  local code = program:wait()
-  if code == EXISTS then
-    return 412, "There is a file of that name already."
+  code = program:wait()
+  if code == CHANGED then
+    return 412, replaces == "" and "There is a file of that name already." or "That file has changed meanwhile."
   end
   return code == 0 and 200 or 400, code == 0 and "Saved." or ("It was not saved: %s."):format(complaint(program))
 end
@@ -115,7 +165,14 @@ local function carry(visit, member, path)
         member = member.name,
       })
     end
-    status, words = (visit.request.method == "PUT" and upload or download)(visit, run, begin)
+    local size = math.tointeger(tonumber(visit.request.target:match("%?upload=(%d+)$")))
+    if visit.request.method == "PUT" then
+      status, words = upload(visit, run, sandbox)
+    elseif size then
+      status, words = foresee(visit, run, size)
+    else
+      status, words = download(visit, run, begin)
+    end
     return true
   end)
   if ok or begun then
@@ -137,7 +194,7 @@ return function(visit)
   end
   visit.mark_member()
   local status, words = carry(visit, member, path)
-  if status == 200 then
+  if status == 200 and method == "PUT" then
     visit.house.room:notice("info", ("%s uploaded %s."):format(member.name, text.brief(path, 200)))
   end
   return status, words and words .. "\n"
