@@ -10,24 +10,14 @@ local free_port = require("spec.support.free_port")
 local fs = require("hh.util.fs")
 local http = require("hh.http")
 local net = require("hh.async.net")
-local paths = require("hh.util.paths")
+local npm = require("spec.support.npm")
 local process = require("hh.async.process")
 local random = require("spec.support.random")
 local ssh = require("spec.support.ssh")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
 
-local VITE = "vite@8.4.6"
 local MAIN = 'document.body.textContent = "%s"; import.meta.hot.accept();'
-
-local function vite()
-  local folder = paths.cache("spec", VITE)
-  if not fs.exists(folder .. "/done") then
-    assert(process.output({ "npm", "install", "--prefix", folder, "--ignore-scripts", "--no-audit", VITE }))
-    assert(fs.write(folder .. "/done", ""))
-  end
-  return folder .. "/node_modules/vite/bin/vite.js"
-end
 
 local function repeater()
   return assert(net.listen("127.0.0.1", 0, function(stream)
@@ -97,7 +87,8 @@ describe("a preview", function()
     local sandbox, port = hosted.house.handle.sandbox, free_port()
     assert(sandbox:write("index.html", '<body><script type="module" src="/main.js"></script>'))
     assert(sandbox:write("main.js", MAIN:format("first")))
-    local _ <close> = assert(sandbox:spawn({ assert(fs.which("node")), vite(), "--port", tostring(port) }))
+    local vite = npm.install("vite@8.4.6") .. "/vite/bin/vite.js"
+    local _ <close> = assert(sandbox:spawn({ assert(fs.which("node")), vite, "--port", tostring(port) }))
     assert(sandbox:wait_port(port))
     local browser <close> = Browser.start()
     local page <close> = browser:join(door:link("guest"), "bob")
@@ -138,13 +129,13 @@ describe("a preview", function()
     local origin = "http://127.0.0.1:" .. port
     headers = { cookie = "a=1; " .. headers.cookie .. "; hh-preview-9=other; b=2", origin = origin }
     local answer = Socket.request(port, "POST /form?x=1", headers, "the body")
-    local expected = "/form?x=1\r\nHost: localhost:%d\r\ncookie: a=1; b=2\r\norigin: http://localhost:%d\r\n"
+    local expected = "/form?x=1\r\nHost: localhost:%d\r\norigin: http://localhost:%d\r\nCookie: a=1; b=2\r\n"
     assert.equal(expected:format(app.port, app.port) .. "Content-Length: 8\r\n\r\nthe body", answer.body)
     assert.same({ "theme=dark", origin .. "/next" }, { answer.headers["set-cookie"], answer.headers.location })
     for cause, changes in pairs({
       ["own pages"] = { origin = "http://127.0.0.1:" .. door.port },
       ["service worker"] = { ["service-worker"] = "script" },
-      ["room's members"] = { cookie = ("hh-preview-%d=%s"):format(port, ("0"):rep(32)) },
+      ["room's members"] = { cookie = ("hh-preview-%s=%s"):format(hosted.house.previews.mark, ("0"):rep(32)) },
     }) do
       assert.matches(cause, Socket.request(port, "GET /", tables.merge(headers, changes)).body)
     end

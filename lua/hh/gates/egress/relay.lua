@@ -60,6 +60,8 @@ function relay.persists(head)
   return head.version == "1.1" and head.framing ~= "close" and not http.options(head, "connection").close
 end
 
+---@alias hh.BodyChange fun(body: hh.HttpBody): hh.HttpBody
+
 ---@class hh.Exchange
 ---@field client hh.Stream
 ---@field server hh.Stream
@@ -111,7 +113,7 @@ local function final_response(exchange)
 end
 
 ---@param exchange hh.Exchange
----@param on_response fun(response: hh.HttpResponse) called before the client sees it
+---@param on_response fun(response: hh.HttpResponse): hh.BodyChange? called before the client sees it
 ---@return hh.HttpResponse? response nil if the client has been sent none
 ---@return string|boolean|nil outcome the problem; or whether the client's connection can go on
 function relay.exchange(exchange, on_response)
@@ -127,14 +129,18 @@ function relay.exchange(exchange, on_response)
   if not response then
     return nil, problem
   end
-  on_response(response)
-  local chunked = type(response.framing) == "string" and request.version == "1.1"
+  local change = on_response(response)
+  local body = http.body(exchange.server, response)
+  if change then
+    body, response.headers["content-length"] = change(body), nil
+  end
+  local chunked = (change ~= nil or type(response.framing) == "string") and request.version == "1.1"
   local fields, goes_on = relay.passed_on(response, chunked), exchange.sent and relay.persists(request)
   if not goes_on then
     table.insert(fields, { "Connection", "close" })
   end
   client:send(http.head(http.status_line(response.status, response.reason), fields))
-  local whole = relay.copy(http.body(exchange.server, response), client, chunked)
+  local whole = relay.copy(body, client, chunked)
   return response, whole and goes_on
 end
 

@@ -1,15 +1,14 @@
 -- Previews: ports in the sandbox that the owner has shared. Each has an origin of its own on the host,
--- and each member has a pass of their own to it, which ends when they leave.
+-- and each member has a pass of their own to them, which ends when they leave.
+local Passes = require("hh.gates.previews.passes")
 local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
-local log = require("hh.util.log")
 local net = require("hh.async.net")
 local proxy = require("hh.gates.previews.proxy")
-local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local LOOPBACK, PASS_BYTES, NAME_SERVER_PORT = "127.0.0.1", 16, 53
+local LOOPBACK, NAME_SERVER_PORT = "127.0.0.1", 53
 
 ---@class hh.PreviewLimits
 local LIMITS = {
@@ -20,12 +19,6 @@ local LIMITS = {
   request_seconds = 10, -- for a head
 }
 
----@class hh.Pass
----@field secret string
----@field member hh.Member
----@field share hh.Share
----@field scope hh.Fiber holds its member's connections
-
 ---@class hh.Share
 ---@field port integer in the sandbox
 ---@field try? integer in whose fork that is
@@ -33,7 +26,7 @@ local LIMITS = {
 ---@field scope hh.Fiber
 ---@field listener? hh.Listener none behind a proxy
 ---@field address? string what that listens on
----@field passes table<hh.Member, hh.Pass>
+---@field visits table<string, hh.Fiber> by a member's name, what holds their connections
 
 ---@class hh.PreviewLink
 ---@field port integer
@@ -50,8 +43,9 @@ local LIMITS = {
 ---@field private egress hh.Egress
 ---@field private forks hh.Forks
 ---@field private doors { web?: hh.WebDoor }
----@field private template? string `web.previews`: their address behind a proxy
----@field private passes table<string, hh.Pass> by the secret's digest, so that a look-up's time tells nothing
+---@field template? string `web.previews`: their address behind a proxy
+---@field mark string random; it keeps this room's cookie and host names apart from another's
+---@field passes hh.Passes
 ---@field private counts table<any, integer> by member, "streams" and "visitors"
 local Previews = {}
 Previews.__index = Previews
@@ -78,7 +72,8 @@ function Previews.new(room, forks, egress, doors)
     template = template and template:lower():gsub("/$", ""):gsub(":443$", ""),
     limits = tables.merge(LIMITS),
     shares = {},
-    passes = {},
+    mark = text.token(4),
+    passes = Passes.new(),
     counts = counts.new(),
   }, Previews)
   forks.broker.events:on("launched", function(sandbox)
@@ -105,23 +100,17 @@ function Previews.new(room, forks, egress, doors)
   return self
 end
 
----@private
----@param is_over fun(pass: hh.Pass): boolean
-function Previews:end_passes(is_over)
-  for digest, pass in pairs(self.passes) do
-    if is_over(pass) then
-      self.passes[digest], pass.share.passes[pass.member] = nil, nil
-      pass.scope:cancel()
-    end
-  end
-end
-
 ---Ends a member's links and connections. One who is still here gets new links.
 ---@param name string
 function Previews:revoke(name)
-  self:end_passes(function(pass)
-    return pass.member.name == name
-  end)
+  self.passes:revoke(name)
+  for _, share in pairs(self.shares) do
+    local visits = share.visits[name]
+    share.visits[name] = nil
+    if visits then
+      visits:cancel()
+    end
+  end
   local member = self.room.members[name]
   if member and next(self.shares) then
     member:deliver(self:frame(member))
@@ -176,40 +165,51 @@ function Previews:serve(share, socket)
 end
 
 ---@param share hh.Share
----@return string? origin that it has behind a proxy
-function Previews:public_origin(share)
-  return self.template and (self.template:gsub("{port}", share.port .. (share.try and "-" .. share.try or "")))
+---@return string
+local function label_of(share)
+  return share.port .. (share.try and "-" .. share.try or "")
+end
+
+---Cookies ignore ports, so where it takes no set-up each preview has a name: browsers keep `.localhost` on loopback.
+---@private
+---@param share hh.Share
+---@param host? string by which a browser has reached another preview, without its port
+---@return string
+function Previews:origin(share, host)
+  if self.template then
+    return (self.template:gsub("{port}", label_of(share)))
+  end
+  local address, port = net.reachable(share.address), share.listener.port
+  if host and host:find("%.localhost$") or not host and net.is_loopback(address) then
+    host = ("%s.hh-%s.localhost"):format(label_of(share), self.mark)
+  end
+  return "http://" .. (
+      host and host .. ":" .. port or net.join(address, port --[[@as integer]])
+    )
+end
+
+---@param share hh.Share
+---@param authority string a request's `Host`, which a tunnel may have given another port
+---@return table<integer, string> origins of it and of the other ports that its sandbox shares, for that browser
+function Previews:origins(share, authority)
+  local origins, host = {}, authority:gsub(":%d+$", "")
+  for _, other in pairs(self.shares) do
+    if other.try == share.try then
+      origins[other.port] = self:origin(other, host)
+    end
+  end
+  origins[share.port] = self.template and self:origin(share) or "http://" .. authority
+  return origins
 end
 
 ---@param host string? a request's `Host`, at the browser door
 ---@return hh.Share? share that goes by that name behind a proxy
 function Previews:named(host)
   for _, share in pairs(self.template and host and self.shares or {}) do
-    if assert(self:public_origin(share)):match("//(.*)") == assert(host):lower() then
+    if self:origin(share):match("//(.*)") == assert(host):lower() then
       return share
     end
   end
-end
-
----@private
----@param share hh.Share
----@param member hh.Member
----@return hh.Pass
-function Previews:pass_for(share, member)
-  if not share.passes[member] then
-    local pass = { secret = text.token(PASS_BYTES), member = member, share = share, scope = fiber.scope(share.scope) }
-    share.passes[member], self.passes[sys.sha256(pass.secret)] = pass, pass
-    log.hide(pass.secret)
-  end
-  return share.passes[member]
-end
-
----@param share hh.Share
----@param secret string
----@return hh.Member?
-function Previews:holder(share, secret)
-  local pass = self.passes[sys.sha256(secret)]
-  return pass and pass.share == share and pass.member or nil
 end
 
 ---An address does not tell where a member is, since a tunnel or a bastion makes it this machine's. So all are told.
@@ -238,9 +238,7 @@ function Previews:links(member)
   return tables.map(is_person and tables.keys(self.shares) or {}, function(key)
     local share = self.shares[key]
     self:listen(share) -- if that fails, the last listener still serves
-    local origin = self:public_origin(share)
-      or ("http://%s"):format(net.join(net.reachable(share.address), share.listener.port --[[@as integer]]))
-    local url = ("%s%s#%s"):format(origin, proxy.ENTRANCE, self:pass_for(share, member).secret)
+    local url = ("%s%s#%s"):format(self:origin(share), proxy.ENTRANCE, self.passes:get(member))
     local is_local = share.address ~= nil and net.is_loopback(net.reachable(share.address))
     return { port = share.port, try = share.try, url = url, is_local = is_local, caveat = self:caveat(member, is_local) }
   end)
@@ -275,7 +273,7 @@ function Previews:share(port, try)
   elseif #tables.keys(self.shares) >= self.limits.ports then
     return nil, ("%d ports are shared already, which is the limit; /sbx unshare one"):format(self.limits.ports)
   end
-  local share = { port = port, try = try, key = key, scope = fiber.scope(self.room.scope), passes = {} }
+  local share = { port = port, try = try, key = key, scope = fiber.scope(self.room.scope), visits = {} }
   local ok, problem = self:listen(share)
   if not ok then
     share.scope:cancel()
@@ -295,9 +293,6 @@ function Previews:unshare(port, try)
     return false
   end
   self.shares[share.key] = nil
-  self:end_passes(function(pass)
-    return pass.share == share
-  end)
   self:announce()
   share.scope:close()
   return true
@@ -320,7 +315,8 @@ function Previews:visit(member, key, use)
     return nil, words:format(limits.streams_each, limits.streams)
   end
   local _ <close> = counts.hold(self.counts, member, "streams")
-  local visit <close> = self:pass_for(share, member).scope:spawn(function()
+  share.visits[member.name] = share.visits[member.name] or fiber.scope(share.scope)
+  local visit <close> = share.visits[member.name]:spawn(function()
     local found, problem
     if share.try then
       found, problem = self.forks:visit(share.try)

@@ -1,29 +1,34 @@
--- A preview's HTTP. A link's pass becomes a cookie, which is checked on each request and never passed on.
--- The app is addressed as localhost, since dev servers refuse other names.
+-- A preview's HTTP: who may ask, and the way to the app and back. A link's pass becomes a cookie, which is checked on
+-- each request and never passed on.
 local Stream = require("hh.async.stream")
 local fiber = require("hh.async.fiber")
+local fs = require("hh.util.fs")
 local http = require("hh.http")
+local paths = require("hh.util.paths")
 local relay = require("hh.gates.egress.relay")
+local rewrite = require("hh.gates.previews.rewrite")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 
-local COOKIE = "hh-preview-" -- and a port, since a browser sends one host's cookies to all its ports
 local PASS_BYTES = 128
 local NO_PASS = "This preview is for the room's members. In the room, /sbx share gives you your link."
 
--- The pass is in the fragment, which only a script can read.
+-- The pass is in the fragment, which only a script can read. The answer names the other previews that need it.
 local ENTER = [[
-fetch(location.pathname, { method: "POST", body: location.hash.slice(1) }).then(async (answer) => {
-  if (answer.ok) location.replace("/");
-  else document.querySelector("p").textContent = await answer.text();
+const request = { method: "POST", body: location.hash.slice(1), credentials: "include" };
+fetch(location.pathname, request).then(async (answer) => {
+  const words = await answer.text();
+  if (!answer.ok) return (document.querySelector("p").textContent = words);
+  const enter = (origin) => fetch(origin + location.pathname, { ...request, mode: "no-cors" });
+  await Promise.allSettled(words.split(" ").filter(Boolean).map(enter));
+  location.replace("/");
 });
 addEventListener("hashchange", () => location.reload());]]
 local PAGE = [[
 <!doctype html><meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
 <title>Preview · hh</title><p style="max-width:40ch;margin:40vh auto 0;font:16px/1.5 system-ui;text-align:center">%s</p>
 ]]
-local POLICY = "default-src 'none'; style-src 'unsafe-inline'; connect-src 'self'; frame-ancestors 'none'; "
+local POLICY = "default-src 'none'; style-src 'unsafe-inline'; connect-src *; frame-ancestors 'none'; "
   .. ("script-src 'sha256-%s'"):format(sys.base64(sys.sha256(ENTER)))
 local HEADERS = {
   ["cache-control"] = "no-store",
@@ -43,7 +48,45 @@ local proxy = { ENTRANCE = "/.hh-preview" }
 ---@field socket hh.Stream
 ---@field request hh.HttpRequest
 ---@field origin string the preview's, as the browser has it
+---@field origins table<integer, string> the same, for each port that is shared from its sandbox
 ---@field authority string the app's, as the app has it
+---@field key? string that it came with
+---@field member hh.Member once it is admitted
+---@field cookies string[] the app's own, once it is rewritten
+local Call = {}
+Call.__index = Call
+
+---@param origin string
+---@return boolean whether that is this preview, or one of its neighbours
+function Call:serves(origin)
+  for _, served in pairs(self.origins) do
+    if served == origin then
+      return true
+    end
+  end
+  return false
+end
+
+---Whether a page of another site made the browser send this. An app that hides its referrer has the origin "null".
+---@return boolean
+function Call:is_foreign()
+  local headers = self.request.headers
+  if headers.origin == "null" then
+    return not self.key and headers["sec-fetch-site"] ~= "same-origin"
+  end
+  return headers.origin ~= nil and not self:serves(headers.origin)
+end
+
+---@return hh.Member?
+function Call:caller()
+  local passes, start = self.previews.passes, rewrite.COOKIE .. self.previews.mark .. "="
+  if self.key then
+    return passes:holder(self.key, self.share)
+  end
+  return tables.map(rewrite.cookies(self.request), function(cookie)
+    return cookie:sub(1, #start) == start and passes:holder(cookie:sub(#start + 1)) or nil
+  end)[1]
+end
 
 ---@param socket hh.Stream
 ---@param status integer
@@ -55,12 +98,6 @@ function proxy.refuse(socket, status, words, request)
 end
 
 ---@param call hh.PreviewCall
----@return string
-local function cookie_name(call)
-  return COOKIE .. (call.origin:match(":(%d+)$") or call.share.port)
-end
-
----@param call hh.PreviewCall
 local function enter(call)
   local socket, previews = call.socket, call.previews
   if call.request.method ~= "POST" then
@@ -68,61 +105,17 @@ local function enter(call)
     return
   end
   local pass = fiber.timeout(previews.limits.request_seconds, http.read_body, socket, call.request, PASS_BYTES)
-  if not (pass and previews:holder(call.share, pass)) then
+  if not (pass and previews.passes:holder(pass)) then
     return proxy.refuse(socket, 403, "This link does not work. " .. NO_PASS)
   end
-  local secure = call.origin:find("^https:") and "; Secure" or ""
-  local cookie = ("%s=%s; Path=/; HttpOnly; SameSite=Lax%s"):format(cookie_name(call), pass, secure)
-  http.respond(socket, 200, "", tables.merge(HEADERS, { ["set-cookie"] = cookie }))
-end
-
----@param url string
----@param from string an origin
----@param to string
----@return string
-local function moved(url, from, to)
-  return url:sub(1, #from) == from and url:find("^[/?#]", #from + 1) and to .. url:sub(#from + 1)
-    or url == from and to
-    or url
-end
-
----Takes hh's cookies out of the request, and puts the app's own origin in place of the preview's.
----@param call hh.PreviewCall
----@return hh.Member? whose pass it had
-local function rewrite_request(call)
-  local member, wanted = nil, cookie_name(call) .. "="
-  call.request.fields = tables.map(call.request.fields, function(field)
-    local name, value = field[1]:lower(), field[2]
-    if name == "cookie" then
-      local kept = {}
-      for item in value:gmatch("[^;]+") do
-        local cookie = text.trim(item)
-        if cookie:sub(1, #wanted) == wanted then
-          member = member or call.previews:holder(call.share, cookie:sub(#wanted + 1))
-        end
-        kept[#kept + 1] = not cookie:find(COOKIE, 1, true) and cookie or nil
-      end
-      return kept[1] and { field[1], table.concat(kept, "; ") }
-    elseif name == "origin" or name == "referer" then
-      return { field[1], moved(value, call.origin, "http://" .. call.authority) }
-    end
-    return not (name == "forwarded" or name:find("^x%-forwarded%-")) and field or nil
+  -- One cookie does for the previews at one address, or under one name of hh's own. Behind a proxy each needs its own.
+  local domain = call.origin:match("%.(hh%-%x+%.localhost):%d+$")
+  local scope = domain and "; Domain=" .. domain or call.origin:find("^https:") and "; Secure" or ""
+  local cookie = ("%s%s=%s; Path=/; HttpOnly; SameSite=Lax%s"):format(rewrite.COOKIE, previews.mark, pass, scope)
+  local others = tables.map(previews.template and tables.keys(call.origins) or {}, function(port)
+    return port ~= call.share.port and call.origins[port] or nil
   end)
-  return member
-end
-
----Keeps the app from setting hh's cookies, and its redirects from leading to the visitor's own machine.
----@param call hh.PreviewCall
----@param response hh.HttpResponse
-local function rewrite_response(call, response)
-  response.fields = tables.map(response.fields, function(field)
-    local name, value = field[1]:lower(), field[2]
-    if name == "location" then
-      value = moved(value, "http://" .. call.authority, call.origin)
-      return { field[1], moved(value, "http://127.0.0.1:" .. call.share.port, call.origin) }
-    end
-    return not (name == "set-cookie" and value:find(COOKIE, 1, true)) and field or nil
-  end)
+  http.respond(socket, 200, table.concat(others, " "), tables.merge(HEADERS, { ["set-cookie"] = cookie }))
 end
 
 ---@param call hh.PreviewCall
@@ -136,7 +129,7 @@ local function carry_websocket(call, app)
   if not response or response.status ~= 101 then
     return response and ("it refused the WebSocket with status %d"):format(response.status) or problem
   end
-  rewrite_response(call, response)
+  rewrite.response(call, response)
   fields = tables.join(relay.passed_on(response, false), upgrade)
   call.socket:send(http.head(http.status_line(101, "Switching Protocols"), fields))
   Stream.splice(call.socket, app)
@@ -148,13 +141,15 @@ end
 local function carry(call, app)
   local request = call.request
   local answered, outcome
-  if request.method == "GET" and request.framing == 0 and http.options(request, "upgrade").websocket then
+  if not rewrite.request(call) then
+    return proxy.refuse(call.socket, 400, "The request's body did not arrive whole.", request)
+  elseif request.method == "GET" and request.framing == 0 and http.options(request, "upgrade").websocket then
     outcome = carry_websocket(call, app)
   else
     local url = { authority = call.authority, path = request.target } ---@type table
     local exchange = { client = call.socket, server = app, request = request, url = url }
     answered, outcome = relay.exchange(exchange, function(response)
-      rewrite_response(call, response)
+      return rewrite.response(call, response)
     end)
   end
   if outcome and not answered then
@@ -174,23 +169,34 @@ end
 ---@return boolean? again the connection can take another
 function proxy.answer(previews, share, socket, request, mark_member)
   local headers = request.headers
-  local call = { previews = previews, share = share, socket = socket, request = request }
-  call.origin = previews:public_origin(share) or ("http://%s"):format(headers.host or ""):lower()
-  call.authority = "localhost:" .. share.port
-  if headers.origin and headers.origin ~= call.origin then
-    return proxy.refuse(socket, 403, "Only the preview's own pages may ask for this.", request)
+  local host = (headers.host or ""):lower():match("^[%w.:%[%]-]+$")
+  if not host then
+    return proxy.refuse(socket, 400, "That request names no host.")
+  end
+  local call = setmetatable({ previews = previews, share = share, socket = socket, request = request }, Call)
+  call.origins, call.authority = previews:origins(share, host), "localhost:" .. share.port
+  call.origin = call.origins[share.port]
+  local target, key = request.target:match("^(.*)[?&]hh%-key=(%x+)$")
+  request.target, call.key = target or request.target, key
+  if call:is_foreign() then
+    return proxy.refuse(socket, 403, "Only the previews' own pages may ask for this.", request)
   elseif headers["service-worker"] then
     -- It would outlive the preview, and could answer for the entrance and read the next link.
     return proxy.refuse(socket, 403, "A preview cannot install a service worker.", request)
   elseif request.target == proxy.ENTRANCE then
     return enter(call)
+  elseif request.target == rewrite.SCRIPT then
+    local script = assert(fs.read(paths.shipped("web/preview.js")))
+    http.respond(socket, 200, script, tables.merge(HEADERS, { ["content-type"] = "text/javascript" }))
+    return
   end
-  local member = rewrite_request(call)
+  local member = call:caller()
   if not member then
     return proxy.refuse(socket, 403, NO_PASS, request)
   elseif mark_member then
     mark_member()
   end
+  call.member = member
   local again, problem = previews:visit(member, share.key, function(app)
     return carry(call, app)
   end)

@@ -1,0 +1,41 @@
+// Runs first in a preview's page, and is no part of the room's. It leads the page's calls to the other shared ports,
+// whatever local name it has for them, and adds the member's key, since a call to another origin has no cookies.
+{
+  const script = /** @type {HTMLScriptElement} */ (document.currentScript);
+  const { key, ports = "" } = script.dataset;
+  const others = ports.split(" ").map((pair) => pair.split("="));
+  const names = ["localhost", "127.0.0.1", location.hostname];
+  script.remove();
+
+  /** @param {string | URL} address */
+  const lead = (address) => {
+    const url = new URL(address, document.baseURI);
+    const [, origin] =
+      others.find(
+        ([port, at]) => url.host === new URL(at).host || (url.port === port && names.includes(url.hostname)),
+      ) ?? [];
+    if (!origin) return address;
+    const base = url.protocol.startsWith("ws") ? origin.replace("http", "ws") : origin;
+    return `${base}${url.pathname}${url.search}${url.search ? "&" : "?"}hh-key=${key}`;
+  };
+
+  const plainFetch = fetch;
+  window.fetch = async (input, options) => {
+    if (!(input instanceof Request)) return plainFetch(lead(input), options);
+    if (lead(input.url) === input.url) return plainFetch(input, options);
+    const request = new Request(input, options);
+    const { method, headers, mode, credentials, cache, redirect, signal } = request;
+    const body = ["GET", "HEAD"].includes(method) ? null : await request.blob();
+    return plainFetch(lead(request.url), { method, headers, mode, credentials, cache, redirect, signal, body });
+  };
+  XMLHttpRequest.prototype.open = new Proxy(XMLHttpRequest.prototype.open, {
+    apply: (open, request, [method, address, ...rest]) =>
+      Reflect.apply(open, request, [method, lead(address), ...rest]),
+  });
+  /** @type {ProxyHandler<any>} */
+  const led = {
+    construct: (kind, [address, ...rest], made) => Reflect.construct(kind, [lead(address), ...rest], made),
+  };
+  window.WebSocket = new Proxy(WebSocket, led);
+  window.EventSource = new Proxy(EventSource, led);
+}
