@@ -254,6 +254,13 @@ static int paint(lua_State *L) {
   return 1;
 }
 
+static int paint_history(lua_State *L) {
+  size_t size;
+  const char *bytes = painter_history(check_box(L, 1, PAINTER), check_box(L, 2, SCREEN), &size);
+  lua_pushlstring(L, bytes, size);
+  return 1;
+}
+
 static int forget(lua_State *L) {
   painter_forget(check_box(L, 1, PAINTER));
   return 0;
@@ -332,7 +339,7 @@ int luaopen_hh_core_term(lua_State *L) {
       {NULL, NULL},
   };
   static const luaL_Reg painter[] = {
-      {"paint", paint}, {"forget", forget}, {"close", close_painter}, {NULL, NULL}};
+      {"paint", paint}, {"history", paint_history}, {"forget", forget}, {"close", close_painter}, {NULL, NULL}};
   static const luaL_Reg functions[] = {
       {"screen", new_screen}, {"painter", new_painter}, {"style", new_style}, {"fit", fit},
       {"width", get_width},   {"key", decode_key},      {NULL, NULL},

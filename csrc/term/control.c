@@ -200,7 +200,7 @@ static void erase_in_line(Screen *s, int part) {
 static void erase_in_display(Screen *s, int part) {
   s->page += part == 2 || (part == 0 && s->cursor.y == 0);
   erase_in_line(s, part);
-  if (part == 0 || part == 2) screen_erase(s, s->cursor.y + 1, s->rows);
+  if (part == 0 || part == 2) screen_erase(s, s->cursor.y + (s->cursor.x > 0), s->rows);
   if (part == 1 || part == 2) screen_erase(s, 0, s->cursor.y);
   if (part == 3) history_clear(&s->history);
 }

@@ -174,9 +174,16 @@ Cell painter_cell(const Line *line, int x) {
   return cell;
 }
 
+/* Where a row's text goes on in the next, the spaces at its end are part of it. */
+static int text_length(const Line *line, int cols, bool wraps) {
+  int used = line_used(line, cols, BLANK);
+  return wraps && line->length > used ? line->length : used;
+}
+
 static void paint_line(Painter *p, int y, const Line *line) {
   Line *old = p->shown->lines[y];
-  int cols = p->shown->cols, used = line_used(line, cols, BLANK);
+  bool wraps = old->wrapped;
+  int used = text_length(line, p->shown->cols, wraps);
   bool joined = false; /* a joiner has been sent, so its second letter must follow */
   for (int x = 0; x < used; x++) {
     Cell cell = painter_cell(line, x);
@@ -195,7 +202,45 @@ static void paint_line(Painter *p, int y, const Line *line) {
   line_clear(old, BLANK);
   Cell *cells = line_open(old, 0, used);
   for (int x = 0; x < used; x++) cells[x] = painter_cell(line, x);
+  old->wrapped = wraps;
   old->source = line->stamp;
+}
+
+/* Whether the text of row `y` runs up to the edge, and goes on in the next. */
+static bool goes_on(const Screen *s, int y) {
+  const Line *line = screen_line(s, y);
+  if (!line->wrapped || y == s->rows - 1) return false;
+  int gap = s->cols - text_length(line, s->cols, true);
+  const Line *next = screen_line(s, y + 1);
+  if (line_used(next, s->cols, BLANK) == 0) return false;
+  return gap == 0 || (gap == 1 && line_at(next, 0).text & WIDE);
+}
+
+/* Has every cell of a row painted again. */
+static void spoil(Line *line, int cols) {
+  Cell *cells = line_open(line, 0, cols);
+  for (int x = 0; x < cols; x++) cells[x] = (Cell){'\n', 0};
+}
+
+/* A terminal copies and searches two rows as one line only once it has wrapped between them, and
+ * until the second is erased. Either spoils what they show, so this comes before they are painted. */
+static void paint_wrap(Painter *p, int y, bool wraps) {
+  Screen *shown = p->shown;
+  if (shown->lines[y]->wrapped == wraps) return;
+  set_pen(p, 0);
+  if (wraps) {
+    set_mode(p, 7, &shown->wrap, true);
+    move(p, y, shown->cols - 1);
+    emit(p, "  ");
+    p->y = p->x = UNKNOWN;
+    spoil(shown->lines[y + 1], shown->cols);
+  } else {
+    move(p, y + 1, 0);
+    emit(p, "\033[J");
+    screen_erase(shown, y + 1, shown->rows);
+  }
+  spoil(shown->lines[y], shown->cols);
+  shown->lines[y]->wrapped = wraps;
 }
 
 static void paint_modes(Painter *p, const Modes *wanted) {
@@ -230,6 +275,7 @@ const char *painter_paint(Painter *p, const Screen *s, size_t *size) {
   p->size = 0;
   if (!p->shown || p->shown->rows != s->rows || p->shown->cols != s->cols) start(p, s);
   for (int y = 0; y < s->rows; y++) {
+    paint_wrap(p, y, goes_on(s, y));
     if (p->shown->lines[y]->source == s->lines[y]->stamp) continue;
     if (p->size > SMALL_PAINT) set_mode(p, 25, &p->shown->modes.cursor, false);
     paint_line(p, y, s->lines[y]);
@@ -238,6 +284,30 @@ const char *painter_paint(Painter *p, const Screen *s, size_t *size) {
   set_pen(p, 0);
   move(p, s->cursor.y, clamp(s->cursor.x, 0, s->cols - 1));
   paint_modes(p, &s->modes);
+  *size = p->size;
+  return p->bytes;
+}
+
+static void scroll(Painter *p) {
+  set_pen(p, 0);
+  move(p, p->shown->rows - 1, 0);
+  emit(p, "\n");
+  screen_scroll(p->shown, 0, 1, false);
+}
+
+const char *painter_history(Painter *p, const Screen *s, size_t *size) {
+  p->size = 0;
+  start(p, s);
+  int last = s->rows - 1, row = 0;
+  for (int y = s->alternate ? 0 : -s->history.count; y <= last; y++, row++) {
+    bool wraps = last > 0 && goes_on(s, y);
+    for (; row + wraps > last; row--) scroll(p);
+    paint_wrap(p, row, wraps);
+    paint_line(p, row, screen_line(s, y));
+  }
+  set_pen(p, 0);
+  move(p, s->cursor.y, 0);
+  painter_forget(p);
   *size = p->size;
   return p->bytes;
 }

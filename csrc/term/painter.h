@@ -15,6 +15,9 @@ void painter_free(Painter *p);
  * as does one after a change of size or a `painter_forget`. */
 const char *painter_paint(Painter *p, const Screen *s, size_t *size);
 
+/* Like a first paint, but it also fills the terminal's scrollback, and sets no modes. */
+const char *painter_history(Painter *p, const Screen *s, size_t *size);
+
 /* A cell as it is painted. A terminal may pull whatever follows a joiner into the cell before it,
  * be that an emoji or a border. So a joiner is sent only between letters whose shape it decides. */
 Cell painter_cell(const Line *line, int x);

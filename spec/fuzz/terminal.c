@@ -55,6 +55,18 @@ static void check_paint(Painter *painter, const Screen *s, Screen *viewer, Style
   assert(size == 0);
 }
 
+static void check_history(const Screen *s, Style compared) {
+  Painter *painter = painter_new(1 << 24);
+  Screen *viewer = screen_new(s->rows, s->cols, s->history.count);
+  size_t size;
+  const char *bytes = painter_history(painter, s, &size);
+  parser_feed(viewer, bytes, size);
+  assert(viewer->history.count == (s->alternate ? 0 : s->history.count));
+  check_cells(s, viewer, -viewer->history.count, compared, true);
+  screen_free(viewer);
+  painter_free(painter);
+}
+
 /* Feeds `split` a byte at a time. It must answer and copy as `whole` just did. */
 static void check_answers(const Screen *whole, Screen *split, Input text) {
   size_t answered = 0, copied = 0;
@@ -107,6 +119,7 @@ int LLVMFuzzerTestOneInput(const char *bytes, size_t size) {
     if (drawn) draw(canvas, whole, text, &input);
     check_paint(painter, drawn ? canvas : whole, viewer, compared);
   }
+  check_history(whole, all);
   painter_free(painter);
   screen_free(whole);
   screen_free(split);

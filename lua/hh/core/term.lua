@@ -72,6 +72,7 @@ function Screen:point(row, col, like) end
 
 ---@class hh.core.Painter
 ---@field paint fun(self, screen: hh.core.Screen): string what brings a terminal of that size up to date
+---@field history fun(self, screen: hh.core.Screen): string fills a fresh terminal with the scrollback, then the screen
 ---@field forget fun(self) makes the next paint cover everything, as the first does
 ---@field close fun(self)
 

@@ -42,20 +42,8 @@ end
 ---@param screen hh.core.Screen
 ---@return string
 function feed.history(screen)
-  local rows, cols = screen:size()
-  local kept, pages = screen:modes().alternate and 0 or screen:scrollback(), {}
   local painter <close> = term.painter()
-  local canvas <close> = term.screen(rows, cols)
-  local top = 1 - kept
-  while top <= 1 do
-    local step = top < 1 and math.min(rows, 1 - top) or 0
-    canvas:fill(1, 1, rows, cols)
-    canvas:blit(1, 1, rows, cols, screen, top, 1)
-    painter:forget()
-    pages[#pages + 1] = painter:paint(canvas) .. ("\27[%dH\27[?25l"):format(rows) .. ("\n"):rep(step)
-    top = top + math.max(step, 1)
-  end
-  return table.concat(pages)
+  return painter:history(screen)
 end
 
 return feed

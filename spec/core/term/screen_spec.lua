@@ -262,6 +262,31 @@ describe("a painter", function()
     assert.equal("", painter:paint(screen))
   end)
 
+  it("has a terminal wrap where the text did, on the screen and in the scrollback", function()
+    local function lines(screen)
+      local parts = {}
+      for y = 1 - screen:scrollback(), screen:size() do
+        local text, wraps = screen:line(y)
+        table.insert(parts, wraps and text or text .. "|")
+      end
+      return table.concat(parts)
+    end
+    local screen, viewer, painter = term.screen(4, 6, 50), term.screen(4, 6), term.painter()
+    for _, step in ipairs({
+      { "ab cd  efg", "ab cd  efg|||" },
+      { "\r\nabcde你好", "ab cd  efg|abcde你好|" },
+      { "\r\n123456\r\nx", "abcde你好|123456|x|" },
+    }) do
+      screen:feed(step[1])
+      viewer:feed(painter:paint(screen))
+      assert.equal(step[2], lines(viewer))
+    end
+    screen:feed("\r\nbackspaced\27[A\27[5G\27[K\r\n\27[Kdone\r\n" .. ("long "):rep(9) .. ".")
+    local late = term.screen(4, 6, 50)
+    late:feed(painter:history(screen))
+    assert.equal("ab cd  efg|abcde你好|123456|x|back|done|" .. ("long "):rep(9) .. ".|", lines(late))
+  end)
+
   it("keeps to the colours that the terminal has", function()
     for colours, wanted in pairs({
       [1 << 24] = "0;1;38;2;215;95;95",
