@@ -25,24 +25,78 @@ function present(children) {
 }
 
 /**
- * Replaces an element's children. The focus stays on the one with the same `data-key`.
+ * Makes a change, after which the focus is on the element with the same `data-key` as before.
+ * @param {Element} element
+ * @param {() => void} change
+ */
+function keepingFocus(element, change) {
+  const key = element.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
+  change();
+  if (!key || element.contains(document.activeElement)) return;
+  const heir = /** @type {HTMLElement | null} */ (element.querySelector(`[data-key="${CSS.escape(key)}"]`));
+  heir?.focus({ preventScroll: true });
+}
+
+/**
+ * Replaces an element's children.
  * @param {Element} element
  * @param {Child[]} children
  */
 export function fill(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
-  element.replaceChildren(...present(children));
-  if (key) /** @type {HTMLElement | null} */ (element.querySelector(`[data-key="${CSS.escape(key)}"]`))?.focus();
+  keepingFocus(element, () => element.replaceChildren(...present(children)));
 }
 
 /**
- * Like `fill`, but leaves children that look the same alone, so that a click in progress is not lost.
+ * Like `fill`, but changes only what differs, so that no click in progress and no scrolling is lost. An element that
+ * stays keeps its listeners, so give each that does something else another `data-key`.
  * @param {Element} element
  * @param {Child[]} children
  */
 export function refresh(element, ...children) {
-  const fresh = h("div", {}, ...children);
-  if (fresh.innerHTML !== element.innerHTML) fill(element, ...fresh.childNodes);
+  const wanted = present(children).map((child) => (typeof child === "string" ? new Text(child) : child));
+  keepingFocus(element, () => patchChildren(element, wanted));
+}
+
+/**
+ * A button whose words have changed is another button, so a press that began on the old one does nothing.
+ * @param {Node} old
+ * @param {Node} fresh
+ */
+function standsFor(old, fresh) {
+  if (!(old instanceof Element && fresh instanceof Element)) return old.nodeName === fresh.nodeName;
+  const isSame = old.nodeName === fresh.nodeName && old.getAttribute("data-key") === fresh.getAttribute("data-key");
+  return isSame && (!fresh.matches(".button") || old.textContent === fresh.textContent);
+}
+
+/**
+ * @param {Element} element
+ * @param {Node[]} wanted
+ */
+function patchChildren(element, wanted) {
+  const spare = [...element.childNodes].filter((old) => !wanted.includes(old));
+  const nodes = wanted.map((fresh) => {
+    const at = fresh.parentNode === element ? -1 : spare.findIndex((old) => standsFor(old, fresh));
+    return at < 0 ? fresh : patch(spare.splice(at, 1)[0], fresh);
+  });
+  for (const old of spare) old.remove();
+  nodes.forEach((node, at) => {
+    if (element.childNodes[at] !== node) element.insertBefore(node, element.childNodes[at] ?? null);
+  });
+}
+
+/**
+ * @param {Node} old
+ * @param {Node} fresh
+ */
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return old;
+  old.nodeValue = fresh.nodeValue;
+  if (old instanceof Element && fresh instanceof Element) {
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+    patchChildren(old, [...fresh.childNodes]);
+  }
+  return old;
 }
 
 const ICONS = {
@@ -50,6 +104,7 @@ const ICONS = {
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   check: "M5 12.5l4.5 4.5L19 7.5",
   close: "M6 6l12 12M18 6L6 18",
+  copy: "M9 9h11v11H9zM15 9V4H4v11h5",
   diff: "M12 4v9M7.5 8.5h9M7.5 19h9",
   down: "M6 9l6 6 6-6",
   eye: "M2.5 12S6 5.5 12 5.5 21.5 12 21.5 12 18 18.5 12 18.5 2.5 12 2.5 12zM12 9.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5z",
@@ -89,16 +144,27 @@ export function icon(name) {
 
 /**
  * @param {string} label
- * @param {(event: MouseEvent) => unknown} click
- * @param {{ icon?: IconName, look?: "primary" | "quiet" | "bare", disabled?: boolean }} options
- *   a bare button shows only its icon
+ * @param {(event: MouseEvent) => unknown} act until any promise of its settles, further presses do nothing
+ * @param {{ icon?: IconName, look?: "primary" | "quiet" | "bare", disabled?: boolean, repeats?: boolean }} options
+ *   a bare button shows only its icon; one that `repeats` takes both clicks of a double click
  */
-export function button(label, click, options = {}) {
+export function button(label, act, options = {}) {
+  let isBusy = false;
+  /** @param {MouseEvent} event */
+  async function click(event) {
+    if (isBusy) return;
+    isBusy = true;
+    try {
+      await act(event);
+    } finally {
+      isBusy = false;
+    }
+  }
   const name = options.look === "bare" ? label : undefined;
   const attributes = { type: "button", class: `button ${options.look ?? ""}`, "data-key": label, click };
   return h(
     "button",
-    { ...attributes, title: name, "aria-label": name, disabled: options.disabled },
+    { ...attributes, title: name, "aria-label": name, disabled: options.disabled, "data-repeats": options.repeats },
     options.icon && icon(options.icon),
     !name && label,
   );
@@ -166,3 +232,6 @@ export function announce(words) {
 
 /** Whether the page shows the terminal and the chat one at a time. The style sheets have the same width. */
 export const narrow = matchMedia("(max-width: 760px)");
+
+/** Whether the main pointer is a finger. */
+export const touch = matchMedia("(pointer: coarse)");

@@ -1,6 +1,7 @@
 // The top of the page: the room, its sandbox, who is here, and what is amiss with the connection or the sandbox.
 import { avatar, button, h, icon, refresh, spinner } from "./dom.js";
 import { showFiles } from "./files.js";
+import { placeInLine } from "./hands.js";
 import { toggleTheme } from "./theme.js";
 
 /** @import { Room } from "./room.js" */
@@ -27,7 +28,7 @@ function person(room, { name, kind }) {
   const facts = [
     isAgent ? (drives ? "Agent, may act" : "Agent, advises only") : role,
     name !== owner && sudoers.includes(name) && "sudo",
-    room.terminals.hands.includes(name) && "hand up",
+    placeInLine(room, name),
   ];
   /** @type {(label: string, command: string) => HTMLElement} */
   const action = (label, command) => {
@@ -39,7 +40,7 @@ function person(room, { name, kind }) {
   const mayChange = name !== owner && (room.isOwner || (name === room.me && drives));
   return h(
     "li",
-    {},
+    { "data-key": `member ${name}` },
     avatar(name, isAgent),
     h(
       "div",

@@ -5,13 +5,16 @@ import { composer } from "./chat/composer.js";
 import { showPick } from "./chat/pick.js";
 import { questions } from "./chat/questions.js";
 import { reviews } from "./chat/review.js";
-import { fill, h, icon, narrow } from "./dom.js";
+import { h, icon, narrow, refresh } from "./dom.js";
 import { entrance } from "./entrance.js";
 import { acceptDrops } from "./files.js";
 import { banner, header } from "./header.js";
+import { news } from "./news.js";
+import "./press.js";
 import { Room } from "./room.js";
 import { desktopTab, previewTabs } from "./sandbox/tabs.js";
 import { Tabs } from "./tabs.js";
+import { guardClosing, steerFocus } from "./terminal/focus.js";
 import { LiveTerminal } from "./terminal/live.js";
 
 const room = new Room();
@@ -21,6 +24,7 @@ const chat = new Chat(room);
 const writing = composer(room);
 const asked = questions(room);
 const attention = new Attention(room);
+const aside = news(room, () => narrow.matches && page.dataset.side === "terminal");
 const switcher = h("nav", { class: "switcher", "aria-label": "View" });
 const page = h(
   "div",
@@ -28,7 +32,7 @@ const page = h(
   header(room, attention.button),
   banner(room),
   switcher,
-  h("main", {}, tabs.element, chat.element, asked, writing.element),
+  h("main", {}, tabs.element, chat.element, aside.element, asked, writing.element),
 );
 let unread = 0;
 
@@ -36,6 +40,7 @@ let unread = 0;
 function turnTo(side) {
   page.dataset.side = side;
   sessionStorage.setItem("side", side);
+  aside.dismiss();
   showUnread();
 }
 
@@ -55,7 +60,7 @@ function showUnread() {
       label,
       count > 0 && h("span", { class: "count" }, String(count)),
     );
-  fill(switcher, choice("terminal", "Terminal", 0), choice("chat", "Chat", unread));
+  refresh(switcher, choice("terminal", "Terminal", room.isOwner ? room.terminals.hands.length : 0), choice("chat", "Chat", unread));
 }
 
 room.on("change", () => (page.hidden = room.phase === "outside" || room.phase === "joining"));
@@ -66,7 +71,7 @@ room.on("message", (frame) => {
   unread++;
   showUnread();
 });
-for (const kind of /** @type {const} */ (["welcome", "ask", "settled"])) room.on(kind, showUnread);
+for (const kind of /** @type {const} */ (["welcome", "ask", "settled", "terminals"])) room.on(kind, showUnread);
 room.on("welcome", () => narrow.matches || page.contains(document.activeElement) || writing.focus());
 document.addEventListener("visibilitychange", showUnread);
 
@@ -89,6 +94,8 @@ visualViewport?.addEventListener("resize", () => {
   if (visualViewport?.scale === 1) page.style.height = `${visualViewport.height}px`;
 });
 
+steerFocus(room, tabs);
+guardClosing();
 reviews(room);
 acceptDrops(room);
 desktopTab(room, tabs);

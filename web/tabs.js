@@ -1,5 +1,6 @@
 // The tabs: one for each of the room's terminals, and any that other parts of the page add.
-import { absence, button, dialog, h, icon, refresh } from "./dom.js";
+import { absence, button, dialog, h, icon, refresh, touch } from "./dom.js";
+import { hands, placeInLine } from "./hands.js";
 
 /** @import { IconName } from "./dom.js" */
 /** @import { Room } from "./room.js" */
@@ -10,6 +11,8 @@ import { absence, button, dialog, h, icon, refresh } from "./dom.js";
  * @property {() => void} focus
  * @property {() => void} [close] its tab is no longer the chosen one
  *
+ * @typedef {Pane & { search: () => void, select: () => void }} TerminalPane
+ *
  * @typedef {object} Extra a tab that is not a terminal
  * @property {string} label
  * @property {IconName} icon
@@ -19,13 +22,15 @@ import { absence, button, dialog, h, icon, refresh } from "./dom.js";
 const CROWD = 3; // terminals, from which an overview is offered
 
 export class Tabs {
-  /** @type {Set<Extra>} */ #extras = new Set();
+  /** @type {Map<Extra, number>} each with a number of its own */ #extras = new Map();
+  #added = 0;
   /** @type {{ extra: Extra, pane?: Pane } | undefined} */ #chosen;
+  /** @type {Element | null} the tab that was last brought into view */ #revealed = null;
   #strip = h("div", { role: "tablist", "aria-label": "Terminals", keydown: (event) => this.#step(event) });
   #tools = h("div", { class: "tools" });
   #panel = h("div", { class: "panel", role: "tabpanel", "aria-label": "The chosen tab" });
   /** @type {Room} */ #room;
-  /** @type {Pane & { search: () => void }} */ #terminal;
+  /** @type {TerminalPane} */ #terminal;
 
   element = h(
     "section",
@@ -36,12 +41,14 @@ export class Tabs {
 
   /**
    * @param {Room} room
-   * @param {Pane & { search: () => void }} terminal shows whichever one the room sends
+   * @param {TerminalPane} terminal shows whichever one the room sends
    */
   constructor(room, terminal) {
     [this.#room, this.#terminal] = [room, terminal];
     this.#panel.append(terminal.element);
+    this.#tools.before(hands(room, (term) => this.#watch(term)));
     room.on("change", () => this.#draw());
+    new ResizeObserver(() => this.#reveal()).observe(this.#strip);
 
     /** @type {Extra} */
     const overview = {
@@ -62,7 +69,7 @@ export class Tabs {
    * @returns {() => void} removes it
    */
   add(extra) {
-    this.#extras.add(extra);
+    this.#extras.set(extra, ++this.#added);
     this.#draw();
     return () => {
       this.#extras.delete(extra);
@@ -100,42 +107,59 @@ export class Tabs {
     if (to !== undefined) tabs.at(to)?.focus();
   }
 
+  /** @param {string} term */
+  #watch(term) {
+    this.choose(undefined);
+    this.#room.send({ _sbx: "watch", term });
+  }
+
+  #reveal() {
+    this.#revealed = this.#strip.querySelector("[aria-selected=true]");
+    this.#revealed?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
   /** @param {Room["terminals"]["list"][number]} terminal */
   #terminalTab({ name, owner, code, root }) {
     const { view, terminals } = this.#room;
-    const click = () => {
-      this.choose(undefined);
-      this.#room.send({ _sbx: "watch", term: name });
-    };
+    const place = placeInLine(this.#room, owner);
     return tab(
       `term ${name}`,
       !this.#chosen && view.term === name,
-      click,
+      () => this.#watch(name),
       icon(root ? "warning" : "terminal"),
       h("bdi", {}, name),
       code !== undefined && h("small", { class: code ? "bad" : "" }, `exit ${code}`),
-      terminals.hands.includes(owner ?? "") &&
-        h("span", { class: "hand", role: "img", "aria-label": "hand up" }, icon("hand")),
+      place &&
+        h(
+          "span",
+          { class: "hand", role: "img", "aria-label": place },
+          icon("hand"),
+          `${terminals.hands.indexOf(owner ?? "") + 1}`,
+        ),
       view.fresh.includes(name) && h("span", { class: "fresh", role: "img", "aria-label": "new output" }),
     );
   }
 
   #draw() {
     const room = this.#room;
-    const extras = [...this.#extras].map((extra) =>
-      tab(extra.label, extra === this.#chosen?.extra, () => this.choose(extra), icon(extra.icon), extra.label),
+    const extras = [...this.#extras].map(([extra, id]) =>
+      tab(`extra ${id}`, extra === this.#chosen?.extra, () => this.choose(extra), icon(extra.icon), extra.label),
     );
     const all = [...room.terminals.list.map((terminal) => this.#terminalTab(terminal)), ...extras];
     if (all[0] && all.every((one) => one.tabIndex < 0)) all[0].tabIndex = 0;
     refresh(this.#strip, ...all);
+    if (this.#strip.querySelector("[aria-selected=true]") !== this.#revealed) this.#reveal();
     const mayOpen = room.isDriver && room.isLive;
+    const showsTerminal = !this.#chosen && room.status.state === "ready";
     refresh(
       this.#tools,
       mayOpen && button("New terminal", () => askForTerminal(room), { icon: "plus", look: "bare" }),
       room.terminals.list.length >= CROWD &&
         button("Overview", () => room.send({ _sbx: "watch", overview: true }), { icon: "grid", look: "bare" }),
-      !this.#chosen &&
-        room.status.state === "ready" &&
+      showsTerminal &&
+        touch.matches &&
+        button("Select text", () => this.#terminal.select(), { icon: "copy", look: "bare" }),
+      showsTerminal &&
         button("Scroll back and search", () => this.#terminal.search(), { icon: "search", look: "bare" }),
     );
   }
@@ -167,16 +191,16 @@ function askForTerminal(room) {
   const name = h("input", { required: true, autofocus: true, pattern: "\\S+", placeholder: "tests", ...plain });
   const command = h("input", { placeholder: "A shell, if you leave this empty", ...plain });
   const problem = h("p", { class: "problem", role: "alert" });
+  const opening = h("button", { class: "button primary" }, "Open");
   /** @param {SubmitEvent} event */
   async function submit(event) {
     event.preventDefault();
+    opening.disabled = true;
     const result = await room.say(`/term new ${name.value} ${command.value}`);
+    opening.disabled = false;
     if (result.ok) box.close();
     else problem.textContent = result.text;
   }
   const fields = [h("label", {}, "Name", name), h("label", {}, "Command", command)];
-  const box = dialog(
-    "New terminal",
-    h("form", { submit }, ...fields, problem, h("button", { class: "button primary" }, "Open")),
-  );
+  const box = dialog("New terminal", h("form", { submit }, ...fields, problem, opening));
 }

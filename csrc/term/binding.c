@@ -338,8 +338,11 @@ int luaopen_hh_core_term(lua_State *L) {
       {"line", get_line},   {"copy", copy},         {"colours", set_colours},
       {NULL, NULL},
   };
-  static const luaL_Reg painter[] = {
-      {"paint", paint}, {"history", paint_history}, {"forget", forget}, {"close", close_painter}, {NULL, NULL}};
+  static const luaL_Reg painter[] = {{"paint", paint},
+                                     {"history", paint_history},
+                                     {"forget", forget},
+                                     {"close", close_painter},
+                                     {NULL, NULL}};
   static const luaL_Reg functions[] = {
       {"screen", new_screen}, {"painter", new_painter}, {"style", new_style}, {"fit", fit},
       {"width", get_width},   {"key", decode_key},      {NULL, NULL},

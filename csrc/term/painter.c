@@ -223,7 +223,8 @@ static void spoil(Line *line, int cols) {
 }
 
 /* A terminal copies and searches two rows as one line only once it has wrapped between them, and
- * until the second is erased. Either spoils what they show, so this comes before they are painted. */
+ * until the second is erased. Either spoils what they show, so this comes before they are painted.
+ */
 static void paint_wrap(Painter *p, int y, bool wraps) {
   Screen *shown = p->shown;
   if (shown->lines[y]->wrapped == wraps) return;

@@ -1,6 +1,7 @@
 // The chat's log: people's messages, the room's notices, and a card for each task.
 import { announce, avatar, button, h, icon } from "../dom.js";
 import { isStep } from "../room.js";
+import { addressed } from "./addressed.js";
 import { markdown } from "./markdown.js";
 import { Task } from "./task.js";
 import { linked } from "./text.js";
@@ -161,12 +162,10 @@ export class Chat {
       const body = this.#entry(from, ts, room.isAgent(from));
       this.#run = { from, ts, body };
     }
-    const [, agent, words = text] = /^\/ai (\S+) !?([^]*)$/.exec(text) ?? [];
+    const { heading, words } = room.isAgent(from) ? { heading: [], words: text } : addressed(text);
     const said = room.isAgent(from) ? markdown(words) : linked(words);
     const look = text.split(/[\s,.:;!?]+/).includes(`@${room.me}`) ? "said mention" : "said";
-    this.#run?.body.append(
-      h("div", { class: look, dir: "auto" }, agent && h("span", { class: "to" }, `@${agent}`), agent && " ", ...said),
-    );
+    this.#run?.body.append(h("div", { class: look, dir: "auto" }, ...heading, ...said));
     if (room.replaying) return;
     if (from === room.me) this.#follow(true);
     else announce(`${from}: ${text}`);

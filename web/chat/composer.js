@@ -29,16 +29,22 @@ export function composer(room) {
   const send = button("Send", submit, { icon: "send", look: "bare" });
   const beforeCursor = () => field.value.slice(0, field.selectionStart);
 
-  function edited() {
+  /** Of a long line, the room needs only the start and the end. */
+  function toComplete() {
     const line = beforeCursor();
+    const ends = [line.slice(0, COMPLETED_LETTERS / 5), line.slice(-COMPLETED_LETTERS)];
+    return line.length > COMPLETED_LETTERS ? ends.join(" … ") : line;
+  }
+
+  function edited() {
+    const line = toComplete();
     field.style.height = "auto";
     field.style.height = field.value ? `${field.scrollHeight}px` : "";
     send.disabled = !field.value.trim();
     sessionStorage.setItem("draft", field.value.slice(0, 100_000));
-    // Past a command's first words comes prose, in which only an @ starts a name.
-    const completes = /^\/\S*( \S*){0,2}$|(^|\s)@\S*$/.test(line.slice(0, COMPLETED_LETTERS + 1));
     offer([]);
-    if (completes && line.length <= COMPLETED_LETTERS) room.send({ _room: "complete", text: line });
+    // Past a command's first words comes prose, in which only an @ starts a name.
+    if (/^\/\S*( \S*){0,2}$|(^|\s)@\S*$/.test(line)) room.send({ _room: "complete", text: line });
   }
 
   /** @param {string} text */
@@ -67,7 +73,8 @@ export function composer(room) {
 
   /** @param {string} word */
   function accept(word) {
-    field.setRangeText(`${word} `, beforeCursor().search(/\S*$/), field.selectionStart, "end");
+    const ending = word.endsWith("/") ? "" : " "; // a folder's name goes on
+    field.setRangeText(word + ending, beforeCursor().search(/\S*$/), field.selectionStart, "end");
     edited();
   }
 
@@ -79,7 +86,7 @@ export function composer(room) {
     write("");
     field.focus();
     const { ok } = await room.run(text);
-    if (!ok && !field.value && (!text.startsWith("/") || room.phase !== "in")) write(text);
+    if (!ok && !field.value) write(text);
   }
 
   /** @param {KeyboardEvent} event */
@@ -105,7 +112,7 @@ export function composer(room) {
   }
 
   room.on("completions", (frame) => {
-    if (frame.text === beforeCursor() && document.activeElement === field) offer(frame.items);
+    if (frame.text === toComplete() && document.activeElement === field) offer(frame.items);
   });
   room.on("draft", ({ text }) => {
     if (field.value.trim()) recalled = sent.push(field.value); // the Up key brings it back

@@ -14,16 +14,19 @@ import { visible } from "./text.js";
 const LINES_AT_ONCE = 1000;
 
 /**
- * A file's counts of lines, and its mark if someone else may have written in it.
+ * A file's counts of lines, if any were compared, and its mark if someone else may have written in it.
  * @param {File} file
  */
 export function totals(file) {
   const count = (/** @type {string} */ look) => file.lines.filter((line) => line.look === look).length;
   const doubt = { class: "uncertain", title: "Someone else may have written in this file while the task ran" };
+  const [added, removed] = [file.added ?? count("added"), file.removed ?? count("removed")];
+  const isCounted = added + removed > 0;
   return [
     file.uncertain && h("mark", doubt, "uncertain"),
-    h("ins", {}, `+${file.added ?? count("added")}`),
-    h("del", {}, `−${file.removed ?? count("removed")}`),
+    file.omitted && h("small", {}, "not shown"),
+    isCounted && h("ins", {}, `+${added}`),
+    isCounted && h("del", {}, `−${removed}`),
   ];
 }
 

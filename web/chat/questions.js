@@ -5,6 +5,7 @@ import { visible } from "./text.js";
 
 /** @import { Question } from "../frames.d.ts" */
 
+const FEW_LINES = 8; // with more, some may be hidden behind the buttons
 const GUARD_MS = 400; // a click that was meant for whatever stood there before is not an answer
 
 /** @param {import("../room.js").Room} room */
@@ -28,10 +29,12 @@ export function questions(room) {
     /** @param {{ yes: boolean, choice?: string }} answer */
     const answering = (answer) => () => room.send({ _room: "answer", id, ...answer });
     const [lead, ...rest] = visible(text).split("\n");
+    const lines = rest.length + (patch?.split("\n").length ?? 0);
+    const heading = approvals ? `${approvals} people must agree` : "Waiting for your answer";
     return h(
       "article",
       { class: "question" },
-      h("small", {}, approvals ? `${approvals} people must agree` : "Waiting for your answer"),
+      h("small", {}, heading, lines > FEW_LINES && ` · ${lines} lines to read`),
       h(
         "div",
         { class: "asked", tabindex: 0 },

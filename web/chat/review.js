@@ -45,8 +45,8 @@ class Review {
   constructor(room, task) {
     [this.#room, this.task] = [room, task];
     const steps = [
-      button("Previous hunk", () => this.#jump(".hunk", -1), { icon: "up", look: "bare" }),
-      button("Next hunk", () => this.#jump(".hunk", 1), { icon: "down", look: "bare" }),
+      button("Previous hunk", () => this.#jump(".hunk", -1), { icon: "up", look: "bare", repeats: true }),
+      button("Next hunk", () => this.#jump(".hunk", 1), { icon: "down", look: "bare", repeats: true }),
     ];
     this.box = dialog("Changes", this.#top, this.#lost, this.#body);
     this.box.classList.add("wide", "review");
@@ -150,9 +150,8 @@ class Review {
   #dropper(label, command, file) {
     const drop = button(label, (event) => {
       event.preventDefault();
-      if (event.detail > 1) return; // by a second click, the next hunk may stand here
       if (file.uncertain && drop.textContent === label) drop.textContent = "Others' lines may go too. Drop?";
-      else this.#run(command);
+      else return this.#run(command);
     });
     return drop;
   }

@@ -1,5 +1,5 @@
 // The sandbox's desktop, through noVNC. The room decides whose keys count; this only says so.
-import { absence, button, fill, h, icon, refresh } from "../dom.js";
+import { absence, button, fill, h, icon, refresh, touch } from "../dom.js";
 import { watching, words } from "../seat.js";
 import { showClipboard } from "./clipboard.js";
 import { showTyping } from "./typing.js";
@@ -8,7 +8,6 @@ import { showTyping } from "./typing.js";
 /** @import { Room } from "../room.js" */
 
 const RETRY_MS = [500, 1000, 2000];
-const touch = matchMedia("(pointer: coarse)");
 
 const { default: RFB } = await import(new URL("../npm/@novnc/novnc/core/rfb.js", import.meta.url).href);
 

@@ -3,7 +3,7 @@ import { button, fill, h } from "../dom.js";
 import { visible } from "../chat/text.js";
 
 /** @param {string} text */
-async function write(text) {
+export async function write(text) {
   if (isSecureContext) return navigator.clipboard.writeText(text);
   /** @param {ClipboardEvent} event */
   const supply = (event) => {

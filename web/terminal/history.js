@@ -38,8 +38,8 @@ export function openHistory(room, stage, closed) {
     icon("search"),
     query,
     count,
-    button("Earlier match", () => find(true), { icon: "up", look: "bare" }),
-    button("Later match", () => find(false), { icon: "down", look: "bare" }),
+    button("Earlier match", () => find(true), { icon: "up", look: "bare", repeats: true }),
+    button("Later match", () => find(false), { icon: "down", look: "bare", repeats: true }),
     button("Back to live", close, { look: "primary" }),
   );
   const element = h(
@@ -92,19 +92,11 @@ export function openHistory(room, stage, closed) {
     capture: true,
     passive: true,
   });
-  let touched = 0;
-  element.addEventListener("touchstart", (event) => (touched = event.touches[0].clientY), { passive: true });
-  element.addEventListener(
-    "touchmove",
-    (event) => {
-      const height = terminal.options.fontSize ?? 1;
-      const lines = Math.trunc((touched - event.touches[0].clientY) / height);
-      touched -= lines * height;
-      terminal.scrollLines(lines);
-    },
-    { passive: true },
-  );
+  screen.onSwipe = (lines) => {
+    if (lines > 0 && atEnd() && !query.value) close();
+    else terminal.scrollLines(lines);
+  };
   stage.append(element);
   ask();
-  return { close, find: () => query.focus() };
+  return { close, find: () => query.focus(), screen };
 }

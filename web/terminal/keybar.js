@@ -11,19 +11,30 @@ const ARROWS = [
 ];
 
 export class KeyBar {
+  /** The word that the phone's keyboard is composing, which the terminal has not had yet. */ #word = "";
   #control;
+  #terminal;
 
-  /** @param {Terminal} terminal */
-  constructor(terminal) {
+  /**
+   * @param {Terminal} terminal
+   * @param {HTMLElement} box the element that it is in
+   */
+  constructor(terminal, box) {
+    this.#terminal = terminal;
+    box.addEventListener("compositionupdate", ({ data }) => (this.#word = data));
+    box.addEventListener("compositionend", () => (this.#word = ""));
+    box.addEventListener("input", () => this.#held && this.#sendWord(), { capture: true });
     /** @type {(label: string, name: string, press: () => unknown) => HTMLElement} */
     const key = (label, name, press) => {
-      const click = () => (press(), terminal.focus());
+      const click = () => (this.#sendWord(), press(), terminal.focus());
       // Taking the focus would close the phone's keyboard.
-      return h("button", { "aria-label": name, click, mousedown: (event) => event.preventDefault() }, label);
+      const mousedown = (/** @type {Event} */ event) => event.preventDefault();
+      return h("button", { "aria-label": name, "data-repeats": name !== "Ctrl", click, mousedown }, label);
     };
     /** @param {string} letter */
     const arrow = (letter) => {
       const lead = this.#held ? "[1;5" : terminal.modes.applicationCursorKeysMode ? "O" : "[";
+      this.#held = false;
       terminal.input(`\x1b${lead}${letter}`);
     };
     this.#control = key("Ctrl", "Ctrl", () => (this.#held = !this.#held));
@@ -46,12 +57,23 @@ export class KeyBar {
     this.#control.ariaPressed = String(held);
   }
 
+  /** Only a loss of focus makes a keyboard let go of its word. xterm.js then forgets it, so it is sent from here. */
+  #sendWord() {
+    const word = this.#word;
+    if (!word) return;
+    this.#word = "";
+    this.#terminal.blur();
+    this.#terminal.focus();
+    this.#terminal.input(word);
+  }
+
   /**
    * Applies Ctrl, if it was pressed, to this one key.
    * @param {string} text
    */
   modified(text) {
-    if (!this.#held) return text;
+    const isReport = text.startsWith("\x1b["); // of the focus or the mouse
+    if (!this.#held || isReport) return text;
     this.#held = false;
     return /^[ @-_a-z]$/.test(text) ? String.fromCharCode(text.charCodeAt(0) & 0x1f) : text;
   }

@@ -1,10 +1,12 @@
 // The terminal that the room sends: its repaints, the keys that go back, and who has the keyboard.
 import { absence, button, h, icon, narrow, refresh } from "../dom.js";
+import { placeInLine } from "../hands.js";
 import { watching, words } from "../seat.js";
 import { onTheme } from "../theme.js";
 import { copyOffers } from "./clipboard.js";
 import { KeyBar } from "./keybar.js";
 import { Screen, copies, decode } from "./screen.js";
+import { showText } from "./touch.js";
 
 /** @import { Room } from "../room.js" */
 
@@ -14,11 +16,11 @@ const encoder = new TextEncoder();
 
 export class LiveTerminal {
   #screen = new Screen({ scrollback: 0, cursorInactiveStyle: "outline" });
-  #keys = new KeyBar(this.#screen.terminal);
+  #keys = new KeyBar(this.#screen.terminal, this.#screen.element);
   #cover = h("div", { class: "empty" });
   #stage = h("div", { class: "stage" }, this.#screen.element, this.#cover);
   #bar = h("div", { class: "seat" });
-  /** @type {Promise<{ close: () => void, find: () => void }> | undefined} */ #history;
+  /** @type {Promise<{ close: () => void, find: () => void, screen: Screen }> | undefined} */ #history;
   #toldSize = "";
   #settling = 0;
   #room;
@@ -53,6 +55,9 @@ export class LiveTerminal {
       clearTimeout(this.#settling);
       this.#settling = setTimeout(() => this.#tellSize(), SETTLE_MS);
     };
+    this.#screen.onSwipe = async (lines) => {
+      if (lines < 0 || this.#history) (await this.#scrollBack()).screen.terminal.scrollLines(lines);
+    };
     this.#screen.element.addEventListener("focusin", () => this.#tellSize());
     terminal.onData((text) => text && this.#type(encoder.encode(this.#keys.modified(text))));
     terminal.onBinary((text) => this.#type(Uint8Array.from(text, (letter) => letter.charCodeAt(0))));
@@ -70,6 +75,10 @@ export class LiveTerminal {
 
   async search() {
     (await this.#scrollBack()).find();
+  }
+
+  async select() {
+    showText(((await this.#history)?.screen ?? this.#screen).terminal);
   }
 
   #scrollBack() {
@@ -140,7 +149,10 @@ export class LiveTerminal {
       const raised = terminals.hands.includes(me);
       return [
         icon("keyboard"),
-        words(other ? `${other} has the keyboard` : "You can type", root ? "as root" : followed),
+        words(
+          other ? `${other} has the keyboard` : "You can type",
+          root ? "as root" : placeInLine(room, me) || followed,
+        ),
         h("span", { class: "hint" }, h("kbd", {}, "F2"), " terminal or chat"),
         other && button("Take over", async () => (await room.run("/term take")).ok && this.focus()),
         owner === me && button(raised ? "Lower hand" : "Raise hand", () => room.run("/hand"), { icon: "hand" }),

@@ -1,5 +1,6 @@
 // Every terminal's last lines, side by side.
 import { h, icon, refresh } from "../dom.js";
+import { placeInLine } from "../hands.js";
 
 /**
  * @param {import("../room.js").Room} room
@@ -10,14 +11,13 @@ export function overview(room) {
   const lines = new Map();
   const element = h("div", { class: "overview" });
   function draw() {
-    const { list, hands } = room.terminals;
-    const tiles = list.map(({ name, owner }) => {
-      const raised = hands.includes(owner ?? "");
+    const tiles = room.terminals.list.map(({ name, owner }) => {
+      const raised = placeInLine(room, owner);
       const click = () => room.send({ _sbx: "watch", term: name });
       return h(
         "button",
         { class: raised ? "tile raised" : "tile", "data-key": name, click },
-        h("b", {}, icon(raised ? "hand" : "terminal"), name, raised && h("small", {}, "hand up")),
+        h("b", {}, icon(raised ? "hand" : "terminal"), name, raised && h("small", {}, raised)),
         h("pre", { "aria-hidden": "true" }, lines.get(name)?.join("\n")),
       );
     });

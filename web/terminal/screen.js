@@ -3,6 +3,7 @@ import { h, narrow } from "../dom.js";
 import { Unicode11Addon } from "../npm/@xterm/addon-unicode11/lib/addon-unicode11.mjs";
 import { Terminal } from "../npm/@xterm/xterm/lib/xterm.mjs";
 import { isDark, onTheme } from "../theme.js";
+import { onGestures, showText } from "./touch.js";
 
 const FONT_PIXELS = narrow.matches ? 12 : 14;
 const SMALLEST_FONT_PIXELS = 9; // past this, it scrolls
@@ -46,6 +47,10 @@ export function decode(b64) {
 export class Screen {
   element = h("div", { class: "screen" });
   /** Called when the space for it has changed. */ onSpace = () => {};
+  /** Called with the lines that a finger has dragged, once its own scrolling is used up. Back is negative. */
+  /** @type {(lines: number) => void} */ onSwipe = () => {};
+  /** Even the smallest font is too large for its space. */ #overflows = false;
+  /** The reader has not scrolled away from the cursor. */ #follows = true;
   /** Pixels of a cell, in the font's full size. */ #cell = { width: 0, height: 0 };
   #space = { width: 0, height: 0 };
   #observer = new ResizeObserver(([entry]) => this.#measure(entry.contentRect));
@@ -65,6 +70,10 @@ export class Screen {
     this.terminal.loadAddon(new Unicode11Addon());
     this.terminal.unicode.activeVersion = "11";
     this.#observer.observe(this.element);
+    this.terminal.onCursorMove(() => this.#showCursor());
+    this.terminal.onData(() => (this.#follows = true));
+    this.element.addEventListener("scroll", () => (this.#follows = this.#cursorOffset().down === 0));
+    onGestures(this.element, { swipe: (lines) => this.onSwipe(lines), hold: () => showText(this.terminal) });
   }
 
   /** The size that would fill its space, or nothing while it is hidden. */
@@ -125,6 +134,30 @@ export class Screen {
     options.fontSize = Math.max(Math.floor(FONT_PIXELS * scale * 4) / 4, SMALLEST_FONT_PIXELS);
     // A row's height is rounded up, so the sum can still be too much.
     while (this.#drawn().height > space.height && options.fontSize > SMALLEST_FONT_PIXELS) options.fontSize -= 0.25;
+    const drawn = this.#drawn();
+    this.#overflows = drawn.height > space.height || drawn.width > space.width;
+    this.#follows = true;
+    this.#showCursor();
+  }
+
+  /** Pixels by which to scroll, for the cursor to show. */
+  #cursorOffset() {
+    const [{ element, terminal }, { width, height }] = [this, this.#drawn()];
+    const { cursorX, cursorY } = terminal.buffer.active;
+    /** @type {(index: number, cell: number, from: number, space: number) => number} */
+    const beyond = (index, cell, from, space) =>
+      Math.trunc(Math.min(index * cell - from, 0) || Math.max((index + 1) * cell - from - space, 0));
+    return {
+      down: beyond(cursorY, height / terminal.rows, element.scrollTop, element.clientHeight),
+      right: beyond(cursorX, width / terminal.cols, element.scrollLeft, element.clientWidth),
+    };
+  }
+
+  /** Only a typist is moved sideways: a reader wants the start of each line. */
+  #showCursor() {
+    if (!this.#overflows || !this.#follows) return;
+    const { down, right } = this.#cursorOffset();
+    this.element.scrollBy(this.element.contains(document.activeElement) ? right : 0, down);
   }
 }
 

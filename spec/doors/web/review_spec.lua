@@ -63,7 +63,7 @@ describe("the page", function()
     alice:run("page.undo = await page.locator(a).elementHandle()", undo)
     bob:run("await page.locator(a).dblclick({ delay: 300 })", undo)
     alice:see("Redo", ".task")
-    alice:run("await page.undo.evaluate((button) => button.click())")
+    alice:run("await page.undo.evaluate((button) => ((button.disabled = false), button.click()))") -- as if it had not heard
     alice:see("has been undone already")
     assert.equal("2", place:sh("sed -n 2p app"))
     bob:click("Redo")
