@@ -5,8 +5,12 @@ describe("a request to the model gate", function()
   for _, fields in ipairs({
     [["messages":[{"role":"user","content":"\"model\": \"other\" \\"}], "stream" : true]],
     [["tools":[{"type":"function","function":{"parameters":{"model":"x","url":"y"}}},{"name":"shell"}] ]],
-    [["messages":[{"content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,AA"}}]}] ]],
-    [["messages":[{"content":[{"type":"tool_use","input":{"url":"https://example.org"}}]}] ]],
+    [["messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,AA"}}]}] ]],
+    [["messages":[{"role":"assistant","content":[{"type":"tool_use","input":{"url":"https://example.org"}}]}] ]],
+    [["messages":[{"role":"user","content":[{"type":"document","source":{"type":"base64","data":"AA=="}}]}] ]],
+    [["input":[{"type":"additional_tools","tools":[{"type":"namespace","tools":[{"type":"custom"}]}]}] ]],
+    [["input":[{"type":"function_call_output","output":[{"type":"input_text","text":"a"}]}],"prompt":null]],
+    [["tools":[{"type":"tool_search","execution":"client"}],"tool_choice":"auto","input":"Hi"]],
   }) do
     it("may have " .. fields, function()
       assert.is_nil(inspection.of(('{"model":"m",%s}'):format(fields), "m").objection)
@@ -14,13 +18,13 @@ describe("a request to the model gate", function()
   end
 
   for body, objection in pairs({
-    [""] = "only the model m",
+    [""] = "cannot be read",
     ["[]"] = "only the model m",
     ["{}"] = "only the model m",
     ['{"model":"M"}'] = "only the model m",
     ['{"model":["m"]}'] = "only the model m",
-    ['{"model":"m"}{"model":"other"}'] = "only the model m",
-    ['{"model":"m","a":' .. ("["):rep(5000) .. ("]"):rep(5000) .. "}"] = "only the model m",
+    ['{"model":"m"}{"model":"other"}'] = "cannot be read",
+    ['{"model":"m","a":' .. ("["):rep(5000) .. ("]"):rep(5000) .. "}"] = "cannot be read",
     ['{"model":"other","model":"m"}'] = "twice",
     ['{"mod\\u0065l":"other","model":"m"}'] = "twice",
     ['{"a":{"b":"}"},"model":"other","model":"m"}'] = "twice",
@@ -28,13 +32,43 @@ describe("a request to the model gate", function()
     ['{"model":"m","models":["other"]}'] = 'field "models"',
     ['{"model":"m","background":true}'] = 'field "background"',
     ['{"model":"m","mcp_servers":[]}'] = 'field "mcp_servers"',
-    ['{"model":"m","tools":[{"type":"web_search"}]}'] = "provider's own tools",
-    ['{"model":"m","messages":[{"content":[{"image_url":{"url":"https://example.org"}}]}]}'] = "inline",
-    ['{"model":"m","messages":[{"content":[{"source":{"url":"https://example.org"}}]}]}'] = "inline",
-    ['{"model":"m","input":[{"content":[{"file_url":"https://example.org"}]}]}'] = "inline",
+    ['{"model":"m","tools":[{"type":"web_search"}]}'] = 'a tool of the type "web_search"',
+    ['{"model":"m","preset":"mine"}'] = 'field "preset"',
+    ['{"model":"m","tools":[{"type":"web_search","type":"function"}]}'] = "twice",
+    ['{"model":"m","tools":[{"Type":"web_search"}]}'] = 'field "Type"',
+    ['{"model":"m","tools":{"type":"web_search"}}'] = '"web_search"',
+    ['{"model":"m","tools":[{"type":"namespace","tools":[{"type":"mcp"}]}]}'] = '"mcp"',
+    ['{"model":"m","tools":[{"type":"tool_search"}]}'] = "that the provider runs",
+    ['{"model":"m","tool_choice":{"type":"web_search"}}'] = "a tool choice",
+    ['{"model":"m","input":[{"type":"additional_tools","tools":[{"type":"web_search"}]}]}'] = '"web_search"',
+    ['{"model":"m","input":[{"type":"item_reference","id":"a"}]}'] = '"item_reference"',
+    ['{"model":"m","input":[{"id":"a"}]}'] = "a stored item",
   }) do
     it("may not be " .. body:sub(1, 70), function()
       assert.matches(objection, inspection.of(body, "m").objection, 1, true)
+    end)
+  end
+
+  for part, objection in pairs({
+    ['{"image_url":{"url":"URL"}}'] = "content of the type",
+    ['{"type":"text","text":"a","image_url":"URL"}'] = 'field "image_url"',
+    ['{"type":"image_url","image_url":{"url":"URL"}}'] = "not inline",
+    ['{"type":"input_image","image_url":"URL"}'] = "not inline",
+    ['{"type":"image","source":{"type":"url","url":"URL"}}'] = 'a source of the type "url"',
+    ['{"type":"file","file":{"file_data":"URL"}}'] = "not inline",
+    ['{"type":"file","file":{"file_id":"a"}}'] = 'field "file_id"',
+    ['{"type":"input_file","file_url":"URL"}'] = 'field "file_url"',
+    ['{"type":"tool_result","content":[{"type":"video_url"}]}'] = '"video_url"',
+  }) do
+    it("may not hold " .. part, function()
+      for _, place in ipairs({
+        '"messages":[{"role":"user","content":[%s]}]',
+        '"input":[{"type":"function_call_output","output":[%s]}]',
+        '"system":[%s]',
+      }) do
+        local body = ('{"model":"m",%s}'):format(place:format((part:gsub("URL", "https://example.org/a"))))
+        assert.matches(objection, inspection.of(body, "m").objection, 1, true)
+      end
     end)
   end
 
@@ -51,8 +85,15 @@ describe("a request to the model gate", function()
 
   it("counts an image as one, whatever its size", function()
     local image = ("QUJD"):rep(20000)
-    for _, part in ipairs({ '{"url":"data:image/png;base64,%s"}', '{"type":"base64","data":"%s"}' }) do
-      assert.near(1500, inspection.of(('{"model":"m","messages":[%s]}'):format(part:format(image)), "m").tokens, 30)
+    for _, part in ipairs({
+      '{"type":"image_url","image_url":{"url":"data:image/png;base64,%s"}}',
+      '{"type":"image","source":{"type":"base64","data":"%s"}}',
+    }) do
+      assert.near(
+        1500,
+        inspection.of(('{"model":"m","messages":[{"role":"user","content":[%s]}]}'):format(part:format(image)), "m").tokens,
+        40
+      )
     end
   end)
 end)
