@@ -83,12 +83,15 @@ function policy.merge(request)
   return request.actor.driver, "merging is for drivers. /drive asks for that"
 end
 
--- An agent is about to call its model, for a question or a task. Also: agent, model, budget, and
--- tokens = { task, room }, which is what that agent has used so far.
+-- An agent is about to call its model, for a question or a task. Also: agent, model, budget, and what that agent
+-- has used so far: tokens = { task, room }, and if its model has a price, cost = { task, room } in dollars.
 function policy.model(request)
   if request.budget and request.tokens.room >= request.budget then
-    return false,
-      ("%s has used %d tokens, and its budget is %d"):format(request.agent, request.tokens.room, request.budget)
+    local used = ("%d tokens%s"):format(
+      request.tokens.room,
+      request.cost and (" ($%.2f)"):format(request.cost.room) or ""
+    )
+    return false, ("%s has used %s, and its budget is %d"):format(request.agent, used, request.budget)
   end
   return true
 end

@@ -4,7 +4,7 @@
 #   tools/bootstrap-ai.sh [--no-goose] [--yes] [MODEL]
 #
 #   --no-goose  leave the host's Goose and its config alone
-#   --yes       do not ask before running Ollama's installer, or giving its service a larger context
+#   --yes       do not ask before running Ollama's installer
 #   MODEL       qwen2.5:3b by default
 #
 # OLLAMA_HOST names a server that is not on 127.0.0.1:11434.
@@ -12,9 +12,7 @@ source "$(dirname "$0")/lib.sh"
 
 model=qwen2.5:3b
 host=${OLLAMA_HOST:-127.0.0.1:11434}
-context=${OLLAMA_CONTEXT_LENGTH:-16384}
 installer=https://ollama.com/install.sh
-drop_in=/etc/systemd/system/ollama.service.d/hh-context.conf
 goose=true
 agreed=false
 for argument; do
@@ -25,7 +23,6 @@ for argument; do
     *) model=$argument ;;
   esac
 done
-[[ $context =~ ^[1-9][0-9]{0,8}$ ]] || die "OLLAMA_CONTEXT_LENGTH must be a number of tokens, not ${context@Q}."
 # Both go into a YAML file.
 for word in "$model" "$host"; do
   [[ $word =~ ^[][[:alnum:]._:/@%-]+$ ]] || die "${word@Q} is neither a model's name nor a host."
@@ -63,7 +60,6 @@ install_ollama() {
   local script
   confirm "Ollama is not installed. Run $installer, which uses sudo?" ||
     die "Ollama is not installed. Install it yourself, or run this again with --yes to let it run $installer"
-  agreed=true # the service that it starts is ours to set up
   ensure_packages ollama
   script=$(curl --fail --silent --show-error --location "$installer") || die "Cannot download $installer"
   sh -c "$script" >&2
@@ -91,41 +87,10 @@ start_ollama() {
     as_root systemctl start ollama
   else
     mkdir -p "${log%/*}"
-    OLLAMA_CONTEXT_LENGTH=$context setsid ollama serve &>"$log" </dev/null &
+    setsid ollama serve &>"$log" </dev/null &
     say "Started ollama serve as process $!, with its log in $log"
   fi
   await_ollama "$log"
-}
-
-# Loads the model, and prints the tokens of context that it got. Ollama's default depends on the GPU.
-given_context() {
-  ollama run "$model" "" </dev/null &>/dev/null || return 0
-  ollama ps | awk -v name="$model" 'NR == 1 { at = index($0, "CONTEXT") }
-    at && ($1 == name || $1 == name ":latest") { print substr($0, at) + 0 }'
-}
-
-widen_service() {
-  say "Writing $drop_in, and restarting Ollama's service"
-  as_root mkdir -p "${drop_in%/*}"
-  printf '[Service]\nEnvironment=OLLAMA_CONTEXT_LENGTH=%s\n' "$context" | as_root tee "$drop_in" >/dev/null
-  as_root chmod 644 "$drop_in"
-  as_root systemctl daemon-reload
-  as_root systemctl restart ollama
-  await_ollama "journalctl -u ollama"
-}
-
-check_context() {
-  local given
-  given=$(given_context)
-  if ((${given:-0} < context)) && has_service &&
-    confirm "Ollama's service gives $model too small a context. Set it to $context tokens, and restart it?"; then
-    widen_service
-    given=$(given_context)
-  fi
-  ((${given:-0} < context)) || return 0
-  say "$model has a context of ${given:-an unknown number of} tokens, and Ollama silently cuts a longer prompt." \
-    "Start Ollama with OLLAMA_CONTEXT_LENGTH=$context; for its service, run this again with --yes." \
-    "If the context stays small, the model itself has no more."
 }
 
 ! $goose || set_up_goose
@@ -133,4 +98,3 @@ have ollama || install_ollama
 answers || start_ollama
 ollama show "$model" &>/dev/null || ollama pull "$model" >&2 || die "Ollama could not fetch $model; its reason is above."
 say "$model is ready on $host."
-check_context

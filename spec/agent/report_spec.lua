@@ -41,7 +41,7 @@ describe("a report", function()
       report:result("1\n2\n3\n4\n5\n6", { code = 2, failed = true })
       report:text("\27[31mSix\27[0m lines.")
     end)
-    assert.matches("^✓ done · 1 step · [%d.]+ s · 7 tokens$", table.remove(chat))
+    assert.matches("^✓ done · 1 step, 1 failed · [%d.]+ s · 7 tokens$", table.remove(chat))
     assert.same(
       { "Let me look.", "$ seq 9 …", "  3\n  4\n  5\n  6\n  (exit 2, 2 earlier lines)" },
       { table.unpack(chat, 1, 3) }

@@ -86,22 +86,21 @@ describe("hh doctor", function()
   end)
 
   it("warns of a context that is too small, with the cure for its cause", function()
-    local function said(loaded, parameters, trained)
+    local function said(loaded, trained, fields)
       local info = { ["general.architecture"] = "llama", ["llama.context_length"] = trained }
       local ollama <close> = Site.open({
         ["/v1/models"] = '{"data":[{"id":"m:latest"}]}',
         ["/api/ps"] = frame.encode({ models = { { name = loaded and "m:latest", context_length = loaded } } }),
-        ["/api/show"] = frame.encode({ parameters = parameters, model_info = info }),
+        ["/api/show"] = frame.encode({ details = trained and { family = "llama" }, model_info = info }),
       })
-      local output, code = doctor(with_agent(("host = %q, model = 'm'"):format(ollama.address)))
+      local output, code = doctor(with_agent(("host = %q, model = 'm', %s"):format(ollama.address, fields or "")))
       assert.equal(0, code, output)
       return output
     end
-    assert.matches("\nwarn [^\n]+ context is 4096 [^\n]+\n +fix: [^\n]+LENGTH=16384", said(4096, nil, 32768))
-    assert.matches("\nwarn [^\n]+ context is 2048 [^\n]+\n +fix: [^\n]+num_ctx", said(nil, "num_ctx   2048", 32768))
-    assert.matches("\nwarn [^\n]+ context is 8192 [^\n]+\n +fix: choose a model", said(nil, nil, 8192))
-    assert.matches("\nok [^\n]+ context is 32768 ", said(32768, nil, 32768))
-    assert.matches("only while it is loaded", said(nil, nil, 32768))
+    assert.matches("\nok [^\n]+ context is 32768 ", said(4096, 131072))
+    assert.matches("\nwarn [^\n]+ context is 8192 [^\n]+\n +fix: choose a model", said(nil, 8192))
+    assert.matches("\nwarn [^\n]+ context is 2048 [^\n]+\n +fix: raise", said(nil, 32768, "context = 2048"))
+    assert.matches("\nwarn [^\n]+ lacks Ollama's own API", said())
   end)
 
   it("lists overrides, names a broken one's line, and ignores them with --builtin", function()

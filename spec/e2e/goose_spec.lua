@@ -30,7 +30,7 @@ describe("an agent with Goose in Podman", function()
     local dead = assert(net.listen("127.0.0.1", 0, print))
     dead:close()
     fixture = Fixture.open({
-      oracle = { max_turns = 3 },
+      oracle = { max_turns = 5 },
       sage = {},
       oneshot = { harness = "goose-run" },
       hasty = { timeout = 4 },
@@ -216,7 +216,7 @@ describe("an agent with Goose in Podman", function()
     ["a server error"] = { { status = 500, body = "out of memory" }, "failed", "out of memory" },
     ["a cut stream"] = { { text = "half an ans", cut = true }, "failed", "cut" },
     ["an empty reply"] = { {}, "failed", "empty" },
-    ["the turn limit"] = { { shell = "true" }, "max_turns", "3 turns" },
+    ["the turn limit"] = { { shell = "true" }, "max_turns", "5 turns" },
   }) do
     it("tells the truth about " .. name, function()
       model:script(function()

@@ -9,7 +9,7 @@ local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
 
 describe("in Podman,", function()
-  local fixture, room, model, cramped
+  local fixture, room, model, compatible
 
   setup(function()
     local policy = {
@@ -20,15 +20,14 @@ describe("in Podman,", function()
         return default(request)
       end,
     }
-    cramped = Model.start()
-    cramped.context, cramped.chat_only = 2048, true
+    compatible = Model.start()
+    compatible.chat_only = true
     local agents = {
       oracle = {},
       brief = {},
       thrifty = { budget = 200 },
-      small = { host = cramped.host },
       open = { provider = "openai" },
-      high = { provider = "openai", model = "gpt-5-high", host = "http://" .. cramped.host },
+      high = { provider = "openai", model = "gpt-5-high", host = "http://" .. compatible.host },
       claude = { provider = "anthropic" },
     }
     for _, options in pairs(agents) do
@@ -40,7 +39,7 @@ describe("in Podman,", function()
   end)
   teardown(function()
     fixture:close()
-    cramped:close()
+    compatible:close()
   end)
 
   describe("tokens", function()
@@ -131,13 +130,6 @@ describe("in Podman,", function()
     assert.not_matches("long%-42", model.requests[4].raw)
   end)
 
-  it("the room hears once in a task that Ollama's context is too small", function()
-    cramped:script({ { shell = "seq 1500" }, { shell = "true" } })
-    local notes = Fixture.events(room:task("small", "do it"), "note")
-    assert.equal(1, #notes)
-    assert.matches("context of 2048 tokens, too small .* OLLAMA_CONTEXT_LENGTH=16384", notes[1].text)
-  end)
-
   for _, agent in ipairs({ "oracle", "open" }) do
     it("a call written as text runs for " .. agent .. ", and its markup stays out of chat", function()
       local markup =
@@ -161,9 +153,9 @@ describe("in Podman,", function()
   end)
 
   it("gpt-5-high is gpt-5 with a high effort, on the chat route where the server has no other", function()
-    cramped:script({})
+    compatible:script({})
     assert.equal("Done.", room:task("high", "do it").text)
-    local last = cramped.requests[#cramped.requests]
+    local last = compatible.requests[#compatible.requests]
     assert.same({ "/v1/chat/completions", "gpt-5", "high" }, { last.path, last.body.model, last.body.reasoning_effort })
   end)
 

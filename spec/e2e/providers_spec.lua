@@ -22,6 +22,7 @@ describe("in Podman,", function()
     engines.podman():close()
     uv.os_setenv("SPEC_KEY", KEY)
     model = Model.start()
+    model.ollama = true
     local agents = {}
     for _, provider in ipairs(PROVIDERS) do
       for _, harness in ipairs({ "goose", "simple" }) do
@@ -80,7 +81,7 @@ describe("in Podman,", function()
         local result = room:task(provider .. "-goose", "save your settings")
         assert.same({ "ok", "Saved." }, { result.status, result.text })
         assert_keyed(2)
-        assert.equal(provider == "ollama" and 0.25 or nil, model.requests[1].body.temperature)
+        assert.equal(provider == "ollama" and 0.25 or nil, tables.at(model.requests[1].body, "options", "temperature"))
         local seen = assert(room.sandbox:read("seen"))
         assert.matches("GOOSE_PROVIDER=" .. provider, seen)
         assert.not_matches(KEY, seen, 1, true)
@@ -163,7 +164,7 @@ describe("in Podman,", function()
       assert.equal(200, request(gate .. CHAT, '{"model":"m","stream":true,"messages":[]}'))
       assert.equal(200, request(gate .. "/api/tags"))
       assert.equal(200, request(gate .. "/v1/models?limit=1"))
-      assert.same({ "POST " .. CHAT, "GET /api/tags", "GET /v1/models" }, model.paths)
+      assert.same({ "POST /api/chat", "GET /api/tags", "GET /v1/models" }, model.paths)
       assert_keyed(1)
     end)
 

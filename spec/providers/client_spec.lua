@@ -76,7 +76,7 @@ describe("a model", function()
     )
     local messages = { { role = "user", content = "Hi" } }
     assert.same(
-      { model = "m", stream = true, max_tokens = 4096, system = "Be brief.", messages = messages },
+      { model = "m", stream = true, max_tokens = 8192, system = "Be brief.", messages = messages },
       request.body
     )
   end)
@@ -86,7 +86,7 @@ describe("a model", function()
       it("streams its reply, counts tokens and lists models", function()
         assert.same({ text = "Hé\nllo", tokens = 120 }, chat(profile(provider), { text = { "Hé\n", "llo" } }))
         assert.same({ "m", "other" }, model.list(profile(provider)))
-        assert.equal("GET /v1/models", server.paths[2])
+        assert.equal("GET /v1/models", server.paths[#server.paths])
       end)
 
       it("fails when its stream stops early", function()
@@ -210,10 +210,12 @@ describe("a model", function()
       ["No endpoints found that support tool use."] = true,
       ['"auto" tool choice requires --enable-auto-tool-choice'] = true,
       ["Tools are not supported"] = true,
+      ["Function tools with reasoning_effort are not supported for m in /v1/chat/completions."] = false,
+      ["This model does not support tool_choice"] = false,
       ["invalid tool call arguments"] = false,
     }) do
       server:script({ { status = 400, body = said } })
-      local _, failure = model.open(profile("ollama"), { route = "/v1/chat/completions", body = "{}" })
+      local _, failure = model.open(profile("ollama"), { route = "/v1/chat/completions", body = '{"model":"m"}' })
       assert.equal(lacks, failure.no_tools == true, said)
     end
   end)

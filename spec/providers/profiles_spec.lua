@@ -46,7 +46,7 @@ max_turns = 3
         key_env = "SPEC_KEY",
         harness = "simple",
         max_turns = 3,
-        timeout = 900,
+        timeout = 3600,
         tools = "all",
       }, resolve(source))
     end

@@ -3,15 +3,17 @@
 --   local model <close> = Model.start({ { shell = "ls" }, "All done." })
 --
 -- A reply is a string, or a table: text (a string or a list of deltas), thinking, shell, tool and
--- arguments, status, body, code and after (an HTTP error and its Retry-After),
+-- arguments, status, body or json, code and after (an HTTP error and its Retry-After),
 -- cut (stop early), stall (stay open after that), hang, raw (a whole 200 body) and its
 -- type, input (tokens). A function of the request may
 -- stand for the list. `model.requests` has each chat request as { body, raw, headers, path }.
--- `model.context` is the size that Ollama's /api/ps gives. With `model.chat_only` there is no responses API.
+-- With `model.chat_only` there is no responses API, and only with `model.ollama` is there Ollama's own.
+-- `model.listing` replaces its answer to a GET.
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local http = require("hh.http")
 local net = require("hh.async.net")
+local ollama_api = require("spec.support.ollama_api")
 
 local Model = {}
 Model.__index = Model
@@ -100,10 +102,13 @@ function Model:serve(stream)
     return
   end
   local raw = assert(http.read_body(stream, head, 1 << 26))
+  if head.target:find("/api/show$") then
+    return ollama_api.show(self, stream, frame.decode(raw).model)
+  end
   table.insert(self.paths, head.method .. " " .. head.target)
   if head.method == "GET" then
-    local loaded = { { name = "m", context_length = self.context } }
-    local listing = frame.encode({ data = { { id = "m" }, { id = "other" } }, models = loaded })
+    local listing =
+      frame.encode(self.listing or { data = { { id = "m" }, { id = "other" } }, models = { { name = "m" } } })
     return http.respond(stream, 200, listing, { ["content-type"] = "application/json" })
   end
   local request = { raw = raw, body = frame.decode(raw), headers = head.headers, path = head.target }
@@ -116,13 +121,15 @@ function Model:serve(stream)
   if reply.raw then
     return http.respond(stream, 200, reply.raw, { ["content-type"] = reply.type or "text/event-stream" })
   elseif reply.status then
-    local body = frame.encode({ error = { message = reply.body, code = reply.code } })
+    local body = frame.encode(reply.json or { error = { message = reply.body, code = reply.code } })
     return http.respond(
       stream,
       reply.status,
       body,
       { ["content-type"] = "application/json", ["retry-after"] = reply.after }
     )
+  elseif head.target:find("/api/chat$") then
+    return ollama_api.chat(stream, reply)
   end
   local events = (head.target:find("messages$") and anthropic_events or openai_events)(reply, #self.requests)
   stream:send(http.head(http.status_line(200), { ["content-type"] = "text/event-stream", connection = "close" }))

@@ -73,30 +73,20 @@ describe("tools/bootstrap-ai.sh", function()
   end)
 
   describe("where Ollama is a service", function()
-    -- Stand-ins for the installer, which wants zstd, and for its service, whose context is 4096 by default.
+    -- Stand-ins for the installer, which wants zstd, and for its service.
     local MACHINE = [[
       mkdir /mnt/bin /mnt/state && cd /mnt/bin
       echo 'echo "command -v zstd >/mnt/state/zstd && mv /mnt/bin/ollama.new /mnt/bin/ollama"' >curl
       echo 'case "$*" in *install*zstd*) cp /mnt/bin/curl /mnt/bin/zstd ;; esac' >apt-get
       echo 'echo installed curl' >dpkg-query
-      echo '[ "$1" != restart ] || sed -n "s/^Environment=OLLAMA_CONTEXT_LENGTH=//p" \
-        /etc/systemd/system/ollama.service.d/*.conf >/mnt/state/context' >systemctl
-      echo '[ "$1" != ps ] || printf "%-12s%-12s%s\n" NAME PROCESSOR CONTEXT \
-        qwen2.5:3b "100% CPU" "$(cat /mnt/state/context)  4 minutes"' >ollama.new
-      sed -i '1i#!/bin/sh' * && chmod +x * && echo 4096 >/mnt/state/context
+      echo true | tee systemctl >ollama.new
+      sed -i '1i#!/bin/sh' * && chmod +x *
       run() { env -i HOME=/mnt/home PATH=/mnt/bin:/usr/bin:/bin /mnt/tools/bootstrap-ai.sh --no-goose "$@"; }
     ]]
 
-    it("gives the installer zstd, and its service a larger context", function()
-      local result = with_new_account(MACHINE .. "run --yes && cat /mnt/state/zstd /mnt/state/context")
-      assert.equal("/mnt/bin/zstd\n16384\n", result.stdout, result.stderr)
-      assert.not_matches("silently cuts", result.stderr)
-    end)
-
-    it("changes no service unasked, and says what is wrong with it", function()
-      local result = with_new_account(MACHINE .. "mv ollama.new ollama && run && cat /mnt/state/context")
-      assert.equal("4096\n", result.stdout, result.stderr)
-      assert.matches("context of 4096 tokens.* %-%-yes", result.stderr)
+    it("gives the installer zstd", function()
+      local result = with_new_account(MACHINE .. "run --yes && cat /mnt/state/zstd")
+      assert.equal("/mnt/bin/zstd\n", result.stdout, result.stderr)
     end)
   end)
 

@@ -8,6 +8,7 @@ local tables = require("hh.util.tables")
 ---@field events hh.StepEvent[]
 ---@field task? integer its id, unless it was never queued
 ---@field tokens integer
+---@field cost? number in dollars, if the model has a price
 ---@field seconds number
 ---@field files string[] the paths that it changed, relative to the workspace
 ---@field diff string those changes as a patch
@@ -41,7 +42,7 @@ function await.result(call, task, seconds)
   end
   local diff = tables.at(done, "files", 1) and call.room:as(call).changes:diff(id) or nil
   local result = { task = id, events = steps, diff = diff }
-  for _, field in ipairs({ "status", "text", "tokens", "seconds", "files", "try", "check" }) do
+  for _, field in ipairs({ "status", "text", "tokens", "cost", "seconds", "files", "try", "check" }) do
     result[field] = done[field]
   end
   return tables.merge(await.FAILED, result)

@@ -31,6 +31,11 @@ function Clock:stop()
   end)
 end
 
+---@param seconds number
+function Clock:extend(seconds)
+  self.deadline = self.deadline + seconds
+end
+
 ---Waits until the time is up.
 function Clock:await_end()
   while self.stops > 0 or fiber.now() < self.deadline do

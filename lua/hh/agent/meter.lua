@@ -1,9 +1,11 @@
--- A task's meter: it asks the policy before each model call, and counts the tokens.
+-- A task's meter: it asks the policy before each model call, and counts the tokens and their cost.
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 ---@class hh.Meter: hh.Metering
 ---@field tokens integer of calls that have ended
+---@field cost? number the same in dollars, if the model has a price
 ---@field estimated? boolean in part
 ---@field private task hh.Task
 ---@field private running table<hh.Usage, true>
@@ -17,9 +19,10 @@ function Meter.new(task)
 end
 
 ---@private
----@return integer tokens that the task's agent has used in this room, in earlier openings too
-function Meter:spent()
-  return self.task.room.journal:kept("tokens")[self.task.agent] or 0
+---@param what "tokens"|"cost"
+---@return number that the task's agent has used in this room, in earlier openings too
+function Meter:spent(what)
+  return self.task.room.journal:kept(what)[self.task.agent] or 0
 end
 
 ---@param profile hh.Profile
@@ -34,9 +37,11 @@ function Meter:allow(profile)
     local count = usage:count()
     under_way = under_way + count.input + count.output
   end
-  local tokens = { task = self.tokens + under_way, room = self:spent() + under_way }
-  local fields = { agent = task.agent, model = profile.model, tokens = tokens, budget = profile.budget }
+  local tokens = { task = self.tokens + under_way, room = self:spent("tokens") + under_way }
+  local cost = profile.price and { task = self.cost or 0, room = self:spent("cost") }
+  local fields = { agent = task.agent, model = profile.model, tokens = tokens, cost = cost, budget = profile.budget }
   local question = "Let %s call %s? It has used %d tokens on this task, and %d in this room."
+    .. (cost and (" Those cost %s and %s."):format(text.dollars(cost.task), text.dollars(cost.room)) or "")
   local allowed, reason = task.room:decide("model", task.from, fields, function(options)
     return task:ask(question:format(task.agent, profile.model, tokens.task, tokens.room), options)
   end)
@@ -50,10 +55,15 @@ function Meter:add(usage)
   local count, task = usage:count(), self.task
   local tokens = self.running[usage] and count.input + count.output or 0
   self.running[usage] = nil
+  if tokens > 0 and task.profile.price then
+    local cost = usage:cost(task.profile.price)
+    self.cost = (self.cost or 0) + cost
+    task.room.journal:keep("cost", task.agent, self:spent("cost") + cost)
+  end
   if tokens > 0 then
     self.tokens = self.tokens + tokens
-    task.room.journal:keep("tokens", task.agent, self:spent() + tokens)
-    task.bridge.agents.list:change(task.id, { tokens = self.tokens })
+    task.room.journal:keep("tokens", task.agent, self:spent("tokens") + tokens)
+    task.bridge.agents.list:change(task.id, { tokens = self.tokens, cost = self.cost })
     self.estimated = self.estimated or count.estimated
     task:emit(tables.merge(count, { kind = "usage" }))
   end

@@ -30,7 +30,7 @@ local EXEC_OPTIONS = { "env", "cwd", "stdin", "timeout", "limit", "on_stdout", "
 ---@field [string] any
 
 ---@class hh.Place
----@field profile hh.Profile
+---@field profile hh.Profile with the `context`, `max_tokens` and `vision` that its server gives
 ---@field lease hh.Lease
 ---@field session? string for `open`: what the harness's `session` gave in the agent's last conversation here
 ---@field format "openai"|"anthropic" in which the gate serves the model
@@ -153,7 +153,7 @@ return function(conversation, outer)
   end
 
   return {
-    profile = profile,
+    profile = model.described(profile),
     lease = lease,
     format = provider.format,
     routes = provider.inference,

@@ -1,6 +1,6 @@
 -- One task or question, from the moment it is given to its one `done`. `Task:run` is its whole life.
+local Allowance = require("hh.agent.allowance")
 local Around = require("hh.agent.around")
-local Clock = require("hh.agent.clock")
 local Member = require("hh.room.member")
 local Meter = require("hh.agent.meter")
 local Progress = require("hh.agent.list.progress")
@@ -34,6 +34,7 @@ local throttle = require("hh.core.throttle")
 ---@field outcome table more fields for its `done`, which an `after` step may set
 ---@field profile hh.Profile from its turn on, unless an outside program carries it out
 ---@field report hh.Report the same
+---@field allowance hh.Allowance once its agent has it, with the same exception
 ---@field sandbox hh.Sandbox once it may act
 ---@field workspace hh.Workspace the same
 ---@field conversation hh.Conversation the same
@@ -48,7 +49,6 @@ local throttle = require("hh.core.throttle")
 ---@field private agents hh.Agents
 ---@field private worker? hh.Fiber the part of `run` that a stop cuts short
 ---@field private began? number when its turn came
----@field private clock? hh.Clock
 ---@field private decided? { refusal?: string, basis?: string } the `task` hook's answer; without a basis it is final
 ---@field package grant? hh.Grant the one under which it acts
 ---@field private stage "queued"|"waiting"|"starting"|"thinking" its state, but for its questions and its calls
@@ -345,7 +345,7 @@ function Task:join_conversation()
   end
 end
 
----Has the agent do its part, within its time limit.
+---Has the agent do its part, within its limits.
 ---@private
 ---@param how fun(task: hh.Task, refusal: string?): hh.TaskStatus, string
 ---@param refusal? string
@@ -356,13 +356,7 @@ function Task:carry_out(how, refusal)
   if not self.profile then
     return outside.run(self, refusal)
   end
-  local seconds = self.profile.timeout
-  self.clock = Clock.start(seconds)
-  self.scope:spawn(function()
-    self.clock:await_end()
-    local words = "It timed out after %g s. Give it a smaller task, or raise the agent's timeout."
-    self:stop("failed", words:format(seconds))
-  end)
+  self.allowance = Allowance.start(self)
   return how(self, refusal)
 end
 
@@ -411,6 +405,7 @@ function Task:announce_done()
     status = result.status,
     text = throttle.clean(result.text),
     tokens = self.meter.tokens,
+    cost = self.meter.cost,
     seconds = self.began and math.floor((fiber.now() - self.began) * 1000) / 1000 or 0,
   })
   self.agents.open = tables.without(self.agents.open, self)
@@ -483,7 +478,7 @@ end
 ---@return string? reason
 ---@return hh.Answered?
 function Task:ask(question, options)
-  local _ <close> = self.clock and self.clock:stop()
+  local _ <close> = self.allowance and self.allowance.clock:stop()
   self.questions = self.questions + 1
   local _ <close> = fiber.defer(function()
     self.questions = self.questions - 1

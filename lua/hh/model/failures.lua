@@ -7,20 +7,29 @@ local text = require("hh.util.text")
 
 local BAD_REQUEST, BAD_GATEWAY = 400, 502
 local FINAL = 402 -- the one status that agents' programs neither retry nor take for a bad key
+local QUOTABLE_BYTES = 12 -- of a key
 local MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 
 -- Statuses, and the codes and types of errors in a stream, that mean "later".
-local BUSY = { 429, 529, "overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_is_overloaded" }
+local BUSY =
+  { 429, 502, 503, 504, 529, "overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_is_overloaded" }
 
--- How OpenAI, Anthropic, vLLM, llama.cpp, LM Studio and others say that the prompt does not fit.
+-- How OpenAI, Anthropic, Gemini, vLLM, llama.cpp, LM Studio and others say that the prompt does not fit.
 -- stylua: ignore
 local FULL = {
   "context[ _]length", "context[ _]window", "context[ _]size", "context[ _]limit", "maximum context",
   "prompt is too long", "input is too long", "maximum prompt length", "maximum model length",
+  "input token count.* exceeds", "request exceeds the maximum",
 }
+local OVER_RATE = "request too large for" -- for the tokens that the account may send in a minute, so no wait helps
 
 -- How Ollama, OpenRouter, vLLM, llama.cpp and others say that they cannot call tools.
-local NO_TOOLS = { "support tool", "tool choice requires", "tools param requires", 'tool[%a%s_"]* not supported' }
+-- stylua: ignore
+local NO_TOOLS = {
+  "support tools", "support tool use", "support tool call", "tool choice requires", "tools param requires",
+  "tools%p? are not supported", "tools%p? is not supported", "tools%p? not supported",
+  "tool use is not supported", "tool call%a*%p? %a* ?not supported",
+}
 
 ---@class hh.ModelFailure
 ---@field text string the cause and the cure
@@ -54,7 +63,32 @@ end
 ---@param words string
 ---@return string
 local function without_key(profile, words)
-  return masking.whole(words, { profile.key }, "[key]")
+  local key, masked = profile.key or "", masking.whole(words, { profile.key }, "[key]")
+  if #key < QUOTABLE_BYTES then
+    return masked
+  end
+  return (
+    masked:gsub("[%w_*.-]+", function(word) -- servers also quote a key's start and end, as sk-ab***wxyz
+      return (word:find(key:sub(1, 6), 1, true) or word:find(key:sub(-4), 1, true)) and "[key]" or nil
+    end)
+  )
+end
+
+---@param said any a server's error, or what holds one. Gemini's comes in a list.
+---@return any
+local function error_in(said)
+  said = tables.at(said, 1) or said
+  return tables.at(said, "error") or said
+end
+
+---@param said any
+---@return string
+local function words_of(said)
+  local fault = error_in(said)
+  local words = tostring(type(fault) == "table" and (fault.message or frame.encode(fault)) or fault)
+  -- OpenRouter says only "Provider returned error", and passes on that provider's own.
+  local raw = tables.at(fault, "metadata", "raw")
+  return raw and ("%s: %s"):format(words, words_of(type(raw) == "string" and frame.decode(raw) or raw)) or words
 end
 
 ---A server's words about an error, without our key, which some of them repeat.
@@ -62,20 +96,14 @@ end
 ---@param said any
 ---@return string
 local function complaint(profile, said)
-  if type(said) == "table" and said.error then
-    said = said.error
-  end
-  if type(said) == "table" then
-    said = said.message or frame.encode(said)
-  end
-  return text.brief(without_key(profile, tostring(said)), 300)
+  return text.brief(without_key(profile, words_of(said)), 300)
 end
 
 ---@param said any an error, or what holds one
 ---@param field string
 ---@return any
 local function detail(said, field)
-  return tables.at(said, "error", field) or tables.at(said, field)
+  return tables.at(error_in(said), field) or tables.at(said, field)
 end
 
 ---@param said any
@@ -89,10 +117,12 @@ end
 ---@return hh.ModelFailure? failure if the server says that the context is full
 local function overflow(profile, said)
   local cause = complaint(profile, said):gsub("%.$", "")
-  if text.fits(("%s %s %s"):format(detail(said, "code"), detail(said, "type"), cause):lower(), FULL) then
+  local whose = cause:lower():find(OVER_RATE) and "that your rate limit allows for"
+    or text.fits(("%s %s %s"):format(detail(said, "code"), detail(said, "type"), cause):lower(), FULL) and "of"
+  if whose then
     -- Agents shorten their history when they read "context length".
-    local words = "The prompt exceeds the context length of %s: %s. Use /ai reset, or give it less at a time."
-    return { status = BAD_REQUEST, full = true, text = words:format(profile.model, cause) }
+    local words = "The prompt exceeds the context length %s %s: %s. Use /ai reset, or give it less at a time."
+    return { status = BAD_REQUEST, full = true, text = words:format(whose, profile.model, cause) }
   end
 end
 
@@ -150,17 +180,17 @@ end
 ---@return hh.ModelFailure
 function failures.refused(profile, provider, response, body)
   local status, answer = response.status, frame.decode(body) or body
-  local full = tables.find({ 400, 413, 422, 500 }, status) and overflow(profile, answer)
+  local full = tables.find({ 400, 413, 422, 429, 500 }, status) and overflow(profile, answer)
   if full then
     return full
   end
   local said = complaint(profile, answer)
   local cure = own_cure(profile, provider, status, said) or usual_cure(status)
   local is_about_key = status == 401 or status == 403
-  if is_about_key and profile.key then
-    -- Servers quote part of a bad key, so their words stay out of the room.
-    said = status == 401 and "the key was refused" or "the key may not do this"
-    cure = ("Check %s."):format(profile.key_env or "it")
+  if status == 401 and profile.key then
+    said, cure = "the key was refused", ("Check %s."):format(profile.key_env or "it")
+  elseif is_about_key and profile.key then
+    cure = ("Check what %s may do."):format(profile.key_env or "the key")
   elseif is_about_key then
     cure = "If it wants a key, name the key's variable with key_env."
   end
@@ -171,7 +201,7 @@ function failures.refused(profile, provider, response, body)
   local asked = wait_asked(response.headers or {})
   if is_out_of_credit(answer) then
     refusal.status, refusal.final = FINAL, true
-  elseif tables.find(BUSY, status) or (status == 503 and asked) then
+  elseif tables.find(BUSY, status) then
     refusal.busy = { asked = asked }
   end
   return refusal
@@ -209,7 +239,7 @@ function failures.in_mid_reply(profile, said)
   local cause = complaint(profile, said):gsub("%.$", "")
   local broken = failure("%s failed in mid-reply: %s. Try again.", profile, cause)
   broken.busy = is_busy and {} or nil
-  return not is_busy and overflow(profile, said) or broken
+  return overflow(profile, said) or broken
 end
 
 ---@param last hh.ModelFailure the busy server's
@@ -238,6 +268,13 @@ end
 ---@return hh.ModelFailure
 function failures.mistake(profile, problem)
   return { status = BAD_GATEWAY, text = without_key(profile, tostring(problem)) }
+end
+
+---@param excess string what the model did
+---@return hh.ModelFailure
+function failures.bad_calls(excess)
+  local words = "The model %s, so hh stopped its reply. Tell it so in a follow-up."
+  return { status = FINAL, final = true, text = words:format(excess) }
 end
 
 ---@param limit integer bytes

@@ -1,5 +1,6 @@
 -- Calls a model, for a task's advice or for the gate.
 local Usage = require("hh.model.usage")
+local bulk = require("hh.model.bulk")
 local curl = require("hh.http.curl")
 local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
@@ -13,8 +14,11 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local LISTING_BYTES, ERROR_BYTES = 4 * 1024 * 1024, 1024 * 1024
-local LIST_SECONDS, PROBE_SECONDS, ASK_SECONDS, FACT_SECONDS = 10, 2, 5, 60
-local SMALL_PROMPT = 1800 -- tokens that fit in any context
+local REWRITTEN_BYTES = 64 * 1024 * 1024
+local LIST_SECONDS, PROBE_SECONDS, ASK_SECONDS = 10, 2, 5
+local FACT_SECONDS, REFUSAL_SECONDS = 3600, 60
+local REPLY_TOKENS = 32768 -- at most, where a server sets no limit of its own
+local CHAT = "/v1/chat/completions"
 local MOST_TRIES, PATIENCE_SECONDS = 8, 300 -- with a busy server, for one call; an agent's own time-out is 600 s
 
 ---@class hh.ModelCall
@@ -25,6 +29,13 @@ local MOST_TRIES, PATIENCE_SECONDS = 8, 300 -- with a busy server, for one call;
 ---@field text? string the question or task as it was typed
 ---@field headers? table<string, string> the caller's, of which the provider lets some through
 
+---How a server differs from plain chat completions. Each is a file in dialects/.
+---@class hh.Dialect
+---@field path? string in place of the provider's
+---@field settings fun(profile: hh.Profile, limits: hh.ModelLimits): table for `rewrite`
+---@field rewrite fun(body: string, settings: table): string it may run in another process
+---@field reply fun(profile: hh.Profile, response: hh.Response): hh.Response as chat completions
+
 ---What a model call needs of a meter.
 ---@class hh.Metering
 ---@field allow fun(self, profile: hh.Profile): boolean, string? may wait for the owner
@@ -33,20 +44,23 @@ local MOST_TRIES, PATIENCE_SECONDS = 8, 300 -- with a busy server, for one call;
 
 local model = {}
 
-local facts = {} ---@type table<string, { status: integer?, answer: any, expires: number }> by address and model
-local warned = setmetatable({}, { __mode = "k" }) -- the meters whose room has heard of a small context
+local facts = {} ---@type table<string, { status: integer, answer: any, expires: number }> by address and model
 
----Lets a provider ask its server about itself. An answer is kept for a minute.
+---Lets a provider ask its server about itself. An answer is kept for an hour, and a refusal for a minute.
 ---@param profile hh.Profile
 ---@return hh.AskServer
 function model.asker(profile)
   return function(path, json)
     local url = profile.url .. path
-    local key = url .. " " .. profile.model
+    local key = ("%s %s %s"):format(url, profile.model, profile.key_env)
     if not facts[key] or facts[key].expires < fiber.now() then
       local call = { url = url, headers = model.provider(profile).headers(profile), json = json, timeout = ASK_SECONDS }
-      local answer = request.send(call) or { body = "" }
-      facts[key] = { status = answer.status, answer = frame.decode(answer.body), expires = fiber.now() + FACT_SECONDS }
+      local answer = request.send(call)
+      if not answer then
+        return nil
+      end
+      local expires = fiber.now() + (answer.status == 200 and FACT_SECONDS or REFUSAL_SECONDS)
+      facts[key] = { status = answer.status, answer = frame.decode(answer.body), expires = expires }
     end
     return facts[key].status, facts[key].answer
   end
@@ -59,6 +73,51 @@ function model.provider(profile)
 end
 
 model.address = failures.address
+
+---The profile, with its model's `context`, `max_tokens` and `vision` where the server knows them. It may wait.
+---@param profile hh.Profile
+---@return hh.Profile copy
+function model.described(profile)
+  local provider, known = model.provider(profile), {}
+  if provider.limits and not provider.respond then
+    local ok, limits = fiber.try(provider.limits, profile, model.asker(profile))
+    if not ok then
+      options.warn(failures.mistake(profile, limits).text)
+    end
+    known = ok and limits or known
+  end
+  local context, reply = profile.context or Usage.valid(known.context), Usage.valid(known.max_tokens)
+  if context and (reply or context) > context // 2 then -- a reply shares the context with its prompt
+    reply = math.min(context // 4, REPLY_TOKENS)
+  end
+  return tables.merge({ context = context, max_tokens = reply, vision = known.vision }, profile)
+end
+
+---@param profile hh.Profile
+---@return boolean whether its model is known to see images. It may wait.
+function model.sees(profile)
+  return model.described(profile).vision == true
+end
+
+---@param profile hh.Profile
+---@param call hh.ModelCall
+---@return string? body to send
+---@return hh.Dialect? dialect
+local function in_dialect(profile, call)
+  local provider = model.provider(profile)
+  local name = call.route == CHAT and provider.dialect and provider.dialect(profile, model.asker(profile))
+  if not name then
+    return call.body
+  end
+  local module = "hh.model.dialects." .. name
+  local dialect = require(module)
+  local job = { module = module, name = "rewrite", settings = dialect.settings(profile, model.described(profile)) }
+  local body, problem = bulk.run(job, call.body, REWRITTEN_BYTES)
+  if not body then
+    error(("The request could not be rewritten for %s: %s."):format(name, problem), 0)
+  end
+  return body, dialect
+end
 
 ---@param profile hh.Profile
 ---@param call hh.ModelCall
@@ -83,14 +142,15 @@ local function send(profile, call)
   for _, name in ipairs(call.headers and provider.passes or {}) do
     headers[name] = headers[name] or call.headers[name]
   end
-  local response, problem = curl.request(profile.url .. path, headers, call.body)
+  local sent, dialect = in_dialect(profile, call)
+  local response, problem = curl.request(profile.url .. (dialect and dialect.path or path), headers, sent)
   if not response then
     return nil, failures.unreachable(profile, provider, problem)
   elseif response.status ~= 200 then
     local body <close> = response.body
     return nil, failures.refused(profile, provider, response, body:all(ERROR_BYTES) or "")
   end
-  return response
+  return dialect and dialect.reply(profile, response) or response
 end
 
 ---Sends a request. Anything but a success is a failure.
@@ -107,25 +167,6 @@ function model.open(profile, call)
   return response, failure
 end
 
----Some servers drop the start of a prompt that does not fit, and say nothing.
----@param profile hh.Profile
----@param usage hh.Usage
----@param meter hh.Metering
-local function check_context(profile, usage, meter)
-  local provider = model.provider(profile)
-  if not provider.context or provider.respond or warned[meter] or usage.prompt < SMALL_PROMPT then
-    return
-  end
-  local ok, tokens, cure = fiber.try(provider.context, profile, model.asker(profile))
-  if not ok then
-    options.warn(failures.mistake(profile, tokens).text)
-  elseif tokens and usage.prompt > tokens * 0.9 then -- the reply needs room too
-    warned[meter] = true
-    local words = "%s has a context of %d tokens, too small for a prompt of about %d, so it misses part of it. %s"
-    meter:note(words:format(profile.model, tokens, usage.prompt, cure or ""))
-  end
-end
-
 ---@param profile hh.Profile
 ---@param call hh.ModelCall
 ---@param meter hh.Metering
@@ -139,7 +180,6 @@ local function attempt(profile, call, meter, listener)
   local reply = { profile = profile, response = response, usage = usage, listener = listener }
   if response then
     local _ <close> = response.body
-    check_context(profile, usage, meter) -- only now has the server loaded the model
     reply.provider = model.provider(profile)
     failure = replies.read(reply)
   end
@@ -178,16 +218,39 @@ function model.call(profile, call, meter, listener)
   return failure, started
 end
 
+---@class hh.Prompt
+---@field system string
+---@field user string
+---@field images? { mimeType: string, data: string }[] in base64
+---@field purpose string
+---@field text string as it was typed
+
+---@param prompt hh.Prompt
+---@param format "openai"|"anthropic"
+---@return string|table content of the user's message
+local function content_of(prompt, format)
+  local images = tables.map(prompt.images or {}, function(image)
+    if format == "anthropic" then
+      return { type = "image", source = { type = "base64", media_type = image.mimeType, data = image.data } }
+    end
+    return { type = "image_url", image_url = { url = ("data:%s;base64,%s"):format(image.mimeType, image.data) } }
+  end)
+  return images[1] and tables.join({ { type = "text", text = prompt.user } }, images) or prompt.user
+end
+
 ---One exchange without tools.
 ---@param profile hh.Profile
----@param prompt { system: string, user: string, purpose: string, text: string }
+---@param prompt hh.Prompt
 ---@param meter hh.Metering
 ---@param sink hh.Report
 ---@return string? problem
 ---@return string? stopped_by what ended the reply early
 function model.chat(profile, prompt, meter, sink)
   local provider = model.provider(profile)
-  local ok, body = fiber.try(provider.request, profile, prompt.system, { { role = "user", content = prompt.user } })
+  local messages = { { role = "user", content = content_of(prompt, provider.format) } }
+  -- Only Anthropic's format must name a limit for the reply.
+  local sized = provider.format == "anthropic" and model.described(profile) or profile
+  local ok, body = fiber.try(provider.request, sized, prompt.system, messages)
   if not ok then
     return failures.mistake(profile, body).text
   end

@@ -1,4 +1,5 @@
 -- Model profiles: models.toml, and how its values, a room file's and a command's combine.
+local choice = require("hh.model.choice")
 local fs = require("hh.util.fs")
 local modules = require("hh.modules")
 local providers = require("hh.model.provider")
@@ -8,7 +9,14 @@ local text = require("hh.util.text")
 local toml = require("hh.core.toml")
 
 local FILE_BYTES, KEY_BYTES = 256 * 1024, 16 * 1024
-local DEFAULTS = { provider = "ollama", max_turns = 15, timeout = 900, tools = "all" }
+local DEFAULTS = { provider = "ollama", max_turns = 200, timeout = 3600, tools = "all" }
+
+---Dollars for a million tokens.
+---@class hh.Price
+---@field input number
+---@field output number
+---@field cached? number for input that is read from the provider's cache
+---@field cache_write? number for input that is written to it
 
 ---@class hh.ProfileOptions
 ---@field provider? string "ollama", "openai", "anthropic", "rehearsal", or a module of yours
@@ -19,6 +27,10 @@ local DEFAULTS = { provider = "ollama", max_turns = 15, timeout = 900, tools = "
 ---@field max_turns? integer
 ---@field timeout? number seconds for each task
 ---@field budget? integer tokens that the agent may use in one room
+---@field context? integer tokens that the model can see at once
+---@field max_tokens? integer in one reply, thinking included
+---@field vision? boolean the model can see images
+---@field price? hh.Price
 ---@field tools? "all"|"approved"
 ---@field profile? string from models.toml
 ---@field replies? (string|hh.Reply)[]|fun(request: table): string|hh.Reply for the rehearsal provider
@@ -34,6 +46,17 @@ local DEFAULTS = { provider = "ollama", max_turns = 15, timeout = 900, tools = "
 ---@field replaces? hh.Profile the agent's own, while this one is its fallback
 
 local profiles = {}
+
+local RATE = schema.number(0.0, 100000)
+local RATES = schema.record({ input = RATE, output = RATE, cached = RATE, cache_write = RATE })
+
+---@type hh.Rule
+local function price(value, path, report)
+  if not (tables.at(value, "input") and value.output) then
+    return report(path, "must be dollars for a million tokens, as in { input = 3, output = 15 }")
+  end
+  RATES(value, path, report)
+end
 
 profiles.FIELDS = {
   provider = schema.choice(function()
@@ -52,6 +75,10 @@ profiles.FIELDS = {
   max_turns = schema.number(1, 1000),
   timeout = schema.number(0.1, 86400),
   budget = schema.number(1, 2000000000),
+  context = schema.number(1024, 100000000),
+  max_tokens = schema.number(1, 100000000),
+  vision = schema.boolean,
+  price = price,
   tools = schema.choice({ "all", "approved" }),
 }
 
@@ -147,6 +174,12 @@ local function default_harness()
   return ("\n" .. (fs.read_text(modules.config_file("default-harness")) or "")):match("\n([%w_-]+)") or ""
 end
 
+---@param options hh.ProfileOptions
+---@return boolean whether they leave the server and the model to the default
+function profiles.names_no_model(options)
+  return not (options.profile or options.provider or options.host or options.model or options.key_env)
+end
+
 ---The profile that `options` builds on.
 ---@param options hh.ProfileOptions
 ---@param path? string of models.toml
@@ -161,12 +194,19 @@ local function base_of(options, path)
     local hint = text.suggest(options.profile, names)
     return nil,
       ("models.toml has no profile %q (it has %s).%s"):format(options.profile, table.concat(names, ", "), hint)
+  elseif not known.default and profiles.names_no_model(options) then
+    return choice.read()
   end
   local base = known[options.profile or "default"] or {}
   -- Another server must not get this one's key, unless the profile was asked for by name.
   local other_host = not options.profile and options.host and options.host ~= base.host
   local other_provider = options.provider and options.provider ~= (base.provider or "ollama")
-  return (other_host or other_provider) and apart_from_server(base) or base
+  if other_host or other_provider then
+    return apart_from_server(base)
+  elseif options.model and options.model ~= base.model then -- nor another model this one's sizes and price
+    base.context, base.max_tokens, base.vision, base.price = nil, nil, nil, nil
+  end
+  return base
 end
 
 ---Fills in all that was left out. `options` beats its profile, which beats the provider's defaults.
@@ -211,6 +251,10 @@ function profiles.resolve(options, path)
     max_turns = math.tointeger(chosen.max_turns),
     timeout = chosen.timeout,
     budget = chosen.budget and math.floor(chosen.budget),
+    context = chosen.context and math.floor(chosen.context),
+    max_tokens = chosen.max_tokens and math.floor(chosen.max_tokens),
+    vision = chosen.vision,
+    price = chosen.price,
     tools = chosen.tools,
     replies = chosen.replies,
   }

@@ -12,6 +12,8 @@ local text = require("hh.util.text")
 ---Asks the server about itself: a GET of a path under its url, or a POST of `json`.
 ---@alias hh.AskServer fun(path: string, json?: table): integer?, any the status, and the decoded answer
 
+---@alias hh.ModelLimits { context?: integer, max_tokens?: integer, vision?: boolean }
+
 ---The contract that a file in providers/ meets.
 ---@class hh.Provider
 ---@field model string the default one
@@ -27,7 +29,8 @@ local text = require("hh.util.text")
 ---@field request fun(profile: hh.Profile, system: string, messages: table[]): table a streamed one
 ---@field event fun(data: table): hh.ModelEvent reads one streamed event
 ---@field passes? string[] headers of an agent's request that the gate passes on, in lower case
----@field context? fun(profile: hh.Profile, ask: hh.AskServer): integer?, string? its size in tokens, and how to raise it
+---@field limits? fun(profile: hh.Profile, ask: hh.AskServer): hh.ModelLimits? for what the profile does not say
+---@field dialect? fun(profile: hh.Profile, ask: hh.AskServer): "ollama"|"openrouter"|nil of chat completions, in dialects/
 ---@field cure? fun(profile: hh.Profile, status: integer?, said: string?): string? the next step after a failure
 ---@field respond? fun(profile: hh.Profile, call: hh.ModelCall): { type: string, body: string|hh.Stream } answers in place of a server
 ---@field [string] any under a harness's name, an hh.HarnessSettings
@@ -38,6 +41,7 @@ local text = require("hh.util.text")
 local providers = {}
 
 local FORMATS = { "openai", "anthropic" }
+local DIALECTS = { "ollama", "openrouter" }
 local NEEDED = { "url", "headers", "request", "event" }
 
 ---For each function, what is wrong with its results, if anything.
@@ -69,19 +73,24 @@ function FAULTS.request(request)
   end
 end
 
----@param kind "table"|"string"|"integer"
+---@param kind "table"|"string"
 ---@param words string for that
 ---@return fun(result: any): string? check of a result that may be left out
 local function optional(kind, words)
   return function(result)
-    return result and (math.type(result) or type(result)) ~= kind and "it must return " .. words or nil
+    return result and type(result) ~= kind and "it must return " .. words or nil
   end
 end
 
 FAULTS.event = optional("table", "a table")
 FAULTS.cure = optional("string", "a string or nothing")
 FAULTS.declines = optional("string", "a string or nothing")
-FAULTS.context = optional("integer", "a whole number or nothing")
+FAULTS.limits = optional("table", "a table or nothing")
+
+function FAULTS.dialect(name)
+  return name and not tables.find(DIALECTS, name) and "it must return nothing, or " .. table.concat(DIALECTS, " or ")
+    or nil
+end
 
 function FAULTS.respond(response, failure)
   if not response and type(failure) == "table" and type(failure.text) == "string" then

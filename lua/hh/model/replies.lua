@@ -1,9 +1,11 @@
 -- Reads a model's reply, streamed or whole: passes it to a listener, and counts its tokens.
+local CallBounds = require("hh.model.call_bounds")
 local Usage = require("hh.model.usage")
 local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local options = require("hh.util.options")
+local tables = require("hh.util.tables")
 
 local LINE_BYTES, REPLY_BYTES, JSON_BYTES = 4 * 1024 * 1024, 64 * 1024 * 1024, 16 * 1024 * 1024
 local HELD_EVENTS, HELD_LINES = 8, 1000 -- of a reply's start, in which its server may yet refuse
@@ -12,10 +14,13 @@ local HELD_EVENTS, HELD_LINES = 8, 1000 -- of a reply's start, in which its serv
 ---@field text? string
 ---@field thinking? string
 ---@field call? string a piece of a tool call
+---@field new_calls? any[] an id for each tool call that begins in it
 ---@field finished? boolean the reply is whole
 ---@field stopped_by? string what ended it before the model would have
 ---@field problem? any the server's error, where it is not in the usual `error` field
 ---@field input? integer tokens so far
+---@field cached? integer of those, read from the provider's cache
+---@field cache_write? integer of those, written to it
 ---@field output? integer
 ---@field mistake? string the provider failed to read it
 
@@ -87,7 +92,7 @@ local function read_stream(reply)
   local profile, response, on_line = reply.profile, reply.response, holding_start(reply)
   local is_stream = response.type:find("event-stream", 1, true) ~= nil
   local finished, size, mistake = false, 0, nil
-  local give_way = fiber.sharing()
+  local give_way, bounds = fiber.sharing(), CallBounds.new()
   while size <= REPLY_BYTES do
     give_way()
     local line, problem = response.body:line(LINE_BYTES)
@@ -107,8 +112,11 @@ local function read_stream(reply)
     if field == "error" then -- llama.cpp's way
       return failures.in_mid_reply(profile, frame.decode(payload) or payload)
     elseif event then
+      local excess = bounds:see(event)
       if event.problem then
         return failures.in_mid_reply(profile, event.problem)
+      elseif excess then
+        return failures.bad_calls(excess)
       elseif event.mistake and not mistake then
         mistake = failures.mistake(profile, event.mistake)
         options.warn(mistake.text)
@@ -133,7 +141,7 @@ local function read_whole(reply)
   if event.problem then
     return failures.in_mid_reply(reply.profile, event.problem)
   end
-  reply.usage:see({ text = json, input = event.input, output = event.output })
+  reply.usage:see(tables.merge(event, { text = json }))
   reply.started = true
   reply.listener.whole(json)
 end

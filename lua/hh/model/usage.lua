@@ -14,6 +14,8 @@ local MOST_TOKENS = 1 << 31
 ---@field prompt integer tokens in the request, by its size
 ---@field private input? integer
 ---@field private output? integer
+---@field private cached? integer
+---@field private cache_write? integer
 ---@field private unreported integer bytes of the reply since its output was last reported
 local Usage = {}
 Usage.__index = Usage
@@ -66,7 +68,9 @@ function Usage:see(event)
   else
     self.unreported = self.unreported + Usage.size(event)
   end
-  self.input = Usage.valid(event.input) or self.input
+  for _, field in ipairs({ "input", "cached", "cache_write" }) do
+    self[field] = Usage.valid(event[field]) or self[field]
+  end
 end
 
 ---@return hh.Count so far
@@ -77,6 +81,18 @@ function Usage:count()
     output = (self.output or 0) + math.ceil(self.unreported / BYTES_A_TOKEN),
     estimated = guessed or self.unreported > 0,
   }
+end
+
+---@param price hh.Price
+---@return number dollars so far
+function Usage:cost(price)
+  local count = self:count()
+  local cached = math.min(self.cached or 0, count.input)
+  local written = math.min(self.cache_write or 0, count.input - cached)
+  local input = (count.input - cached - written) * price.input
+    + cached * (price.cached or price.input)
+    + written * (price.cache_write or price.input)
+  return (input + count.output * price.output) / 1e6
 end
 
 return Usage

@@ -2,7 +2,7 @@
 local at = require("hh.util.tables").at
 local openai = require("hh.providers.openai")
 
-local REPLY_TOKENS = 4096
+local REPLY_TOKENS = 8192 -- for a model whose server does not give its limit
 local EARLY_ENDS = {
   max_tokens = "its length limit",
   refusal = "the provider's filter",
@@ -40,11 +40,21 @@ return {
     return { ["x-api-key"] = profile.key, ["anthropic-version"] = "2023-06-01" }
   end,
 
+  limits = function(profile, ask)
+    local _, known = ask("/v1/models/" .. profile.model:gsub("[^%w._:@-]", "_"))
+    local sees = at(known, "capabilities", "image_input", "supported")
+    return {
+      context = at(known, "max_input_tokens"),
+      max_tokens = at(known, "max_tokens"),
+      vision = sees == true or sees == nil and profile.model:find("claude") ~= nil,
+    }
+  end,
+
   request = function(profile, system, messages)
     return {
       model = profile.model,
       stream = true,
-      max_tokens = REPLY_TOKENS,
+      max_tokens = profile.max_tokens or REPLY_TOKENS,
       system = system,
       messages = messages,
     }
@@ -56,9 +66,12 @@ return {
       text = at(data, "delta", "text"),
       thinking = at(data, "delta", "thinking"),
       call = at(data, "delta", "partial_json"),
+      new_calls = at(data, "content_block", "type") == "tool_use" and { data.index } or nil,
       finished = data.type == "message_stop",
       stopped_by = EARLY_ENDS[at(data, "delta", "stop_reason")],
       input = input_tokens(usage),
+      cached = at(usage, "cache_read_input_tokens"),
+      cache_write = at(usage, "cache_creation_input_tokens"),
       output = at(usage, "output_tokens"),
     }
   end,

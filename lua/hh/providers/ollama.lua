@@ -1,10 +1,9 @@
--- Ollama, through its OpenAI-compatible routes.
+-- Ollama. Agents speak chat completions, and hh puts those to its own API, which alone can ask for a context.
 local openai = require("hh.providers.openai")
 local tables = require("hh.util.tables")
 
--- Unless a request names one, these routes use 1, whatever the model's own setting. Small models
--- then make up commands.
-local TEMPERATURE = 0.25
+local TEMPERATURE = 0.25 -- with more, small models make up commands
+local CONTEXT = 32768 -- enough for real work, while a model's whole context may not fit in memory
 
 local OWN_PORT, SCHEME_PORTS = 11434, { http = 80, https = 443 }
 
@@ -51,6 +50,38 @@ local function url(host)
   return ("%s://%s:%d%s"):format(scheme or "http", name:find(":") and "[" .. name .. "]" or name, port, path)
 end
 
+---@param profile hh.Profile
+---@param ask hh.AskServer
+---@return boolean is_ollama false for a server that has only the compatible routes
+---@return any shown what it says of the model
+local function show(profile, ask)
+  local status, shown = ask("/api/show", { model = profile.model })
+  -- With no clear answer, it is safer to fail than to have the prompt cut.
+  local is_unclear = not status or status >= 500 or tables.typed(shown, "string", "error") ~= nil
+  return is_unclear or tables.at(shown, "details") ~= nil, shown
+end
+
+---The context is at least CONTEXT, or what its Modelfile or its server gives it, up to what it was trained for.
+---@param profile hh.Profile
+---@param ask hh.AskServer
+---@return hh.ModelLimits?
+local function limits(profile, ask)
+  local is_ollama, shown = show(profile, ask)
+  if not is_ollama then
+    return nil
+  end
+  local architecture = tostring(tables.at(shown, "model_info", "general.architecture"))
+  local trained = tables.typed(shown, "number", "model_info", architecture .. ".context_length") or math.huge
+  local context = math.max(CONTEXT, tonumber(tostring(tables.at(shown, "parameters")):match("num_ctx%s+(%d+)")) or 0)
+  for _, loaded in ipairs(shown and tables.typed(select(2, ask("/api/ps")), "table", "models") or {}) do
+    if tables.find({ profile.model, profile.model .. ":latest" }, tables.at(loaded, "name")) then
+      context = math.max(context, tables.typed(loaded, "number", "context_length") or 0)
+    end
+  end
+  local capabilities = tables.typed(shown, "table", "capabilities") or {}
+  return { context = math.min(context, trained), vision = tables.find(capabilities, "vision") ~= nil }
+end
+
 ---@type hh.Provider
 return {
   model = "qwen2.5:3b",
@@ -61,6 +92,11 @@ return {
   listing = { ["/v1/models"] = "/v1/models", ["/api/tags"] = "/api/tags" },
   headers = openai.headers,
   event = openai.event,
+  limits = limits,
+
+  dialect = function(profile, ask)
+    return show(profile, ask) and "ollama" or nil
+  end,
 
   request = function(...)
     return tables.merge(openai.request(...), { temperature = TEMPERATURE })
@@ -71,24 +107,14 @@ return {
     return { GOOSE_PROVIDER = "ollama", OLLAMA_HOST = gate, GOOSE_TEMPERATURE = tostring(TEMPERATURE) }
   end,
 
-  -- Its context is the server's setting, which these routes cannot change.
-  context = function(profile, ask)
-    local _, answer = ask("/api/ps")
-    local loaded = tables.at(answer, "models")
-    for _, entry in ipairs(type(loaded) == "table" and loaded or {}) do
-      local name, tokens = tables.at(entry, "name"), math.tointeger(tables.at(entry, "context_length") or 0)
-      if (name == profile.model or name == profile.model .. ":latest") and tokens and tokens > 0 then
-        return tokens, ("Restart Ollama with OLLAMA_CONTEXT_LENGTH=%d."):format(math.max(16384, 2 * tokens))
-      end
-    end
-  end,
-
   cure = function(profile, status, said)
     if not status then
       return "Start it with `ollama serve`, or set OLLAMA_HOST."
     end
-    -- The other 404 is its router's, for a host with a wrong path.
-    if status == 404 and not (said or ""):find("page not found") then
+    if (said or ""):find("memory") then
+      return "Give the agent a smaller `context`, or a smaller model."
+    elseif status == 404 and not (said or ""):find("page not found") then
+      -- The other 404 is its router's, for a host with a wrong path.
       return ("Get the model with `ollama pull %s`."):format(profile.model)
     end
   end,

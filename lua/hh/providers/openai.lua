@@ -9,6 +9,16 @@ local OWN_URL = "https://api.openai.com/v1"
 local EFFORTS = { "none", "low", "medium", "high", "xhigh" }
 local RESPONSE_DELTAS = { output_text = "text", refusal = "text", function_call_arguments = "call" }
 local NO_SUCH_ROUTE = { 404, 405, 501 }
+local CALL_ITEMS = { "function_call", "custom_tool_call" }
+
+-- OpenAI's own listing gives no sizes. Where a model has a limit on its input alone, that is its context here.
+local FAMILIES = {
+  ["^gpt%-[56][%d.]*%-chat"] = { context = 128000, max_tokens = 16384, vision = true },
+  ["^gpt%-4%.1"] = { context = 1000000, max_tokens = 32768, vision = true },
+  ["^gpt%-4o"] = { context = 128000, max_tokens = 16384, vision = true },
+  ["^o[134]"] = { context = 200000, max_tokens = 100000 },
+}
+local REASONING = { context = 272000, max_tokens = 128000, vision = true }
 
 ---Whether Goose takes a model for one of OpenAI's that reason, such as o3 or openai/gpt-5.4.
 ---@param name string
@@ -44,7 +54,11 @@ local function response_event(data)
   return {
     [RESPONSE_DELTAS[piece] or "thinking"] = piece and data.delta,
     finished = data.type == "response.completed" or data.type == "response.incomplete",
+    new_calls = data.type == "response.output_item.added" and tables.find(CALL_ITEMS, at(data, "item", "type")) and {
+      data.output_index,
+    } or nil,
     input = at(usage, "input_tokens"),
+    cached = at(usage, "input_tokens_details", "cached_tokens"),
     output = at(usage, "output_tokens"),
   }
 end
@@ -60,6 +74,57 @@ local function call_text(calls)
     end
   end
   return table.concat(pieces)
+end
+
+---@param calls any a delta's
+---@return any[] ids of those that begin in it
+local function new_calls(calls)
+  return tables.map(type(calls) == "table" and calls or {}, function(call)
+    return (at(call, "function", "name") or "") ~= "" and (call.id or call.index) or nil
+  end)
+end
+
+---@param profile hh.Profile
+---@param ask hh.AskServer
+---@return table? entry the model's, in its server's listing
+local function listed(profile, ask)
+  local _, listing = ask("/models")
+  local entries, name = tables.typed(listing, "table", "data") or {}, split_effort(profile.model)
+  for _, wanted in ipairs({ name, name:match("^[^:]*") }) do -- OpenRouter lists no variant such as NAME:nitro
+    for _, entry in ipairs(entries) do
+      if at(entry, "id") == wanted then
+        return entry
+      end
+    end
+  end
+  return not entries[2] and tables.typed(entries, "table", 1) or nil -- llama.cpp takes any name for its one model
+end
+
+---@param profile hh.Profile
+---@param ask hh.AskServer
+---@return hh.ModelLimits?
+local function limits(profile, ask)
+  local entry = profile.url ~= OWN_URL and listed(profile, ask) or {}
+  -- As OpenRouter, vLLM, Groq, Mistral and llama.cpp give it.
+  local context = entry.context_length
+    or entry.max_model_len
+    or entry.context_window
+    or entry.max_context_length
+    or at(entry, "meta", "n_ctx")
+  if context then
+    local inputs = tables.typed(entry, "table", "architecture", "input_modalities") or {}
+    return {
+      context = context,
+      max_tokens = at(entry, "top_provider", "max_completion_tokens") or entry.max_completion_tokens,
+      vision = tables.find(inputs, "image") ~= nil or at(entry, "capabilities", "vision") == true,
+    }
+  end
+  for pattern, family in pairs(FAMILIES) do
+    if profile.model:find(pattern) then
+      return family
+    end
+  end
+  return reasons(profile.model) and REASONING or nil
 end
 
 ---@type hh.Provider|{ NO_PASSWORD: string, split_effort: fun(name: string): string, string? }
@@ -90,11 +155,20 @@ return {
     return { authorization = profile.key and "Bearer " .. profile.key }
   end,
 
+  limits = limits,
+
+  dialect = function(profile, ask)
+    local is_router = profile.url:find("^https://[%w.]*openrouter%.ai/")
+      or profile.url ~= OWN_URL and at(listed(profile, ask), "top_provider")
+    return is_router and "openrouter" or nil
+  end,
+
   request = function(profile, system, messages)
     local model, effort = split_effort(profile.model)
     return {
       model = model,
       reasoning_effort = effort,
+      [reasons(model) and "max_completion_tokens" or "max_tokens"] = profile.max_tokens,
       stream = true,
       stream_options = { include_usage = true },
       messages = tables.join({ { role = "system", content = system } }, messages),
@@ -110,9 +184,12 @@ return {
       text = at(delta, "refusal") ~= "" and at(delta, "refusal") or at(delta, "content"),
       thinking = at(delta, "reasoning_content") or at(delta, "reasoning"),
       call = call_text(at(delta, "tool_calls")),
+      new_calls = new_calls(at(delta, "tool_calls")),
       finished = (finish or "") ~= "",
       stopped_by = EARLY_ENDS[finish],
       input = at(data, "usage", "prompt_tokens"),
+      cached = at(data, "usage", "prompt_tokens_details", "cached_tokens"),
+      cache_write = at(data, "usage", "prompt_tokens_details", "cache_write_tokens"),
       output = at(data, "usage", "completion_tokens"),
     }
   end,

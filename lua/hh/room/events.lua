@@ -36,6 +36,7 @@
 ---@field task integer
 ---@field status hh.TaskStatus
 ---@field tokens integer
+---@field cost? number in dollars, if the model has a price
 ---@field seconds number
 ---@field text string
 ---@field files string[] the paths that it changed

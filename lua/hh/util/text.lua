@@ -207,6 +207,12 @@ function text.copied(bytes, total)
   return text.size(bytes) .. (total and total >= bytes and " of " .. text.size(total) or " so far")
 end
 
+---@param amount number
+---@return string in cents, or more finely for less than ten of them
+function text.dollars(amount)
+  return (amount < 0.1 and "$%.4f" or "$%.2f"):format(amount)
+end
+
 ---Reads "90s", "10m" or "1.5h".
 ---@param value string
 ---@return number? seconds

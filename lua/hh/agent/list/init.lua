@@ -4,7 +4,7 @@ local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")
 
 local MOST_TASKS, TEXT_BYTES = 500, 200
-local OF_DONE = { "status", "tokens", "seconds", "added", "removed" }
+local OF_DONE = { "status", "tokens", "cost", "seconds", "added", "removed" }
 
 ---@alias hh.TaskState "queued"|"asking"|"waiting"|"starting"|"thinking"|"running"|"done"|"cut off"
 
@@ -20,6 +20,7 @@ local OF_DONE = { "status", "tokens", "seconds", "added", "removed" }
 ---@field behind? integer the task that it waits for
 ---@field status? hh.TaskStatus once it is done, like the fields below
 ---@field tokens? integer
+---@field cost? number dollars
 ---@field seconds? number
 ---@field files? integer how many it changed
 ---@field added? integer lines

@@ -17,6 +17,9 @@ local function line_of(task)
   if (task.tokens or 0) > 0 then
     table.insert(facts, text.count(task.tokens, "token"))
   end
+  if task.cost then
+    table.insert(facts, text.dollars(task.cost))
+  end
   local words = (task.kind == "task" and "!" or "") .. text.brief(task.text, TEXT_BYTES)
   local agent = task.name .. (task.fork and " in try " .. task.fork or "")
   return ("%d  %s to %s: %s · %s"):format(task.task, task.from, agent, words, table.concat(facts, " · "))

@@ -36,6 +36,7 @@ local NOWHERE = { say = function() end, emit = function() end, stop = function()
 
 ---@class hh.Report
 ---@field steps integer tool calls so far
+---@field package failed integer of those
 ---@field trail string[] the last of those, each in a line
 ---@field package open { call: string, line: string, tail: string, is_named: boolean }[] calls without a result
 ---@field package above? string the call whose line is the last in chat
@@ -73,6 +74,7 @@ function Report.new(sink)
     logged = Bounded.new(LOG_BYTES),
     word = "",
     steps = 0,
+    failed = 0,
     trail = {},
     open = {},
     events = 0,
@@ -263,6 +265,9 @@ function Report:result(output, outcome)
   local open = self:open_call(call)
   local label = outcome.label or outcome.code and "exit " .. outcome.code or outcome.failed and "failed" or nil
   self.open = tables.without(self.open, open)
+  if open and outcome.failed and label ~= "stopped" then
+    self.failed = self.failed + 1
+  end
   self.live:drop(call)
   self:flush()
   local named = open and self.above ~= call and text.brief(open.line, NAME_BYTES) or nil
@@ -310,7 +315,7 @@ end
 ---Closes the task in chat. The cap applies to none of this.
 ---@param status string
 ---@param words string the answer, or the cause and the cure
----@param meter { tokens: integer, estimated?: boolean }
+---@param meter { tokens: integer, cost?: number, estimated?: boolean }
 function Report:finish(status, words, meter)
   for _, open in ipairs(self.open) do
     if open.is_named then -- a harness that gives no ids may give no results either
@@ -332,12 +337,18 @@ function Report:finish(status, words, meter)
   local seconds = math.floor((fiber.now() - self.began) * 10) / 10
   local facts = { OUTCOMES[status] }
   if self.steps > 0 then
-    table.insert(facts, text.count(self.steps, "step"))
+    table.insert(
+      facts,
+      text.count(self.steps, "step") .. (self.failed > 0 and (", %d failed"):format(self.failed) or "")
+    )
   end
   table.insert(facts, ("%.1f s"):format(seconds))
   local tokens = meter.tokens > 0 and meter.tokens or nil
   if tokens then
     table.insert(facts, (meter.estimated and "~" or "") .. text.count(tokens, "token"))
+  end
+  if meter.cost then
+    table.insert(facts, (meter.estimated and "~" or "") .. text.dollars(meter.cost))
   end
   self:say(table.concat(facts, " · "), is_answer and "done" or "failed")
   self:event({ kind = "end", status = status, steps = self.steps, seconds = seconds, tokens = tokens }, true)

@@ -77,7 +77,11 @@ local function answer(task, call, request, stream)
   if known and (known.body or call.body) == call.body then
     failure = known.failure
   else
+    task.allowance:take_turn()
     failure, started, problem = relay(task, call, request, stream)
+    if failure then
+      task.allowance:refund_turn()
+    end
   end
   -- A failure in mid-reply reaches the agent only as a cut stream. Keeping it lets the agent's retry learn the cause.
   if failure and (failure.final or failure.full) then

@@ -3,6 +3,7 @@
 --
 --   <function=shell><parameter=command>ls</parameter></function>
 --   <tool_call>{"name": "shell", "arguments": {"command": "ls"}}</tool_call>
+local CallBounds = require("hh.model.call_bounds")
 local Thoughts = require("hh.model.thoughts")
 local frame = require("hh.core.frame")
 local tables = require("hh.util.tables")
@@ -132,11 +133,12 @@ function TextCalls:finish()
   local calls, prose, from = {}, {}, 1 ---@type table[], string[], integer?
   while from do
     local call, after = self:read_call(markup, from)
-    if not call or #calls == MOST_CALLS then
+    local encodable, arguments = pcall(frame.encode, call and call.arguments)
+    if not (call and encodable) or #calls == MOST_CALLS or CallBounds.new():see({ call = arguments }) then
       self.broken = true
       return nil
     end
-    local made = { name = call.name, arguments = frame.encode(call.arguments) }
+    local made = { name = call.name, arguments = arguments }
     table.insert(calls, { index = #calls, id = "call_" .. text.token(8), type = "function", ["function"] = made })
     local first, second = markup:find(OPENINGS[1], after, true), markup:find(OPENINGS[2], after, true)
     from = first and second and math.min(first, second) or first or second
