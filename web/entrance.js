@@ -76,7 +76,6 @@ export function entrance(room) {
   }
 
   room.on("change", update);
-  room.on("view", ({ term }) => sessionStorage.setItem("term", term));
   room.on("ticket", ({ ticket }) => {
     for (const storage of [sessionStorage, localStorage]) {
       storage.setItem("ticket", ticket);

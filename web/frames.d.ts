@@ -100,6 +100,8 @@ export interface Item {
 export interface Frames {
   welcome: { room: string; name: string };
   ticket: { ticket: string; watch_only?: boolean };
+  placed: { resumed: boolean; heard: number };
+  heard: { to: number };
   bye: { text: string; closing?: boolean };
   quit: object;
   detach: object;
@@ -128,11 +130,18 @@ export interface Frames {
   offer: { id: number; lines: number; preview: string };
   copy: { text: string };
   terminals: { list: TerminalFacts[]; hands: string[] };
-  view: { term: string; may_type?: boolean; fresh: string[]; by?: string; following?: string; overview?: boolean };
+  view: {
+    term: string;
+    id?: number;
+    may_type?: boolean;
+    fresh: string[];
+    by?: string;
+    following?: string;
+    overview?: boolean;
+  };
   overview: { tiles: { term: string; lines: string[] }[] };
   desktop: { state: string; text?: string };
   previews: { list: { port: number; url: string; is_local: boolean; caveat?: string; try?: number }[] };
-  pong: object;
   state: TaskState;
   tries: { list: TryFacts[] };
   event: { name: string; task: number; kind: string; text?: string; call?: string; fork?: number };

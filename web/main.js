@@ -5,6 +5,7 @@ import { composer } from "./chat/composer.js";
 import { showPick } from "./chat/pick.js";
 import { questions } from "./chat/questions.js";
 import { reviews } from "./chat/review.js";
+import { unsent } from "./chat/unsent.js";
 import { h, icon, narrow, refresh } from "./dom.js";
 import { entrance } from "./entrance.js";
 import { acceptDrops } from "./files.js";
@@ -96,6 +97,7 @@ visualViewport?.addEventListener("resize", () => {
 
 steerFocus(room, tabs);
 guardClosing();
+writing.element.prepend(unsent(room));
 reviews(room);
 acceptDrops(room);
 desktopTab(room, tabs);

@@ -1,12 +1,16 @@
 // The connection to the room, which comes back when it drops, and what the room has said about itself.
+import { keepAside, withAsides } from "./asides.js";
+import { Line, socketAddress } from "./line.js";
+import { forgetAll, recall, remember } from "./memory.js";
+import { Outbox } from "./outbox.js";
 
 /** @import { Comment, Frames, Result, TryFacts } from "./frames.d.ts" */
 /** @typedef {"outside" | "joining" | "in" | "away" | "ended"} Phase */
 
 const FAMILIES = ["_sbx", "_chat", "_room", "_ai", "_perm"];
-const RETRY_MS = [250, 500, 1000, 2000, 4000];
-const PING_MS = 10_000;
-const FRAME_BYTES = 1024 * 1024;
+const DEEDS = ["input", "answer", "watch", "copy"]; // with `say`, the frames that wait out a drop
+const FRAME_BYTES = 1024 * 1024 - 64; // less the numbers that the outbox adds
+const LOST_KEYS = "What you typed while the connection was down was dropped, since the terminal may have moved on.";
 const STEP = "… ";
 
 export class Room {
@@ -25,16 +29,13 @@ export class Room {
   /** @type {TryFacts[]} */ tries = [];
   /** @type {Map<number, number>} the try of each task that is in one */ forks = new Map();
   /** @type {Map<number | "all", Comment[]>} by the task whose diff they are on */ comments = new Map();
+  outbox = new Outbox(() => this.emit("change", {}));
 
   /** @type {Map<string, ((frame: any) => unknown)[]>} */ #listeners = new Map();
-  /** @type {Map<number, (result: Result) => void>} */ #pending = new Map();
-  /** @type {WebSocket | undefined} */ #socket;
-  /** @type {any[]} what came before the welcome */ #early = [];
+  /** @type {any[]} the room's greeting, while it arrives */ #greeting = [];
+  #line = new Line({ hello: () => this.#greet(), hear: (frame) => this.#hear(frame), lost: () => this.#lost() });
   #hello = { name: "", token: "", ticket: "" };
-  #nextId = 1;
-  #failures = 0;
-  #silences = 0;
-  #retry = 0;
+  /** The time of the latest chat. */ #latest = 0;
 
   constructor() {
     this.on("roster", (frame) => (this.members = frame.members));
@@ -51,14 +52,17 @@ export class Room {
     this.on("state", ({ task, fork }) => fork && this.forks.set(task, fork));
     this.on("comments", (frame) => this.comments.set(frame.task, frame.list));
     this.on("reset", () => ([this.tries, this.comments, this.forks] = [[], new Map(), new Map()]));
-    this.on("ticket", (frame) => this.#keep(frame));
+    this.on("ticket", (frame) => ([this.#hello.ticket, this.watchOnly] = [frame.ticket, frame.watch_only === true]));
+    this.on("notice", (frame) => frame.ts || this.replaying || isStep(frame) || keepAside(frame, this.#latest));
+    this.on("view", ({ term }) => remember("term", term));
+    this.on("terminals", ({ hands }) => remember("hand", hands.includes(this.me)));
     for (const kind of /** @type {const} */ (["roster", "acl", "status", "terminals", "view", "ticket"])) {
       this.on(kind, () => this.emit("change", {}));
     }
-    this.on("result", (frame) => this.#pending.get(frame.id)?.(frame));
+    this.on("result", (frame) => this.outbox.settle(frame));
+    this.on("heard", ({ to }) => this.outbox.heard(to));
     this.on("quit", () => this.leave());
     this.on("detach", () => this.leave());
-    setInterval(() => this.#checkPulse(), PING_MS);
     addEventListener("online", () => this.retry());
     document.addEventListener("visibilitychange", () => this.retry());
   }
@@ -66,6 +70,11 @@ export class Room {
   /** It says who this is, in a request to the door. */
   get ticket() {
     return this.#hello.ticket;
+  }
+
+  /** Whether this is a member, whose connection is up or will be back. */
+  get isHere() {
+    return this.phase === "in" || this.phase === "away";
   }
 
   /** Whether there is a running sandbox at the other end. A connection that is only down will be back. */
@@ -107,9 +116,10 @@ export class Room {
     for (const listener of this.#listeners.get(kind) ?? []) listener(frame);
   }
 
-  /** @param {object} frame dropped while the connection is down */
+  /** @param {any} frame a deed arrives once, however the connection fares; any other is dropped while that is down */
   send(frame) {
-    if (this.phase === "in") this.#socket?.send(JSON.stringify(frame));
+    if (!DEEDS.includes(kindOf(frame))) this.outbox.write?.(frame);
+    else if (this.isHere) this.outbox.add(frame, { after: this.#latest, typist: this.#typistOf(frame.term) });
   }
 
   /**
@@ -117,19 +127,15 @@ export class Room {
    * @param {string} text
    * @returns {Promise<Result>}
    */
-  async say(text) {
-    const frame = { _chat: "say", text, id: this.#nextId++ };
-    const { id } = frame;
-    if (this.phase !== "in") return { id, ok: false, text: "You are not connected, so that was not sent." };
-    if (new Blob([JSON.stringify(frame)]).size > FRAME_BYTES) {
-      return { id, ok: false, text: "That is too long for a message. Send it as a file." };
-    }
-    const result = await new Promise((resolve) => {
-      this.#pending.set(id, resolve);
-      this.send(frame);
+  say(text) {
+    const frame = { _chat: "say", text };
+    return new Promise((settle) => {
+      if (new Blob([JSON.stringify(frame)]).size > FRAME_BYTES) {
+        settle({ id: 0, ok: false, text: "That is too long for a message. Send it as a file." });
+      } else if (!(this.isHere && this.outbox.add(frame, { after: this.#latest, settle }))) {
+        settle({ id: 0, ok: false, text: "You are not connected, so that was not sent." });
+      }
     });
-    this.#pending.delete(id);
-    return result;
   }
 
   /**
@@ -138,8 +144,13 @@ export class Room {
    */
   async run(text) {
     const result = await this.say(text);
-    if (result.text) this.emit("notice", { level: result.ok ? "reply" : "error", text: result.text });
+    this.#show(result);
     return result;
+  }
+
+  /** @param {string} command whether it has been given and not yet answered, even before a reload */
+  awaits(command) {
+    return this.outbox.entries.some(({ frame, state }) => frame.text?.trim() === command && state !== "stranded");
   }
 
   /**
@@ -153,20 +164,30 @@ export class Room {
   /** @param {{ name: string, token: string, ticket: string }} hello */
   join(hello) {
     this.#hello = hello;
+    this.outbox.load((result) => this.#show(result));
     this.#enter("joining");
-    this.#connect();
+    this.#line.connect();
   }
 
   leave() {
     this.send({ _room: "leave" });
-    this.#hangUp();
-    this.#hello.ticket = "";
-    this.#enter("outside");
+    this.#end("outside");
+    forgetAll();
   }
 
   /** Tries now, if the connection is down. */
   retry() {
-    if (this.phase === "away" && !this.#socket) this.#connect();
+    if (this.phase === "away" && this.#line.isDown) this.#line.connect();
+  }
+
+  /** @param {Result} result */
+  #show({ ok, text }) {
+    if (text) this.emit("notice", { level: ok ? "reply" : "error", text });
+  }
+
+  /** @param {string | undefined} term */
+  #typistOf(term) {
+    return this.terminals.list.find(({ name }) => name === term)?.typist;
   }
 
   /** @param {Phase} phase */
@@ -175,90 +196,97 @@ export class Room {
     this.emit("change", {});
   }
 
-  /** @param {Frames["ticket"]} frame */
-  #keep(frame) {
-    if (this.#hello.ticket && this.#hello.ticket !== frame.ticket) {
-      this.emit("notice", { level: "warn", text: "You were away too long to keep your place, so you joined afresh." });
-    }
-    [this.#hello.ticket, this.watchOnly] = [frame.ticket, frame.watch_only === true];
+  /**
+   * @param {Phase} phase
+   * @param {string} [reason]
+   */
+  #end(phase, reason) {
+    this.#line.hangUp();
+    [this.#hello.ticket, this.outbox.write] = ["", undefined];
+    this.#enter(phase, reason);
   }
 
-  #connect() {
-    this.#hangUp();
-    const socket = new WebSocket(socketAddress("frames"));
-    [this.#socket, this.#early, this.#silences] = [socket, [], 0];
-    socket.onopen = () => socket.send(JSON.stringify({ _room: "hello", page: true, ...this.#hello }));
-    socket.onmessage = (event) => this.#hear(JSON.parse(event.data));
-    socket.onclose = () => this.#lost();
-  }
-
-  #hangUp() {
-    clearTimeout(this.#retry);
-    if (this.#socket) {
-      this.#socket.onmessage = this.#socket.onclose = null;
-      this.#socket.close();
-      this.#socket = undefined;
-    }
-    const text = "The connection ended before the room answered.";
-    for (const [id, resolve] of this.#pending) resolve({ id, ok: false, text });
+  /** The hello of a new connection, which names this tab so that the room can give it back its place. */
+  #greet() {
+    const { tab = crypto.getRandomValues(new Uint32Array(2)).join("-"), attempt = 0 } = recall("tab") ?? {};
+    const place = { tab, attempt: attempt + 1 };
+    remember("tab", place);
+    this.#greeting = [];
+    return { _room: "hello", page: true, term: recall("term") ?? undefined, ...place, ...this.#hello };
   }
 
   #lost() {
-    this.#hangUp();
-    if (this.phase === "joining") {
-      return this.#enter("outside", "The room does not answer. It may have closed, or the network is down.");
+    this.outbox.write = undefined;
+    if (this.phase === "joining" && !this.#hello.ticket) {
+      return this.#end("outside", "The room does not answer. It may have closed, or the network is down.");
     }
-    const pause = RETRY_MS[Math.min(this.#failures++, RETRY_MS.length - 1)];
-    this.#retry = setTimeout(() => this.#connect(), pause * (0.5 + Math.random()));
-    this.#enter("away");
-  }
-
-  /** A browser can take minutes to notice that a connection has died. */
-  #checkPulse() {
-    if (!this.#socket || this.phase === "joining") return; // the owner may be deciding
-    if (++this.#silences > 2) this.#lost();
-    else if (this.#silences === 2) this.send({ _room: "ping" });
+    this.#line.connectSoon();
+    if (this.phase === "in") this.#enter("away");
   }
 
   /** @param {any} frame */
   #hear(frame) {
-    this.#silences = 0;
-    if (frame._room === "bye" && frame.retry && this.phase === "away") {
+    if (frame._room === "bye" && frame.retry && this.#hello.ticket) {
+      if (frame.taken) remember("tab", undefined);
       this.#lost();
     } else if (frame._room === "bye") {
-      this.#hangUp();
-      this.#hello.ticket = "";
-      this.#enter(this.phase === "in" ? "ended" : "outside", frame.text);
-    } else if (frame._room === "welcome") {
-      this.#welcome(frame);
-    } else if (this.phase === "in") {
+      this.#end(this.phase === "in" ? "ended" : "outside", frame.text);
+      this.outbox.strand([]);
+    } else if (frame._room === "placed") {
+      this.#arrive(frame);
+    } else if (this.phase !== "in") {
+      this.#greeting.push(frame);
+    } else if (!frame.n) {
       this.#dispatch(frame);
     } else {
-      this.#early.push(frame);
+      if (frame.n > recall("heard")) this.#dispatch(frame);
+      remember("heard", Math.max(frame.n, recall("heard")));
+      this.send({ _room: "heard", to: frame.n });
     }
   }
 
   /** @param {any} frame */
   #dispatch(frame) {
-    this.emit(frame[FAMILIES.find((family) => family in frame) ?? ""], frame);
+    if (frame._chat && frame.ts) this.#latest = frame.ts;
+    this.emit(kindOf(frame), frame);
   }
 
-  /** @param {Frames["welcome"]} frame */
-  #welcome(frame) {
-    const term = this.phase === "away" ? this.view.term : sessionStorage.getItem("term");
-    [this.name, this.me, this.#failures] = [frame.room, frame.name, 0];
-    this.replaying = true;
+  /**
+   * Takes the whole greeting at once, so that the page never shows a part of it.
+   * @param {Frames["placed"]} placed
+   */
+  #arrive({ resumed, heard }) {
+    const frames = this.#greeting.splice(0);
+    const history = frames.splice(
+      0,
+      frames.findIndex((frame) => frame._room === "welcome"),
+    );
+    const [welcome, hadHandUp] = [frames.shift(), recall("hand")];
+    [this.name, this.me, this.replaying] = [welcome.room, welcome.name, true];
+    this.outbox.heard(heard);
     this.emit("reset", {});
-    for (const early of this.#early.splice(0)) this.#dispatch(early);
+    for (const frame of withAsides(history)) this.#dispatch(frame);
     this.replaying = false;
+    for (const frame of frames) this.#dispatch(frame);
+
+    const said = history.filter((frame) => frame._chat === "message" && frame.from === this.me);
+    const lostKeys = this.outbox.resume(resumed, said, ({ frame, typist }) =>
+      [this.me, typist].includes(this.#typistOf(frame.term)),
+    );
+    this.outbox.write = (frame) => this.#line.send(frame);
+    for (const { frame } of this.outbox.unheard) this.#line.send(frame);
+    if (!resumed) remember("heard", 0);
+    if (lostKeys) this.emit("notice", { level: "warn", text: LOST_KEYS });
     this.#enter("in");
-    this.send({ _sbx: "watch" });
-    const stop = this.on("terminals", ({ list }) => {
-      stop();
-      if (term !== "main" && list.some(({ name }) => name === term)) this.send({ _sbx: "watch", term });
-    });
-    this.emit("welcome", frame);
+    // After a long absence the room has let the member go, and their hand with them.
+    if (!resumed && hadHandUp && !this.terminals.hands.includes(this.me)) this.run("/hand");
+    this.emit("welcome", welcome);
   }
+}
+
+/** @param {any} frame */
+function kindOf(frame) {
+  return frame[FAMILIES.find((family) => family in frame) ?? ""];
 }
 
 /**
@@ -267,9 +295,4 @@ export class Room {
  */
 export function isStep({ level, text }) {
   return level === "info" && text.startsWith(STEP);
-}
-
-/** @param {string} path from the page's own address, which a proxy may have put under a prefix */
-function socketAddress(path) {
-  return new URL(path, location.href).href.replace(/^http/, "ws");
 }

@@ -5,8 +5,6 @@ import { announce, button, h, icon, spinner } from "./dom.js";
 /** @import { Room } from "./room.js" */
 /** @import { Pane } from "./tabs.js" */
 
-let asking = false;
-
 /**
  * @param {string} lead
  * @param {string | false} [rest]
@@ -20,13 +18,9 @@ export function words(lead, rest) {
  * @param {Pane} pane
  */
 async function ask(room, pane) {
-  asking = true;
-  room.emit("change", {});
   const { ok } = await room.run("/drive");
-  asking = false;
   // Focus follows only if it has not gone elsewhere meanwhile, such as to a half-written message.
   const stayed = document.activeElement === document.body || pane.element.contains(document.activeElement);
-  room.emit("change", {});
   if (ok && stayed) pane.focus();
   if (ok) announce("You have the keyboard. F2 moves between the terminal and the chat.");
 }
@@ -39,7 +33,7 @@ async function ask(room, pane) {
  * @returns {Child[]}
  */
 export function watching(room, pane, { why, isShared, offer }) {
-  if (asking) return [spinner(), words(`Waiting for ${room.acl.owner} to answer`)];
+  if (room.awaits("/drive")) return [spinner(), words(`Waiting for ${room.acl.owner} to answer`)];
   const mayAsk = isShared && !room.watchOnly && !room.isDriver;
   return [
     icon("eye"),

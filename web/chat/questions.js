@@ -67,6 +67,7 @@ export function questions(room) {
     announce(`A question for you: ${question.text}`);
   });
   room.on("settled", ({ id }) => remove(id));
-  room.on("change", () => room.phase === "in" || [...cards.keys()].forEach(remove));
+  room.on("reset", () => [...cards.keys()].forEach(remove));
+  room.on("change", () => room.isHere || [...cards.keys()].forEach(remove));
   return element;
 }

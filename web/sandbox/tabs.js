@@ -14,7 +14,11 @@ const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 export function desktopTab(room, tabs) {
   /** @type {Frames["desktop"]} */ let status = { state: "stopped" };
   /** @type {(() => void) | undefined} */ let remove;
-  const open = async () => (await import("./desktop.js")).desktop(room, () => status);
+  async function open() {
+    // A browser remembers that a module could not be fetched, until a reload.
+    if (room.phase !== "in") await new Promise((resolve) => room.on("welcome", resolve));
+    return (await import("./desktop.js")).desktop(room, () => status);
+  }
   function update() {
     if (status.state !== "stopped") {
       remove ??= tabs.add({ label: "Desktop", icon: "screen", open });
@@ -28,9 +32,7 @@ export function desktopTab(room, tabs) {
     status = frame;
     update();
   });
-  // After a reconnection the room says nothing of a desktop that has gone. Its answer comes after any such word.
-  room.on("welcome", () => remove && room.send({ _room: "ping" }));
-  room.on("pong", update);
+  room.on("welcome", update); // a greeting says nothing of a desktop that has gone
 }
 
 /**
@@ -40,8 +42,9 @@ export function desktopTab(room, tabs) {
 export function previewTabs(room, tabs) {
   /** @type {Map<string, () => void>} by link */
   const shown = new Map();
-  /** @param {Frames["previews"]} frame */
-  function update({ list }) {
+  /** @type {Frames["previews"]["list"]} */
+  let list = [];
+  function update() {
     for (const [url, remove] of shown) {
       if (list.some((link) => link.url === url)) continue;
       shown.delete(url);
@@ -58,8 +61,12 @@ export function previewTabs(room, tabs) {
       );
     }
   }
-  room.on("reset", () => update({ list: [] }));
-  room.on("previews", update);
+  room.on("reset", () => (list = []));
+  room.on("previews", (frame) => {
+    list = frame.list;
+    update();
+  });
+  room.on("welcome", update);
 }
 
 /**

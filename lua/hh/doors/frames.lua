@@ -54,12 +54,13 @@ end
 ---@param house hh.House
 ---@param who hh.Who
 ---@param joined? fun(client: hh.Client) called before any of its frames is read
+---@param page? hh.WebPage stands between the stream and the client
 ---@return boolean? ok
 ---@return string? reason why joining was refused, which the other side has been told
-function frames.serve(stream, house, who, joined)
+function frames.serve(stream, house, who, joined, page)
   local scope <close> = fiber.scope()
   local outbox = Outbox.new(stream, scope, not who.browser)
-  local client <close>, reason = house.room:join(who, function(value)
+  local function out(value)
     if stream:backlog() > BACKLOG_BYTES then
       return scope:cancel() -- chat cannot skip ahead as the screen does
     end
@@ -67,7 +68,8 @@ function frames.serve(stream, house, who, joined)
     if value._room == "bye" then
       scope:cancel()
     end
-  end)
+  end
+  local client <close>, reason = (page or house.room):join(who, out)
   if not client then
     frames.refuse(stream, ("You cannot join: %s."):format(reason))
     return nil, reason
@@ -86,20 +88,20 @@ function frames.serve(stream, house, who, joined)
     scope:spawn(feed.run, house.views, client, stream)
   end
   scope:spawn(function()
-    local in_turn = turns()
+    local in_turn, sender = turns(), page or client
     for value, problem in frames.reader(stream) do
       if value then
         if value._chat == "say" and client.member.kind == "human" then
           house.room:await_turn()
         end
-        in_turn(client.send, client, value)
+        in_turn(sender.send, sender, value)
       else
         local words = ("That line was dropped: %s. Send one JSON object a line."):format(problem)
         in_turn(client.notice, client, "error", words)
       end
     end
     -- `echo … | ssh … frames` has stopped writing, but still wants its commands' results.
-    while client.member.commands > 0 and stream:drain() do
+    while not page and client.member.commands > 0 and stream:drain() do
       fiber.sleep(0.05)
     end
     scope:cancel()

@@ -13,6 +13,8 @@ local FAMILIES = { "_sbx", "_chat", "_room", "_ai", "_perm" }
 ---@field room hh.Room
 ---@field member hh.Member
 ---@field closed boolean
+---@field kept? boolean its door expects it back if it closes, and takes its frames meanwhile
+---@field watches? string|true the terminal that it starts with; true lets the room choose
 ---@field screen? boolean a person sits at it, and can be asked whether they meant something
 ---@field colours? { fg: integer, bg: integer } of its terminal, as 0xrrggbb
 ---@field browser? boolean it gets no secret, and can do nothing to the host
@@ -39,7 +41,7 @@ end
 ---From the room to the member.
 ---@param frame table
 function Client:deliver(frame)
-  if not self.closed then
+  if self.kept or not self.closed then
     fiber.guard(self.receiver, frame)
   end
 end
@@ -166,9 +168,19 @@ function Client:close(reason)
   if not self.closed then
     if reason then
       self:deliver({ _room = "bye", text = reason, closing = self.room.closing })
+      self.kept = nil
     end
-    self.closed = true
+    self.closed, self.member.away[self] = true, self.kept
     self.room:leave(self)
+  end
+end
+
+---Ends the wait for a client that was kept.
+function Client:release()
+  self.kept = nil
+  if self.member.away[self] then
+    self.member.away[self] = nil
+    self.room.events:emit("released", self)
   end
 end
 

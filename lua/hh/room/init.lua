@@ -318,13 +318,13 @@ function Room:join(who, receiver)
 
   local is_new = not self.members[who.name]
   local member = self.members[who.name] or Member.new(self, who)
-  local client = Client.new(member, receiver)
-  client.browser = who.browser
+  local client = who.client or Client.new(member, receiver)
+  client.closed, client.browser, client.watches = false, who.browser, who.watches
   if is_new then
     self.members[who.name] = member
     self:relist()
   end
-  member.clients[client] = true
+  member.clients[client], member.away[client] = true, nil
   self.clients = tables.join(self.clients, { client })
   if who.joined then
     who.joined(member)

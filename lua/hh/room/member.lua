@@ -14,6 +14,8 @@ local BURST, PER_SECOND = 60, 10
 ---@field browser? boolean this connection is through the browser door
 ---@field joined? fun(member: hh.Member) tells the door whom it has let in
 ---@field returning? hh.Member the door knows them for this member, who has not left
+---@field client? hh.Client one of theirs that was kept, to be opened again
+---@field watches? string|true as a client's
 
 ---@class hh.Member
 ---@field room hh.Room
@@ -26,6 +28,7 @@ local BURST, PER_SECOND = 60, 10
 ---@field watch_only? boolean can hold no right, whatever the policy says
 ---@field expected? boolean stays in the room with no connection, since a door awaits their return
 ---@field clients table<hh.Client, true>
+---@field away table<hh.Client, true> those that have closed, and are kept
 ---@field commands integer running now
 ---@field private credit number
 ---@field private credited number
@@ -57,6 +60,7 @@ function Member.new(room, who)
     owner = who.name == room.owner,
     watch_only = who.watch_only,
     clients = {},
+    away = {},
     commands = 0,
     credit = BURST,
     credited = fiber.now(),
@@ -111,9 +115,14 @@ function Member:spend()
   return true
 end
 
+---@return table<hh.Client, true> its clients, with those that are away
+function Member:all_clients()
+  return next(self.away) and tables.merge(self.clients, self.away) or self.clients
+end
+
 ---@param frame table
 function Member:deliver(frame)
-  for client in pairs(self.clients) do
+  for client in pairs(self:all_clients()) do
     client:deliver(frame)
   end
 end
@@ -121,7 +130,7 @@ end
 ---@param level hh.Level
 ---@param message string
 function Member:notice(level, message)
-  for client in pairs(self.clients) do
+  for client in pairs(self:all_clients()) do
     client:notice(level, message)
   end
 end

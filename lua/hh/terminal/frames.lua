@@ -10,8 +10,10 @@ local frames = {}
 function frames.terminals(all, views, hands)
   local viewers, showing = {}, nil
   for client, view in pairs(views) do
-    viewers[view.terminal] = viewers[view.terminal] or {}
-    viewers[view.terminal][client.member.name] = true
+    if not client.closed then
+      viewers[view.terminal] = viewers[view.terminal] or {}
+      viewers[view.terminal][client.member.name] = true
+    end
   end
   local list = tables.map(all, function(terminal)
     local typist = terminal.typist
@@ -38,6 +40,7 @@ function frames.view(all, view)
   return {
     _sbx = "view",
     term = view.terminal.name,
+    id = view.terminal.id,
     by = view.by,
     may_type = view.may_type,
     following = view.following,

@@ -36,6 +36,8 @@ return function(routes, terminals, views)
       return 'An "input" frame needs its bytes in "b64", as base64.'
     elseif not terminal then
       return client:complain(no_such(frame.term), "no terminal")
+    elseif frame.id ~= nil and frame.id ~= terminal.id then
+      return client:complain("Your typing was dropped: the terminal that it was for has closed.")
     end
     terminals:input(client, frame.key == true and keys.spell(bytes, terminal.screen) or bytes, frame.term and terminal)
   end

@@ -58,7 +58,7 @@ function Views.new(room, terminals)
       end)
     end
   end
-  listen(room.events, { connect = Views.on_connect, disconnect = Views.on_disconnect })
+  listen(room.events, { connect = Views.on_connect, disconnect = Views.on_disconnect, released = Views.on_disconnect })
   listen(room.events, { grant = Views.on_rights, revoke = Views.on_rights, policy = Views.on_rights })
   listen(terminals.events, { opened = Views.on_opened, closed = Views.on_closed, layout = Views.changed })
   listen(terminals.events, { output = Views.on_output, typist = Views.on_typist })
@@ -258,7 +258,7 @@ end
 ---@param terminal hh.Terminal
 ---@param by string
 function Views:lead(member, terminal, by)
-  for client in pairs(member.clients) do
+  for client in pairs(member:all_clients()) do
     local view = self.views[client]
     if view and view.before then
       view.before = terminal
@@ -323,16 +323,37 @@ function Views:on_connect(client)
   if client.member.kind ~= "human" or client.closed then
     return
   end
-  local view = { client = client, terminal = self.blank, seen = setmetatable({}, { __mode = "k" }), told = {} }
+  local view, name = self.views[client], client.member.name
+  if view then
+    return self:on_return(view)
+  end
+  view = { client = client, terminal = self.blank, seen = setmetatable({}, { __mode = "k" }), told = {} }
   for _, terminal in ipairs(self.terminals.all) do
     view.seen[terminal] = terminal.outputs
   end
   self.views[client], self.count, self.noticed = view, self.count + 1, {}
+  if client.watches then
+    local wanted = not self.showing and self.terminals:get(client.watches) or nil
+    self:watch(view, self:may_view(view, wanted) and wanted or nil)
+    return
+  end
   view.terminal = self:home(view)
-  self.latest[client.member.name] = self.latest[client.member.name] or view
+  self.latest[name] = self.latest[name] or view
   if self.used then
     self:changed()
     self:review(view)
+  end
+end
+
+---A kept client's view has stayed, and has been moved like any other.
+---@private
+---@param view hh.View
+function Views:on_return(view)
+  view.told, self.recent = {}, nil
+  self:changed()
+  self:review(view)
+  if view.overview then
+    self:survey(view)
   end
 end
 
@@ -343,10 +364,14 @@ function Views:on_disconnect(client)
   if not view then
     return
   end
-  end_modes(view)
-  self.views[client], self.count = nil, self.count - 1
+  if view.overview then
+    view.overview:cancel()
+  end
+  if not client.kept then
+    self.views[client], self.count = nil, self.count - 1
+  end
   if self.latest[name] == view then
-    self.latest[name] = self.views[next(client.member.clients)]
+    self.latest[name] = self.views[next(client.member.clients) or next(client.member.away)]
   end
   if not self.latest[name] then
     self:raise(name, false)

@@ -1,4 +1,5 @@
 -- /frames: the frame protocol over a WebSocket. The first message is a hello, with a link's token or a ticket.
+local Page = require("hh.doors.web.page")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local frames = require("hh.doors.frames")
@@ -49,6 +50,11 @@ return function(visit)
   end
   local hello, refusal = await_hello(stream, visit)
   local seats = visit.door.seats
+  -- This may wait, and the seat may end meanwhile.
+  local page <close>, bye = Page.claim(visit.house.room, seats:get(hello and hello.ticket), hello or {})
+  if bye then
+    return frames.send(stream, bye)
+  end
   local seat, who = seats:get(hello and hello.ticket), nil
   if hello then
     who, refusal = identify(visit, hello, seat)
@@ -74,6 +80,9 @@ return function(visit)
       seated = client
       seats:attach(seat, client)
       client:deliver({ _room = "ticket", ticket = seat.ticket, watch_only = client.member.watch_only })
+      if page then
+        page:begin(seat, client)
+      end
     end
-  end)
+  end, page)
 end

@@ -9,6 +9,7 @@ local TICKET_BYTES = 16
 ---@class hh.WebSeat
 ---@field ticket string
 ---@field member hh.Member
+---@field pages hh.WebPage[] the one that connected last is last
 ---@field package clients table<hh.Client, true>
 ---@field sockets table<hh.Stream, true> of other requests that showed its ticket; weak
 ---@field package timer? hh.Fiber runs while it has none
@@ -41,7 +42,7 @@ end
 ---@return hh.WebSeat
 function Seats:add(member)
   local sockets = setmetatable({}, { __mode = "k" })
-  local seat = { ticket = text.token(TICKET_BYTES), member = member, clients = {}, sockets = sockets }
+  local seat = { ticket = text.token(TICKET_BYTES), member = member, clients = {}, pages = {}, sockets = sockets }
   self.seats[sys.sha256(seat.ticket)], member.expected = seat, true
   return seat
 end
@@ -54,6 +55,9 @@ function Seats:give_up(seat, reason)
     return
   end
   self.seats[sys.sha256(seat.ticket)], seat.member.expected = nil, nil
+  for _, page in ipairs(seat.pages) do
+    page:forget()
+  end
   for client in pairs(seat.clients) do
     client:close(reason)
   end
