@@ -6,6 +6,7 @@ local modules = require("hh.modules")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local uv = require("luv")
+local wait = require("spec.support.wait")
 
 local function said(stage)
   return tables.map(stage.room.history, function(frame)
@@ -76,6 +77,44 @@ describe("driving", function()
     bob:type("word\r"):lose("DRIVING")
     stage:reads("")
     assert.same({}, said(stage))
+  end)
+
+  describe("sends a line's further letters straight to the shell, until", function()
+    for change, make in pairs({
+      ["a revoke"] = function(stage)
+        stage.room.acl:take("bob", "drive")
+      end,
+      ["a new policy"] = function(stage)
+        stage.room.policy.hooks = tables.merge(stage.room.policy.hooks, {
+          terminal = function(request)
+            return request.action == "view"
+          end,
+        })
+      end,
+      ["another takes the keyboard"] = function(stage)
+        local alice = stage.room:join({ name = "alice", owner = true }, function() end)
+        assert.is_nil(stage.house.terminals:take(alice, stage.house.terminals.main))
+      end,
+      ["they turn to the chat"] = function(_, bob)
+        bob:press("f2"):lose("DRIVING")
+      end,
+    }) do
+      it(change, function()
+        local stage <close> = Stage.new():start()
+        local bob = stage:join("bob")
+        stage.room.acl:give("bob", "drive")
+        bob:press("f2"):see("DRIVING")
+        wait("a letter to reach the shell with no turn of the loop", function()
+          stage.typed = ""
+          bob:type("a")
+          return stage.typed == "a"
+        end)
+        make(stage, bob)
+        bob:type("b")
+        fiber.sleep(0.02)
+        assert.equal("a", stage.typed)
+      end)
+    end
   end)
 end)
 

@@ -17,6 +17,9 @@ local WRITE_COST = 512 -- bytes that a queued write holds besides its data
 ---@field fetch? fun() a reader wants more: push some, or finish
 ---@field consumed? fun(count: integer) the reader took this many bytes
 
+---Deals with bytes as they arrive, and must not wait. It returns false to leave them to the reader.
+---@alias hh.Shortcut fun(chunk: string): boolean
+
 ---@class hh.Stream
 ---@field closed boolean
 ---@field package transport hh.Transport
@@ -32,6 +35,7 @@ local WRITE_COST = 512 -- bytes that a queued write holds besides its data
 ---@field private problem? string why reading ended
 ---@field private broken? string why writing ended
 ---@field private changed hh.Condition
+---@field private shortcut? hh.Shortcut
 local Stream = {}
 Stream.__index = Stream
 
@@ -67,6 +71,9 @@ end
 ---For the transport: bytes arrived.
 ---@param chunk string
 function Stream:push(chunk)
+  if self.shortcut and self.size == 0 and self.shortcut(chunk) then
+    return
+  end
   local newest = self.chunks[self.last]
   if newest and #newest + #chunk <= SMALL then
     self.chunks[self.last] = newest .. chunk
@@ -133,6 +140,17 @@ function Stream:read()
     self.transport.flow(true)
   end
   return chunk
+end
+
+---Like `read`, but while it waits, what `shortcut` takes does not wake it. The transport is not told of those bytes.
+---@param shortcut hh.Shortcut?
+---@return string?
+---@return string? problem
+function Stream:read_past(shortcut)
+  self.shortcut = shortcut
+  local chunk, problem = self:read()
+  self.shortcut = nil
+  return chunk, problem
 end
 
 ---Gives bytes back, for the next read.

@@ -42,6 +42,15 @@ function Access:forget()
 end
 
 ---@param member hh.Member
+---@return fun(now: number): boolean holds whether the answers that they have had still do
+function Access:standing(member)
+  local kept, policy = self.kept[member], self.room.policy
+  return function(now)
+    return self.kept[member] == kept and now <= kept.expires and kept.hooks == policy.hooks
+  end
+end
+
+---@param member hh.Member
 ---@param action "view"|"type"
 ---@param terminal hh.Terminal
 ---@return string? reason why not

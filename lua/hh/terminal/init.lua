@@ -33,8 +33,8 @@ local START_SECONDS = 5
 ---@field showing? true all screens are turned to it
 ---@field exit_code? integer its command has ended, and Enter runs it again
 ---@field typist? hh.Client who typed last, and whose size it has
----@field private program? hh.OnTerminal
----@field private held? { queue: (string|fun())[], bytes: integer } typing, and the work that it waits for
+---@field program? hh.OnTerminal
+---@field held? { queue: (string|fun())[], bytes: integer } typing, and the work that it waits for
 ---@field private started hh.Condition
 ---@field private entered hh.Condition
 ---@field private events hh.Events

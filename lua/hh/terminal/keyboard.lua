@@ -7,7 +7,7 @@ local BURST_SECONDS = 1 -- the rest of a line whose start was dropped must not g
 local ENDS_LINE = { [3] = true, [4] = true, [10] = true, [13] = true }
 
 ---@class hh.Keyboard
----@field private holder? hh.Client
+---@field holder? hh.Client
 ---@field private held_until number
 ---@field private dropped table<hh.Client, { at: number, holder: string }>
 local Keyboard = {}
@@ -52,18 +52,6 @@ end
 ---@param client hh.Client
 function Keyboard:take(client)
   self.holder, self.held_until, self.dropped[client] = client, fiber.now() + HOLD_SECONDS, nil
-end
-
----The fast path for most keys: one plain byte, from whoever has begun the line.
----@param client hh.Client
----@param bytes string
----@return boolean taken
-function Keyboard:goes_on(client, bytes)
-  if self.holder ~= client or #bytes ~= 1 or ENDS_LINE[bytes:byte()] then
-    return false
-  end
-  self.held_until = fiber.now() + HOLD_SECONDS
-  return true
 end
 
 function Keyboard:release()

@@ -157,7 +157,7 @@ function Terminals:take(client, terminal)
   self:set_typist(client, terminal)
 end
 
----Decides whose turn it is, for a client that does not have the keyboard.
+---Decides whose turn it is.
 ---@private
 ---@param client hh.Client
 ---@param bytes string
@@ -188,6 +188,7 @@ end
 ---@param client hh.Client
 ---@param bytes string
 ---@param named? hh.Terminal without one the keys go to the front, and wait for nobody's turn
+---@return boolean? typed
 function Terminals:input(client, bytes, named)
   local terminal = named or self.front
   local refusal, is_typist = self.access:refusal(client.member, "type", terminal), terminal.typist == client
@@ -202,10 +203,31 @@ function Terminals:input(client, bytes, named)
   elseif terminal:is_full() then
     return client:complain("Your typing was dropped: the program in the shell is not reading its input.")
   end
-  if is_typist and terminal.keyboard:goes_on(client, bytes) or self:admit(client, bytes, terminal, named ~= nil) then
+  if self:admit(client, bytes, terminal, named ~= nil) then
     terminal.pacer:typed(client)
     self.events:emit("typed", client, terminal)
     terminal:type(bytes)
+    return true
+  end
+end
+
+---Spares the next letters of a line what `input` has just decided for this one. It holds until a right, the policy, the
+---turn or the program changes, and for as long as the hook's answer is kept.
+---@param client hh.Client whose key has just gone through
+---@param terminal hh.Terminal
+---@return fun(letter: string, now: number): boolean type false if `input` must decide again
+function Terminals:shortcut(client, terminal)
+  local holds, program = self.access:standing(client.member), terminal.program
+  local keyboard, pacer = terminal.keyboard, terminal.pacer
+  return function(letter, now)
+    local goes_on = keyboard.holder == client and terminal.typist == client and not client.closed
+    if not (goes_on and program and terminal.program == program and not terminal.held and holds(now)) then
+      return false
+    end
+    program.stream:send(letter)
+    pacer:typed(client)
+    self.events:emit("typed", client, terminal)
+    return true
   end
 end
 

@@ -24,6 +24,10 @@ local MOST_ROWS, MOST_COLS = 250, 640 -- of a window that are used; this bounds 
 local STRAY_SECONDS = 1
 local DRAGS = term.screen(1, 2) -- has the modes in which a terminal reports a drag
 DRAGS:feed("\27[?1002h")
+local LETTERS = {} -- the keys that cannot be bound, and end no line
+for byte = 32, 126 do
+  LETTERS[string.char(byte)] = true
+end
 
 ---@class hh.ui.Session
 ---@field room hh.Room
@@ -67,6 +71,7 @@ DRAGS:feed("\27[?1002h")
 ---@field plain? "wanted"|"shown" the chat as plain text, in place of everything
 ---@field paste? table the one that is arriving
 ---@field typed_at number
+---@field shortcut? hh.Shortcut for the letters after one that went to the shell, until any other key
 ---@field shown_own? boolean they have been led to their own terminal before
 ---@field touched? boolean a key has been pressed
 ---@field in_turn fun(fn: function, ...: any) keeps a flood of keys from holding the loop
@@ -268,16 +273,28 @@ function Session:paint(hurried)
 end
 
 ---@param bytes string for the shell
+---@return boolean? typed
 function Session:type(bytes)
   if self.pane.anchor or self.pane.panned then
     self.pane.anchor, self.pane.panned, self.dirty = nil, nil, true
   end
-  self.terminals:input(self.client, bytes, self.pane.shell)
+  return self.terminals:input(self.client, bytes, self.pane.shell)
 end
 
 ---@param raw string a key, as the viewer's terminal spelled it
 function Session:press(raw)
-  self:type(keys.spell(raw, self.pane.shell.screen))
+  if not (self:type(keys.spell(raw, self.pane.shell.screen)) and LETTERS[raw]) or self.keys.shell.text then
+    return
+  end
+  local pane, prompt, send = self.pane, self.prompt, self.terminals:shortcut(self.client, self.pane.shell)
+  function self.shortcut(chunk)
+    local now = fiber.now()
+    if LETTERS[chunk] and self.driving and self.pane == pane and not prompt.focused and send(chunk, now) then
+      self.typed_at = now
+      return true
+    end
+    return false
+  end
 end
 
 ---Sends a message or a command.

@@ -221,6 +221,7 @@ end
 ---@param raw string
 ---@param ... integer a mouse report's button, row and column
 local function dispatch(session, name, raw, ...)
+  session.shortcut = nil
   if name == "colour" and not session.paste then
     return record_colour(session, raw)
   elseif name == "focus" or name == "blur" then
@@ -283,7 +284,7 @@ function input.run(session)
     if session.paste or rest ~= "" then
       timeout = session.paste and PASTE_SECONDS or ESCAPE_SECONDS
     end
-    local chunk, _, code = fiber.timeout(timeout, stream.read, stream)
+    local chunk, _, code = fiber.timeout(timeout, stream.read_past, stream, not timeout and session.shortcut or nil)
     if not chunk and code ~= "ETIMEDOUT" then
       return
     end
