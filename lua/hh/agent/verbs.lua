@@ -7,6 +7,8 @@ local profiles = require("hh.model.profiles")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
+local COMPLETED_TASKS = 20 -- the latest
+
 ---A question or a task that is not done yet.
 ---@class hh.OpenJob
 ---@field id integer
@@ -39,6 +41,14 @@ end
 return function(house)
   local room, agents = house.room, house.agents
   local verb = room.verbs:group("agents", agents)
+
+  function room.verbs.complete_task(member)
+    local tasks, meanings = agents.list:shown_to(member), {}
+    for _, task in ipairs(table.move(tasks, math.max(#tasks - COMPLETED_TASKS + 1, 1), #tasks, 1, {})) do
+      meanings[tostring(task.task)] = task.kind == "task" and task.name .. ": " .. text.brief(task.text, 60) or nil
+    end
+    return tables.keys(meanings), meanings
+  end
 
   ---Calls a method of an agent's bridge.
   ---@param agent string

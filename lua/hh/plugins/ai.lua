@@ -121,11 +121,16 @@ end
 ---@param plugin hh.Plugin
 return function(plugin)
   local room = plugin.room
+  ---@type hh.Complete
+  local function agents(_, args)
+    return args[1] and {} or room.agents:names()
+  end
 
   plugin:command({
     name = "ai",
     usage = "[NAME] QUESTION | [NAME] !TASK",
     summary = "Ask an agent, or give it a task. With drive it acts in the sandbox; without, it advises.",
+    complete = agents,
     run = address,
   })
 
@@ -145,6 +150,7 @@ return function(plugin)
     name = "ai stop",
     usage = "[NAME]",
     summary = "End an agent's tasks and send it away.",
+    complete = agents,
     browser = true,
     privileged = true,
     run = for_agent(function(call, agent)
@@ -158,6 +164,7 @@ return function(plugin)
     name = "ai cancel",
     usage = "[NAME [TASK]]",
     summary = "Cancel an agent's running and queued tasks, or one by its number. Guests cancel only their own.",
+    complete = agents,
     run = function(call)
       local id = tonumber((call.args[2] or ""):match("^%d+$"))
       if id then
@@ -177,6 +184,7 @@ return function(plugin)
     name = "ai log",
     usage = "[NAME]",
     summary = "Show an agent's last task in full.",
+    complete = agents,
     run = for_agent(function(_, agent)
       return room.agents:query(agent, "log")
     end),
@@ -186,6 +194,7 @@ return function(plugin)
     name = "ai models",
     usage = "[NAME]",
     summary = "List the profiles, and the models on an agent's server.",
+    complete = agents,
     run = function(call)
       local choices, problem = room.agents:choices()
       local agent, missing = room.agents:choose(call.args[1] or room.agents:names()[1])

@@ -40,16 +40,22 @@ end
 
 ---@param plugin hh.Plugin
 return function(plugin)
+  ---@type hh.Complete
+  local function agents(_, args)
+    return args[1] and {} or plugin.room.agents:names()
+  end
   plugin:command({
     name = "ai steer",
     usage = "[NAME] TEXT",
     summary = "Add to the task that an agent is running.",
+    complete = agents,
     run = steer,
   })
   plugin:command({
     name = "ai reset",
     usage = "[NAME]",
     summary = "Have an agent forget its earlier tasks, and start a new conversation.",
+    complete = agents,
     run = reset,
   })
 end

@@ -123,6 +123,9 @@ return function(plugin)
     name = "drop",
     usage = "TASK…",
     summary = "For drivers: delete tries, with their forks.",
+    complete = function(member)
+      return tables.map(tables.pluck(plugin.room.tries:list(member), "id"), tostring)
+    end,
     run = drop,
   })
   plugin:command({

@@ -18,6 +18,7 @@ local throttle = require("hh.core.throttle")
 ---@field accept fun(value: any): any the value to use, or nil
 ---@field read? fun(word: string): any unless the word is the value
 ---@field choices? string[]
+---@field others? string[] words that it takes too
 ---@field exact? boolean checked in the owner's direct calls too
 
 local arguments = {}
@@ -81,6 +82,7 @@ local KINDS = {
 }
 KINDS['task|"all"'] = {
   wanted = "a task's number, or all",
+  others = { "all" },
   exact = true,
   read = function(word)
     return tonumber(word) or word
@@ -203,13 +205,22 @@ function arguments.synopsis(verb)
       local word = table.concat(argument.kind.choices or { argument.name:upper() }, "|")
       word = argument.type == "string[]" and word .. "…" or word
       table.insert(usage, argument.optional and "[" .. word .. "]" or word)
-      choices = tables.join(choices, argument.kind.choices or {})
+      choices = tables.join(choices, argument.kind.choices or argument.kind.others or {})
     end
   end
   for _, flag in ipairs(tables.keys(verb.flags or {})) do
     table.insert(usage, "[" .. flag .. "]")
   end
   return usage[1] and table.concat(usage, " "), choices
+end
+
+---@param verb hh.DeclaredVerb
+---@return boolean
+function arguments.starts_with_task(verb)
+  local first = tables.first(verb.arguments, function(argument)
+    return argument.kind
+  end)
+  return first ~= nil and first.type:find("^task") ~= nil
 end
 
 ---@param argument hh.Argument

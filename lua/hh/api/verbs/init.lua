@@ -51,6 +51,7 @@ local view = require("hh.api.verbs.view")
 
 ---@class hh.Verbs
 ---@field handle hh.RoomHandle what plugins get
+---@field complete_task? hh.Complete for any command that starts with a task
 ---@field private room hh.Room
 ---@field private plugins hh.Caller
 ---@field private stacks table<string, hh.DeclaredVerb[]> the last of each name is in force
@@ -161,8 +162,13 @@ function Verbs:command_for(verb)
     verb = verb,
     room = self.handle,
     usage = verb.usage or usage,
-    complete = function()
-      return tables.join(choices, verb.complete and verb.complete() or {})
+    complete = function(member, args)
+      local complete = verb.complete or not args[1] and arguments.starts_with_task(verb) and self.complete_task
+      if not complete then
+        return choices
+      end
+      local words, meanings = complete(member, args)
+      return tables.join(choices, words or {}), meanings
     end,
     run = function(call)
       call.by = call.member.name

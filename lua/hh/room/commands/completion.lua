@@ -5,11 +5,13 @@ local LINE_BYTES, MOST_SENT = 1024, 100
 
 local completion = {}
 
----@param room hh.Room
+---@param member hh.Member
 ---@param head string the line up to the word being completed
 ---@param word string
 ---@return string[]
-local function candidates(room, head, word)
+---@return table<string, string>? meanings of some of them
+local function candidates(member, head, word)
+  local room = member.room
   local commands = room.commands
   if head == "" and word:sub(1, 1) == "/" then
     return tables.map(commands:list(), function(command)
@@ -21,23 +23,27 @@ local function candidates(room, head, word)
   end)
   local first, second = head:match("^/(%S+)%s+(%S*)")
   local command = first and (commands:get(first .. " " .. second) or commands:get(first))
-  local own = tables.join(
-    second == "" and commands:subcommands(first) or {},
-    command and command.complete and command.complete() or {}
-  )
-  return own[1] and word == "" and own or tables.join(own, names)
+  local words, meanings
+  if command and command.complete then
+    local args = tables.without(commands.split(head:match("^%S+(.*)")), command.name:match(" (.*)"))
+    words, meanings = command.complete(member, args)
+  end
+  local own = tables.join(second == "" and commands:subcommands(first) or {}, words or {})
+  return own[1] and word == "" and own or tables.join(own, names), meanings
 end
 
----@param room hh.Room
+---@param member hh.Member
 ---@param line string up to the cursor
 ---@return string[] choices in order
 ---@return string word the end of the line, which a choice replaces
-function completion.choices(room, line)
+---@return table<string, string> meanings
+function completion.choices(member, line)
   local word, matches = line:reverse():match("^%S*"):reverse(), {}
-  for _, candidate in ipairs(candidates(room, line:sub(1, -#word - 1), word)) do
+  local all, meanings = candidates(member, line:sub(1, -#word - 1), word)
+  for _, candidate in ipairs(all) do
     matches[candidate] = candidate:sub(1, #word):lower() == word:lower() or nil
   end
-  return tables.keys(matches), word
+  return tables.keys(matches), word, type(meanings) == "table" and meanings or {}
 end
 
 ---Answers a `complete` frame.
@@ -47,10 +53,10 @@ function completion.route(client, frame)
   if type(line) ~= "string" or #line > LINE_BYTES then
     return ('A "complete" frame needs a "text" of at most %d bytes.'):format(LINE_BYTES)
   end
-  local choices, word = completion.choices(room, line)
+  local choices, word, meanings = completion.choices(client.member, line)
   local items = tables.map(tables.head(choices, MOST_SENT), function(choice)
     local command = room.commands:get((line:sub(1, -#word - 1) .. choice):match("^/(.*)") or "") or {}
-    return { word = choice, usage = command.usage, summary = command.summary }
+    return { word = choice, usage = command.usage, summary = meanings[choice] or command.summary }
   end)
   client:deliver({ _room = "completions", text = line, items = items })
 end

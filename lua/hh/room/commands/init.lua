@@ -16,6 +16,9 @@ local usercode = require("hh.util.usercode")
 ---@field usage string "Usage: …"
 ---@field result table extra fields for the result frame
 
+---Gives words for Tab after those arguments, and what some of them mean.
+---@alias hh.Complete fun(member: hh.Member, args: string[]): string[], table<string, string>?
+
 ---What a command and a verb both say of themselves.
 ---@class hh.CommandTraits
 ---@field usage? string its arguments, such as "NAME [TIME]"
@@ -23,7 +26,7 @@ local usercode = require("hh.util.usercode")
 ---@field privileged? boolean|fun(args: string[]): boolean by default such a command is the owner's alone
 ---@field secret? boolean the policy, its record and the owner's prompt do not get the arguments
 ---@field browser? boolean whether it works in a browser; by default, unless it is privileged or secret
----@field complete? fun(): string[] words for Tab, beside subcommands and members' names
+---@field complete? hh.Complete
 
 ---@class hh.Command: hh.CommandTraits
 ---@field name? string "grant", or with a subcommand "sbx stop"

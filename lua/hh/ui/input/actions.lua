@@ -61,7 +61,7 @@ function actions.send(session)
 end
 
 function actions.complete(session)
-  session.choices = complete(session.room, session.editor)
+  session.choices = complete(session.client.member, session.editor)
 end
 
 function actions.drive(session)

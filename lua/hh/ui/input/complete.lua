@@ -2,11 +2,11 @@
 local completion = require("hh.room.commands.completion")
 
 ---Completes the word before the cursor as far as it is certain.
----@param room hh.Room
+---@param member hh.Member
 ---@param editor hh.ui.Editor
 ---@return string[]? choices when several remain
-return function(room, editor)
-  local choices, word = completion.choices(room, editor.before)
+return function(member, editor)
+  local choices, word = completion.choices(member, editor.before)
   local common = choices[1] or ""
   local last = choices[#choices] or ""
   while last:sub(1, #common) ~= common do

@@ -34,7 +34,8 @@ end
 ---@param file hh.ui.ReviewFile
 ---@return hh.ui.Pieces
 local function facts_of(file)
-  local counts = file.added and { { "  +" .. file.added, "added" }, { " −" .. file.removed, "removed" } } or {}
+  local is_counted = file.added and file.added + file.removed > 0
+  local counts = is_counted and { { "  +" .. file.added, "added" }, { " −" .. file.removed, "removed" } } or {}
   return tables.join(counts, { file.uncertain and UNCERTAIN or nil })
 end
 
