@@ -73,6 +73,7 @@ export class Screen {
     this.terminal.onCursorMove(() => this.#showCursor());
     this.terminal.onData(() => (this.#follows = true));
     this.element.addEventListener("scroll", () => (this.#follows = this.#cursorOffset().down === 0));
+    this.element.addEventListener("click", ({ target }) => target === this.element && this.terminal.focus());
     onGestures(this.element, { swipe: (lines) => this.onSwipe(lines), hold: () => showText(this.terminal) });
   }
 
