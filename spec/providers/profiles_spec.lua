@@ -84,6 +84,8 @@ max_turns = 3
   for source, expected in pairs({
     ['[a]\n\nmodle = "m"'] = ':3: a.modle is not a known key; the nearest is "model"',
     ['[a]\nprovider = "olama"'] = "Did you mean ollama?",
+    ["[a]\nprice = { input = 3 }"] = ":2: a.price must be dollars for a million tokens",
+    ["[a]\nprice = { input = 3, output = -1 }"] = ":2: a.price.output must be a number",
     ['[a]\nmax_turns = "3"'] = ":2: a.max_turns must be a whole number",
     ['[a]\nprovider = "openai"\nhost = "box"'] = ":3: a.host is wrong: the host",
     ["[a]\nmodel = qwen"] = ":2: ",

@@ -28,6 +28,7 @@ function Owner.new(fields, files)
   local home = Project.new(tables.merge({ ["config/hh/backends/podman.lua"] = PODMAN }, files))
   home.env.XDG_STATE_HOME, home.env.XDG_DATA_HOME = home.scratch.path .. "/state", home.scratch.path .. "/data"
   home.env.HH_MACHINE = sandboxes.unique()
+  home.env.OLLAMA_HOST = "127.0.0.1:0" -- or the machine's own Ollama would have a first opening ask for a model
   fs.mkdir(home.env.XDG_DATA_HOME)
   process.run({ "ln", "-s", paths.parent(paths.data()) .. "/containers", home.env.XDG_DATA_HOME })
   local self = setmetatable({ home = home, held = {} }, Owner)

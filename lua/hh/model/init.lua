@@ -280,10 +280,11 @@ end
 ---@param profile hh.Profile
 ---@return string[]? names
 ---@return string? problem
+---@return integer? status
 local function fetch_names(profile)
   local response, failure = model.open(profile, { route = "/v1/models" })
   if not response then
-    return nil, failure and failure.text
+    return nil, failure and failure.text, failure and failure.status
   end
   local body <close> = response.body
   local listing = frame.decode(body:all(LISTING_BYTES) or "")
@@ -315,9 +316,10 @@ function model.listing(profile)
 end
 
 ---@param profile hh.Profile
----@return boolean whether its server answers promptly
+---@return boolean whether its server answers promptly, if only to refuse the key
 function model.answers(profile)
-  return fiber.timeout(PROBE_SECONDS, model.list, profile) ~= nil
+  local names, _, status = fiber.timeout(PROBE_SECONDS, fetch_names, profile)
+  return names ~= nil or status == 401
 end
 
 return model
