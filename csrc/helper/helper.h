@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <sys/types.h>
 
 /* The link's frame types. lua/hh/sandbox/link/wire.lua has the same list, with the payloads. */
@@ -36,10 +37,14 @@ enum {
 #define SAME_USER UINT32_MAX
 
 /* A process to start: six 32-bit numbers (uid, gid, rows, cols, argc, envc), then the folder, the
- * arguments and the environment as NUL-terminated strings. The strings point into the payload. */
+ * arguments and the environment as NUL-terminated strings, and perhaps the last three below. The
+ * strings point into the payload. */
 typedef struct {
   uint32_t uid, gid, rows, cols; /* with rows, it gets a terminal */
   char *cwd, **argv, **env;
+  const char *groups;  /* further gids, with spaces between */
+  const char *shared;  /* a folder; with one, it gets a steward */
+  const char *outside; /* the set-uid program that the steward starts for it */
 } Launch;
 
 /* On success the caller frees `launch->argv`. */
@@ -51,6 +56,34 @@ pid_t launch_start(const Launch *launch, const int fds[3], int *report);
 
 /* Reads and closes that descriptor. Returns 0, or the errno with which the child gave up. */
 int launch_outcome(int report);
+
+/* Makes this process the launch's user, with its groups. */
+bool launch_take_account(const Launch *launch);
+
+/* Returns only in a grandchild, which is under the filter and still root, or with errno set.
+ * `steward_check` is a subcommand, which prints why this kernel allows no steward. */
+bool steward_enter(const Launch *launch, int report);
+int steward_check(void);
+
+/* Replaces this process's arguments, as `ps` shows them. */
+#define STEWARD_TITLE "hh-steward"
+void retitle(const char *title);
+
+/* Sends or receives up to eight descriptors. */
+bool pass_fds(int socket, int *fds, size_t count, bool sending);
+
+/* `share_filter` installs the filter, and returns its listener or -1. The others are the steward's:
+ * `share_prepare` returns whether the kernel is to make the call, which otherwise just succeeds. */
+struct seccomp_data;
+int share_filter(void);
+void share_start(const Launch *launch);
+bool share_prepare(const Launch *launch, pid_t caller, const struct seccomp_data *data);
+
+/* The subcommand `outside` makes this call, which means nothing to the kernel. The steward answers
+ * with `outside_start`, which gives the caller a socket and returns its number there, or -1. */
+enum { OUTSIDE_CALL = SYS_prctl, OUTSIDE_OPTION = 0x68686868 };
+int outside(char **argv);
+int outside_start(const Launch *launch, int listener, uint64_t call, pid_t caller);
 
 typedef union {
   struct sockaddr any;

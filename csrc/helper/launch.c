@@ -16,6 +16,7 @@
 
 #define NUMBERS 24
 #define REPORT_FD 3
+#define MOST_GROUPS 64
 
 static char *next_string(char **at, const char *end) {
   char *string = *at, *nul = memchr(string, '\0', (size_t)(end - string));
@@ -47,10 +48,32 @@ bool launch_parse(Launch *launch, char *payload, size_t size) {
                      .cwd = cwd,
                      .argv = strings,
                      .env = strings + argc + 1};
+  const char **optional[] = {&launch->groups, &launch->shared, &launch->outside};
+  for (size_t i = 0; i < 3; i++) {
+    const char *string = next_string(&at, end);
+    *optional[i] = string ? string : "";
+  }
   return true;
 }
 
-static bool become_user(const Launch *launch) {
+static bool take_groups(const Launch *launch) {
+  gid_t groups[MOST_GROUPS];
+  size_t count = 0;
+  char *end;
+  for (const char *at = launch->groups; *at && count < MOST_GROUPS; at = end) {
+    groups[count] = (gid_t)strtoul(at, &end, 10);
+    if (end == at) break;
+    count++;
+  }
+  return setgroups(count, groups) == 0;
+}
+
+/* The other groups are taken earlier, so that a steward has them too. */
+bool launch_take_account(const Launch *launch) {
+  return setgid(launch->gid) == 0 && setuid(launch->uid) == 0;
+}
+
+static bool become_user(const Launch *launch, int report) {
   if (launch->uid == SAME_USER) return true;
   /* Members share a group, and may edit each other's files. */
   umask(launch->uid ? 002 : 022);
@@ -58,7 +81,8 @@ static bool become_user(const Launch *launch) {
   /* So that it can open /dev/stdout and the like again. */
   for (int fd = 0; fd < 3 && !launch->rows; fd++)
     if (fchown(fd, launch->uid, launch->gid) < 0) break;
-  return setgroups(0, NULL) == 0 && setgid(launch->gid) == 0 && setuid(launch->uid) == 0;
+  return take_groups(launch) && (!launch->shared[0] || steward_enter(launch, report)) &&
+         launch_take_account(launch);
 }
 
 static _Noreturn void become(const Launch *launch, const int fds[3], int report) {
@@ -73,7 +97,7 @@ static _Noreturn void become(const Launch *launch, const int fds[3], int report)
   closefrom(REPORT_FD + 1);
   if (launch->rows) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
   environ = launch->env;
-  if (become_user(launch) && chdir(launch->cwd) == 0) execvp(launch->argv[0], launch->argv);
+  if (become_user(launch, report) && chdir(launch->cwd) == 0) execvp(launch->argv[0], launch->argv);
   int error = errno;
   _exit(write(report, &error, sizeof error) < 0 ? 126 : 127);
 }

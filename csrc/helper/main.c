@@ -28,11 +28,22 @@ static int init(unsigned long seconds) {
   return 0;
 }
 
+static char *arguments;
+static size_t arguments_size;
+
+void retitle(const char *title) {
+  strncpy(arguments, title, arguments_size);
+}
+
 int main(int argc, char **argv) {
+  arguments = argv[0];
+  arguments_size = (size_t)(strchr(argv[argc - 1], '\0') - arguments);
   const char *job = argc > 1 ? argv[1] : "";
   signal(SIGPIPE, SIG_IGN);
   if (strcmp(job, "init") == 0) return init(argc > 2 ? strtoul(argv[2], NULL, 10) : 0);
   if (strcmp(job, "visitors") == 0) return printf("%d\n", count_visitors()) < 0;
+  if (strcmp(job, "steward") == 0) return steward_check();
+  if (strcmp(job, "outside") == 0 && argc > 2) return outside(argv + 2);
   if (strcmp(job, "unplug") == 0) return unplug();
   if (strcmp(job, "answer") == 0 && argc > 3)
     return answer(argv[2], (uint16_t)strtoul(argv[3], NULL, 10));
@@ -55,7 +66,7 @@ int main(int argc, char **argv) {
   if (strcmp(job, "sweep") == 0 && argc > 3) return sweep(argv[2], uid, argv + 4);
   fputs("usage: hh-helper init [SECONDS] | link | run TAG PROGRAM [ARG...] | reap TAG [UID] |"
         " list TAG UID | sweep TAG UID [PID...] | tree DIR GID | sender PORT | visitors |"
-        " keep TAG PROGRAM [ARG...] | family TAG | unplug |"
+        " keep TAG PROGRAM [ARG...] | family TAG | steward | outside NAME [ARG...] | unplug |"
         " answer ADDRESS PORT | knock ADDRESS PORT\n",
         stderr);
   return 2;

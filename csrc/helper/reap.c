@@ -177,7 +177,9 @@ static bool print_stray(pid_t pid, const Agent *agent) {
   static int named;
   char text[200];
   if (!is_stray(pid, agent)) return false;
-  size_t size = named++ < MOST_NAMED ? read_proc(pid, "cmdline", text, sizeof text) : 0;
+  size_t size = named < MOST_NAMED ? read_proc(pid, "cmdline", text, sizeof text) : 0;
+  if (size && strcmp(text, STEWARD_TITLE) == 0 && !has_account(pid, agent)) return true;
+  named++;
   for (size_t i = 0; i < size; i++) putchar((unsigned char)text[i] < ' ' ? ' ' : text[i]);
   if (size) putchar('\n');
   return true;

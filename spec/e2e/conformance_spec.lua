@@ -126,6 +126,17 @@ local function accounts(it_has)
     end
   end)
 
+  it("lets people and agents do to each other's workspace files what their owners can", function()
+    local room = it_has.room
+    local turn = "chmod 700 dir/f && touch -d 2001-01-01 dir/f && cp -p dir/f dir/g && echo $USER >>dir/log"
+    sh(room, "umask 022 && mkdir dir && touch dir/f dir/log")
+    assert(room:grant("oracle"))
+    it_has.model:script({ { shell = turn }, "Done." })
+    assert.equal("ok", room:task("oracle", "take a turn").status)
+    assert.equal("oracle\nalice\n700", sh(room, turn .. " && cat dir/log && stat -c %a dir/g", { member = "alice" }))
+    assert.equal(1, room.sandbox:exec({ "chmod", "777", "/home/alice" }).code)
+  end)
+
   it("points the shared shell's sudo to /root, where only sudoers can type", function()
     local room = it_has.room
     local bob <close> = assert(room:join("bob"))

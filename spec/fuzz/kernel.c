@@ -106,6 +106,12 @@ int fake_poll(struct pollfd *watched, size_t count, int timeout) {
   return 1;
 }
 
+/* Only a child calls this. */
+bool steward_enter(const void *launch, int report) {
+  (void)launch, (void)report;
+  abort();
+}
+
 pid_t fake_fork(void) {
   if (pid_count == MOST || unlucky()) return fail(EAGAIN);
   running[pid_count] = true;

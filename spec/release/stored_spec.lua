@@ -77,7 +77,7 @@ describe("today's hh, given what the release stored,", function()
       [[
       assert(room:command("/sbx snaps"):find(name, 1, true))
       work("echo new >>note")
-      show("stat -c %U note; cat note")
+      show("stat -c %U note; chmod +x note && cat note")
       assert(room:command("/sbx stop"))
       assert(room:command("/sbx forget " .. name))
       assert(room.sandbox:load("saved.tar"))
@@ -89,7 +89,7 @@ describe("today's hh, given what the release stored,", function()
   it("resumes a persist room without a second set-up, and keeps it again", function()
     local sandbox = { backend = "podman", image = "hh-base", persist = true, setup = { "echo set up >>log" } }
     in_room(OLD, sandbox, 'show("echo old >>log")')
-    in_room(NEW, sandbox, 'work("echo new >>log")')
+    in_room(NEW, sandbox, 'work("chmod +x log && echo new >>log")')
     assert.equal("set up\nold\nnew\n", in_room(NEW, sandbox, 'show("cat log")'))
   end)
 

@@ -61,6 +61,7 @@ return function(it_has, it, assert)
     sandboxes.lacks(room, "only-here")
     inside(first.sandbox, "test ! -e only-here")
     if backend.accounts then
+      inside(second.sandbox, "chmod 644 kit/tool && sudo -n true", { member = "alice" })
       inside(second.sandbox, "! grep -qs 'kit[.]log' /proc/[0-9]*/cmdline")
       assert.equal(sh(room, "id", { member = "alice" }), inside(second.sandbox, "id", { member = "alice" }))
     end

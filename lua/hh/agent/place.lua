@@ -12,6 +12,7 @@ local options = require("hh.util.options")
 local process = require("hh.async.process")
 local programs = require("hh.sandbox.programs")
 local relay = require("hh.sandbox.link.relay")
+local steward = require("hh.sandbox.accounts.steward")
 local tables = require("hh.util.tables")
 local unattended = require("hh.agent.unattended")
 local wire = require("hh.sandbox.link.wire")
@@ -76,13 +77,11 @@ end
 local function start(conversation, argv, given, scope, outer)
   local sandbox, account = conversation.sandbox, conversation.account
   local backend, cwd = sandbox.backend, given.cwd or sandbox.workspace
-  local preamble = wire.preamble({
+  local preamble = wire.preamble(tables.merge(steward.launch(sandbox, account), {
     argv = {},
     env = Sandbox.variable_list(tables.merge(sandbox:environment(account), unattended.VARIABLES, given.env)),
     cwd = cwd:sub(1, 1) == "/" and cwd or sandbox.workspace .. "/" .. cwd,
-    uid = account.uid,
-    gid = account.gid,
-  })
+  }))
   local inside = tables.join({ sandbox.helper, "run", conversation.tag }, argv)
   local engine, problem
   if backend.heartbeat then

@@ -7,6 +7,7 @@ local transport = require("hh.sandbox.link.transport")
 local confinement = require("hh.sandbox.accounts.confinement")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
+local steward = require("hh.sandbox.accounts.steward")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -48,6 +49,8 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field nameserver? string hh's, on its loopback
 ---@field private api_variables? table<string, string>
 ---@field variables? table<string, string> a dev container's
+---@field groups? integer[] a dev container's, which every driver is in
+---@field has_steward? boolean its kernel allows one
 ---@field display? table<string, string> the variables that lead to its desktop, while that runs
 ---@field keep? boolean it is not to be removed when hh lets go of it
 ---@field touched? boolean someone has typed, run or copied something in it, so it may hold work
@@ -253,24 +256,22 @@ function Sandbox:spawn(argv, options)
   if not (is_own_job or options.only_reads) then
     self.room.events:emit("spawn", options.member or options.user, self)
   end
-  local cwd, gid = self:expand(options.cwd or self.workspace, options.user), account.gid
+  local cwd, who = self:expand(options.cwd or self.workspace, options.user), steward.launch(self, account)
   if options.confined then
     assert(options.member, "a confined command needs its member")
     if not account.uid then
       return nil, confinement.refusal(self.kind)
     end
-    -- A group of one, in place of the members'.
-    argv, gid, cwd = confinement.around(argv, self.limits), account.uid, options.cwd and cwd or account.home
+    who = { uid = account.uid, gid = account.uid } -- a group of one, in place of the members'
+    argv, cwd = confinement.around(argv, self.limits), options.cwd and cwd or account.home
   end
-  local running, failure = self.link:spawn({
+  local running, failure = self.link:spawn(tables.merge(who, {
     argv = argv,
     env = Sandbox.variable_list(self:environment(account, options.env, options.plain)),
     cwd = cwd:sub(1, 1) == "/" and cwd or self.workspace .. "/" .. cwd,
-    uid = account.uid,
-    gid = gid,
     rows = options.rows,
     cols = options.cols,
-  })
+  }))
   if running and not (is_own_job or options.only_reads or options.rows) then
     self.programs[running] = options.member
   end

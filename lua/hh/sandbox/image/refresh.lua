@@ -6,6 +6,7 @@ local fs = require("hh.util.fs")
 local modules = require("hh.modules")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
+local steward = require("hh.sandbox.accounts.steward")
 local uv = require("luv")
 
 -- Arguments: hh's folder, the workspace, the members' group, the proxy's URL and hh's name server, or nothing;
@@ -82,9 +83,11 @@ end
 ---@return string? problem
 return function(sandbox, scripts)
   local syncing <close> = fiber.spawn(sandbox.accounts.sync, sandbox.accounts)
+  local preparing <close> = fiber.spawn(steward.prepare, sandbox)
   local written, problem = write_files(sandbox, scripts)
   if not written then
     return nil, problem
   end
+  preparing:join()
   return syncing:join()
 end

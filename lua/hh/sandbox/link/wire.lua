@@ -36,6 +36,9 @@ local wire = {
 ---@field cwd string
 ---@field uid? integer the helper's own by default
 ---@field gid? integer
+---@field groups? integer[] further ones
+---@field shared? string a folder to whose files it may do what their owners can
+---@field outside? string with `shared`, the one set-uid program that it can start, by `helper outside`
 ---@field rows? integer with a size, it gets a terminal
 ---@field cols? integer
 
@@ -44,7 +47,11 @@ local wire = {
 ---@return string? problem
 function wire.describe(launch)
   local strings = { launch.cwd, table.unpack(launch.argv) }
-  local all = table.concat(table.move(launch.env, 1, #launch.env, #strings + 1, strings), "\0") .. "\0"
+  local optional = { table.concat(launch.groups or {}, " "), launch.shared or "", launch.outside or "" }
+  for _, more in ipairs({ launch.env, optional }) do
+    table.move(more, 1, #more, #strings + 1, strings)
+  end
+  local all = table.concat(strings, "\0") .. "\0"
   if #all > MAX_PAYLOAD - 24 or select(2, all:gsub("\0", "")) ~= #strings then
     return nil, "a command and its environment must be under 1 MiB, with no NUL byte"
   end

@@ -82,7 +82,9 @@ local function step_for(history, edit, options, remade)
   if not (placed or remade[edit.path:match("^(.*)/")]) and (wanted or history.tree:gap_at(edit.path)) then
     return nil, "its folder is gone or ignored"
   elseif now and wanted and entry.is_folder(now) and entry.is_folder(wanted) and now.uid ~= wanted.uid then
-    return nil -- another folder in the same place is not given the first one's mode, which could lay it open
+    if now.inode ~= wanted.inode or now.born ~= wanted.born or now.born == 0 then
+      return nil -- another folder in the same place is not given the first one's mode, which could lay it open
+    end
   end
   remade[edit.path] = entry.is_folder(wanted)
   return { path = edit.path, before = now, after = wanted, edit = packed }
