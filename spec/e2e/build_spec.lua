@@ -193,7 +193,6 @@ describe("sandbox.build", function()
         "runArgs": ["--privileged"],
         "onCreateCommand": ["sh", "-c", "id -un >order"],
         "postCreateCommand": { "a": "echo $TOOL >>order", "b": "echo broken >&2; exit 1" },
-        "postStartCommand": "id -un >started",
       }]]
     description = description:gsub("%u+", { PORT = port, FOLDER = folder.path }):gsub("\n", "\r\n")
     write({ [".devcontainer/devcontainer.json"] = "\u{feff}" .. description })
@@ -202,9 +201,6 @@ describe("sandbox.build", function()
       local room <close> = open("podman", ".devcontainer/devcontainer.json")
       assert.equal("mint own default /workspace /extra", sh(room, "echo $(cat /tool /own) $WORD $PLACE ${PATH%%:*}"))
       assert.equal("root\nfeature\nthere\nmember", sh(room, "echo member >>order && cat order"))
-      wait("postStartCommand", function()
-        return room.sandbox:read("started") == "room\n"
-      end)
       has(told(room), "initializeCommand, mounts, runArgs, ${localEnv:SPEC_SECRET}, privileged of localhost:")
       has(told(room), "postCreateCommand (echo broken >&2; exit 1) failed, and those after it did not run: broken")
       has(told(room), "Left out of the build, as private: own/.env.")

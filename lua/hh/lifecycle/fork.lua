@@ -20,6 +20,7 @@ local IDLE_SECONDS = 300
 ---@field base hh.ForkBase
 ---@field unfinished? boolean it is being made, and nobody has got in
 ---@field variables? table<string, string> a dev container's
+---@field groups? integer[] likewise
 ---@field try? table what hh.tries knows of it
 
 ---Keeps a fork awake until it is closed.
@@ -79,6 +80,7 @@ function Fork:enrol(parent, base)
     network = parent.network,
     base = base,
     variables = parent.variables,
+    groups = parent.groups,
     notes = frame.decode(frame.encode({ git = parent.notes.git, sessions = parent.notes.sessions })),
     used = Starter.now(),
     running = true,
@@ -128,6 +130,7 @@ function Fork:launch(parent, context)
   end
   local sandbox = Sandbox.new(forks.room, plan, started.instance, forks.broker.servers)
   sandbox.fork, sandbox.notes, sandbox.variables = self.number, kept.notes, kept.variables
+  sandbox.groups = kept.groups
   sandbox.recipe = kept.unfinished and parent.recipe or started.stamp
   kept.listed, self.started = started.instance.name ~= "" and started.instance.name or sandbox.prefix, sandbox
   return sandbox, started.recipe

@@ -281,6 +281,13 @@ function Accounts:sync(extra)
   return true
 end
 
+---Lets programs run as an account that the image has.
+---@param name string which no member can have
+---@param account hh.Account
+function Accounts:adopt(name, account)
+  self.known[name] = account
+end
+
 ---The account to run as, made if need be.
 ---@param user? string a member's name; "root"; or nothing, for the shared shell's account
 ---@param exact? boolean `user` is a member's name, even if that is "root"

@@ -1,16 +1,17 @@
 -- Turns a bare image into a sandbox: the toolchain and the harnesses' programs (slow, and cached by the
 -- backend), then what each launch needs (quick), then what the room file asks for.
+local DevContainer = require("hh.sandbox.image.devcontainer.inside")
 local Progress = require("hh.sandbox.progress")
 local Sandbox = require("hh.sandbox")
+local command = require("hh.sandbox.image.command")
 local fs = require("hh.util.fs")
-local inside = require("hh.sandbox.image.devcontainer.inside")
 local jsonc = require("hh.util.jsonc")
 local modules = require("hh.modules")
 local paths = require("hh.util.paths")
-local process = require("hh.async.process")
 local programs = require("hh.sandbox.programs")
 local refresh = require("hh.sandbox.image.refresh")
 local schema = require("hh.util.schema")
+local steward = require("hh.sandbox.accounts.steward")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -156,7 +157,7 @@ local function set_up_workspace(sandbox, repo, devcontainer, context)
     return nil, cause
   end
   if devcontainer then
-    inside.create(sandbox, devcontainer, context)
+    devcontainer:create()
   end
   for index, step in ipairs(config.setup) do
     local argv = type(step) == "string" and { "sh", "-c", step } or tables.join(step --[[@as string[] ]])
@@ -166,7 +167,7 @@ local function set_up_workspace(sandbox, repo, devcontainer, context)
     if sandbox.backend.accounts then -- these steps are there to work on the workspace, as root too
       options.env = { GIT_CONFIG_SYSTEM = sandbox.prefix .. "/gitconfig" }
     end
-    local done, problem = process.succeeded(sandbox:exec(argv, options))
+    local done, problem = command(sandbox, argv, options)
     if not done then
       return nil, ("sandbox.setup[%d] (%s) failed: %s"):format(index, shown, problem)
     end
@@ -207,16 +208,21 @@ function provision.prepare(sandbox, job, context)
   ok, problem = refresh(sandbox, job.scripts)
   if ok and instance.provision and not instance.pristine then
     bootstrap(sandbox, recipe, context)
+    steward.prepare(sandbox) -- sudo may be new
   end
   if ok then
     job.repo.authors:attach(sandbox)
   end
-  local devcontainer = ok and job.build and job.build.devcontainer and inside.enter(sandbox, job.build, context) or nil
+  local devcontainer
+  if ok and job.build and job.build.devcontainer then
+    devcontainer, problem = DevContainer.enter(sandbox, job.build, context)
+    ok = devcontainer ~= nil or nil
+  end
   if ok and not (instance.resumed or job.resume) then
     ok, problem = set_up_workspace(sandbox, job.repo, devcontainer, context)
   end
   if ok and devcontainer then
-    sandbox.scope:spawn(inside.start, sandbox, devcontainer, context)
+    devcontainer:start()
   end
   return ok, problem
 end

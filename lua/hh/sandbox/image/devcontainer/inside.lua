@@ -1,183 +1,209 @@
 -- What a dev container's description asks for once it runs: variables, and commands for its creation and its start.
-local frame = require("hh.core.frame")
-local keys = require("hh.sandbox.image.devcontainer.keys")
-local process = require("hh.async.process")
+-- Those commands get root only where no member has been, and so none has left a trap, or with the owner's yes.
+local Condition = require("hh.async.condition")
+local Plan = require("hh.sandbox.image.devcontainer.plan")
+local User = require("hh.sandbox.image.devcontainer.user")
+local command = require("hh.sandbox.image.command")
+local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local COMMAND_SECONDS = 1800
+local COMMAND_SECONDS, PATIENCE_SECONDS, SUDO_SECONDS = 1800, 30, 30
+local MOST_AT_ONCE, MOST_WORDS = 64, 64
 local CREATION = { "onCreateCommand", "updateContentCommand", "postCreateCommand" }
 local START = { "postStartCommand", "postAttachCommand" }
-
----@class hh.DevCommand
----@field key string
----@field argv string[]
----@field shown string
+local ORDER = tables.join({ "initializeCommand" }, CREATION, START)
 
 ---@class hh.DevContainer
----@field variables table<string, string>
----@field creation hh.DevCommand[]
----@field start hh.DevCommand[]
----@field as_root boolean its commands were written for root
----@field ignored string[]
+---@field private sandbox hh.Sandbox
+---@field private context hh.BackendContext
+---@field private plan hh.DevPlan
+---@field private user hh.DevUser
+---@field private image table<string, string> the variables to start from
+---@field private container table<string, string> what the description adds for every process
+---@field private is_alone? boolean no member has been in the sandbox
+---@field private creation? hh.Fiber
+---@field private step? hh.DevStep the latest to begin
+---@field private changed hh.Condition
+local DevContainer = {}
+DevContainer.__index = DevContainer
 
-local inside = {}
-
----The descriptions that apply, in order: those of the image and its features, then the project's.
----@param build hh.Build
----@param instance hh.Instance
----@param ignored string[] gets what they ask for in vain
----@return table[]
-local function descriptions(build, instance, ignored)
-  local label = frame.decode((instance.labels or {})["devcontainer.metadata"] or "[]")
-  label = type(label) ~= "table" and {} or label[1] == nil and { label } or label
-  local found = {}
-  for _, entry in ipairs(label) do
-    if type(entry) == "table" then
-      local whose = type(entry.id) == "string" and text.brief(entry.id, 100) or "the image"
-      for _, key in ipairs(keys.ignored(entry)) do
-        table.insert(ignored, ("%s of %s"):format(key, whose))
-      end
-      table.insert(found, keys.without_host(entry, build.project:match("[^/]*$"), ignored))
-    end
-  end
-  return tables.join(found, { build.devcontainer })
-end
-
----@param value any
----@param env table<string, string>
----@return string
-local function expand(value, env)
-  return (
-    tostring(value):gsub("%${containerEnv:([^:}]*):?([^}]*)}", function(name, default)
-      return env[name] or default
-    end)
-  )
-end
-
----@param all table[]
----@param image table<string, string> the variables to start from
----@return table<string, string>
-local function variables(all, image)
-  local set = {}
-  for _, key in ipairs({ "containerEnv", "remoteEnv" }) do
-    local before = tables.merge(image, set)
-    for _, entry in ipairs(all) do
-      for name, value in pairs(type(entry[key]) == "table" and entry[key] or {}) do
-        value = expand(value, before)
-        if tostring(name):find("^[^=%z]+$") and value:find("^[^%z]+$") then
-          set[name] = value
-        end
-      end
-    end
-  end
-  return set
-end
-
----A command is a shell line, a list of words, or an object of those, which hh runs one after another.
----@param key string
----@param command any
----@param env table<string, string>
----@return hh.DevCommand[]
-local function commands_in(key, command, env)
-  if type(command) == "string" and command:find("%S") then
-    return { { key = key, argv = { "sh", "-c", expand(command, env) }, shown = text.brief(command, 100) } }
-  elseif type(command) ~= "table" then
-    return {}
-  elseif command[1] ~= nil then
-    local argv = tables.map(command, function(word)
-      return expand(word, env)
-    end)
-    return { { key = key, argv = argv, shown = text.brief(table.concat(argv, " "), 100) } }
-  end
-  local found = {}
-  for _, name in ipairs(tables.keys(command)) do
-    found = tables.join(found, commands_in(key, command[name], env))
-  end
-  return found
-end
-
----@param build hh.Build of a devcontainer.json
----@param instance hh.Instance
----@param env table<string, string> the image's variables
----@return hh.DevContainer
-local function plan_for(build, instance, env)
-  local plan = { ignored = tables.join(build.ignored) }
-  local all, user = descriptions(build, instance, plan.ignored), instance.user or ""
-  plan.variables = variables(all, env)
-  for moment, names in pairs({ creation = CREATION, start = START }) do
-    plan[moment] = {}
-    for _, key in ipairs(names) do
-      for _, entry in ipairs(all) do
-        plan[moment] = tables.join(plan[moment], commands_in(key, entry[key], tables.merge(env, plan.variables)))
-      end
-    end
-  end
-  for _, key in ipairs({ "containerUser", "remoteUser" }) do
-    for _, entry in ipairs(all) do
-      user = type(entry[key]) == "string" and entry[key] or user
-    end
-  end
-  plan.as_root = tables.find({ "", "root", "0" }, user:match("^[^:]*")) ~= nil
-  return plan
-end
-
----Gives the sandbox the variables, and names what it does not get.
+---Gives the sandbox the variables and the groups, and names what it does not get.
 ---@param sandbox hh.Sandbox
 ---@param build hh.Build of a devcontainer.json
 ---@param context hh.BackendContext
----@return hh.DevContainer
-function inside.enter(sandbox, build, context)
-  local plan = plan_for(build, sandbox.instance, sandbox:environment(sandbox.accounts.shared, nil, true))
-  sandbox.variables = plan.variables
+---@return hh.DevContainer?
+---@return string? problem
+function DevContainer.enter(sandbox, build, context)
+  local plan, instance = Plan.new(build, sandbox.instance), sandbox.instance
+  local name = plan:last("remoteUser") or plan:last("containerUser") or (instance.user or ""):match(".+") or "root"
+  local user, problem = User.find(sandbox, name)
+  if not user then
+    return nil, problem
+  end
+  local image = tables.merge(sandbox:environment(sandbox.accounts.shared, nil, true), { HOME = user.home })
+  image.PATH = image.PATH:sub(1, -#(":" .. sandbox.prefix .. "/bin") - 1) -- which each process gets anew
+  local self = { sandbox = sandbox, context = context, plan = plan, user = user, image = image }
+  self.container = tables.merge({ PATH = image.PATH }, plan:variables("containerEnv", image))
+  self.is_alone, self.changed = instance.pristine and not instance.resumed, Condition.new()
+  setmetatable(self, DevContainer):set_variables()
   if plan.ignored[1] then
     local warning = "A dev container gets nothing from the host or the engine, so hh ignores these: %s."
     context.notice("warn", warning:format(text.brief(table.concat(plan.ignored, ", "), 2000)))
   end
-  return plan
+  return self
 end
 
----One that fails is reported and ends the list. The sandbox stays, since that is where it can be mended.
----@param sandbox hh.Sandbox
----@param commands hh.DevCommand[]
+---@private
+function DevContainer:set_variables()
+  local set = tables.merge(self.container, self.user:probed())
+  self.sandbox.variables = tables.merge(set, self.plan:variables("remoteEnv", tables.merge(self.image, set)))
+end
+
+---@private
+---@param names string[]
+---@return hh.DevStep[]
+function DevContainer:steps(names)
+  return self.plan:steps(names, tables.merge(self.image, self.sandbox.variables))
+end
+
+---A step that fails is reported and ends the list. The sandbox stays, since that is where it can be mended.
+---@private
+---@param steps hh.DevStep[]
 ---@param options hh.ExecOptions
----@param context hh.BackendContext
-local function run(sandbox, commands, options, context)
-  for _, command in ipairs(commands) do
-    context.progress(("%s: %s"):format(command.key, command.shown))
-    -- What root makes in the workspace must stay open to the members.
-    local argv = tables.join({ "sh", "-c", 'umask 002 && exec "$@"', "sh" }, command.argv)
-    local said = ""
-    local function keep(chunk)
-      said = (said .. chunk):sub(-2000)
+---@return boolean ok
+function DevContainer:run(steps, options)
+  for _, step in ipairs(steps) do
+    self.step = step
+    self.changed:notify()
+    self.context.progress(("%s: %s"):format(step.key, table.concat(tables.pluck(step.commands, "shown"), ", ")))
+    local failed = false
+    fiber.map(step.commands, function(one)
+      -- What root makes in the workspace must stay open to the members.
+      local argv = tables.join({ "sh", "-c", 'umask 002 && exec "$@"', "sh" }, one.argv)
+      local done, cause = command(self.sandbox, argv, options)
+      if not done then
+        local warning = "The dev container's %s (%s) failed, and those after it did not run: %s"
+        self.context.notice("warn", warning:format(step.key, one.shown, text.brief(tostring(cause), 300)))
+        failed = true
+      end
+    end, MOST_AT_ONCE)
+    if failed then
+      return false
     end
-    local result, problem = sandbox:exec(argv, tables.merge(options, { on_stdout = keep, on_stderr = keep }))
-    local done, cause = process.succeeded(result and tables.merge(result, { stderr = said }), problem)
-    if not done then
-      local warning = "The dev container's %s (%s) failed, and those after it did not run: %s"
-      return context.notice("warn", warning:format(command.key, command.shown, text.brief(tostring(cause), 300)))
-    end
+  end
+  return true
+end
+
+---@private
+---@return boolean ok
+function DevContainer:run_creation()
+  local user, options = self.user, self.user.options
+  if not self.is_alone then
+    return self:run(self:steps(CREATION), options)
+  elseif user.is_root then
+    options = { user = "root", env = { GIT_CONFIG_SYSTEM = self.sandbox.prefix .. "/gitconfig" } }
+  end
+  local function share()
+    user:probe(self.plan:last("userEnvProbe"), options, self.container)
+    user:share()
+    self:set_variables()
+  end
+  share()
+  local steps = self:steps(CREATION)
+  if not steps[1] then
+    return true
+  end
+  local _ <close> = user:lend_sudo()
+  local ok = self:run(steps, options)
+  share()
+  return ok
+end
+
+---Returns once the commands that `waitFor` names are done, the rest have had a while, and the owner has said yes.
+---@private
+function DevContainer:await_leave()
+  local awaited = tables.find(ORDER, self.plan:last("waitFor")) or tables.find(ORDER, "updateContentCommand")
+  while not self.step or tables.find(ORDER, self.step.key) <= awaited do
+    self.changed:wait()
+  end
+  fiber.sleep(PATIENCE_SECONDS)
+  local question = "The dev container's %s still runs. Open the sandbox meanwhile? Drivers could gain root through it."
+  if self.is_alone and not self.context.ask(question:format(self.step.key), { timeout = COMMAND_SECONDS }) then
+    fiber.forever()
   end
 end
 
----Runs the commands for a new sandbox. They get root only where no member has been, and so none has left a trap.
----@param sandbox hh.Sandbox
----@param plan hh.DevContainer
----@param context hh.BackendContext
-function inside.create(sandbox, plan, context)
-  local options = { timeout = COMMAND_SECONDS }
-  if plan.as_root and sandbox.instance.pristine then
-    options.user, options.env = "root", { GIT_CONFIG_SYSTEM = sandbox.prefix .. "/gitconfig" }
+---Runs the commands for a new sandbox. With the owner's leave they go on after this returns, as a server would.
+function DevContainer:create()
+  self.creation = self.sandbox.scope:spawn(self.run_creation, self)
+  local function ended()
+    return self.creation:join() ~= nil
   end
-  run(sandbox, plan.creation, options, context)
+  local has_ended, late = fiber.timeout(COMMAND_SECONDS, fiber.race, ended, function()
+    self:await_leave()
+  end)
+  if late then
+    self.creation:close()
+    self.user:share()
+    self.context.notice("warn", ("The dev container's %s was stopped: it %s."):format(self.step.key, late))
+  end
+  self.is_alone = self.is_alone and has_ended
 end
 
----Runs the commands for every launch, for as long as they take. Never as root: members can edit what they run.
----@param sandbox hh.Sandbox
----@param plan hh.DevContainer
----@param context hh.BackendContext
-function inside.start(sandbox, plan, context)
-  run(sandbox, plan.start, {}, context)
+---@private
+---@param steps hh.DevStep[]
+---@return boolean whether one of them says sudo, or a file that it names does
+function DevContainer:needs_sudo(steps)
+  local words = {}
+  for _, step in ipairs(steps) do
+    for _, one in ipairs(step.commands) do
+      for word in table.concat(one.argv, " ", one.argv[1] == "/bin/sh" and 2 or 1):gmatch("[%w_./-]+") do
+        if word:match("[^/]*$") == "sudo" then
+          return true
+        end
+        words[#words + 1] = #words < MOST_WORDS and word or nil
+      end
+    end
+  end
+  local argv = tables.join({ "grep", "-IqswD", "skip", "sudo", "--" }, words)
+  local options = tables.merge(self.user.options, { timeout = SUDO_SECONDS, only_reads = true })
+  return words[1] ~= nil and (self.sandbox:exec(argv, options) or {}).code == 0
 end
 
-return inside
+---@private
+---@param released fun() is called once members may come in
+function DevContainer:run_start(released)
+  local _ <close> = fiber.defer(released)
+  if not self.is_alone then
+    released()
+  end
+  local steps = (not self.creation or self.creation:join()) and self:steps(START) or {}
+  local question = "The dev container's start commands use sudo. Allow that? Drivers may have changed what they run."
+  local gets_sudo = self:needs_sudo(steps) and (self.is_alone or self.context.ask(question))
+  local running
+  do
+    local _ <close> = gets_sudo and self.user:lend_sudo()
+    running = fiber.spawn(self.run, self, steps, self.user.options)
+    fiber.timeout(gets_sudo and SUDO_SECONDS or 0, running.ended, running)
+  end
+  if self.plan:last("waitFor") == "postStartCommand" then
+    fiber.timeout(COMMAND_SECONDS, running.ended, running)
+  end
+  released()
+  running:ended()
+end
+
+---Runs the commands for every launch, in the background and for as long as they take. They never run as root.
+function DevContainer:start()
+  local is_released = false
+  self.sandbox.scope:spawn(self.run_start, self, function()
+    is_released = true
+    self.changed:notify()
+  end)
+  while not is_released do
+    self.changed:wait()
+  end
+end
+
+return DevContainer
