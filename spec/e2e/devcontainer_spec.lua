@@ -67,7 +67,8 @@ describe("a dev container", function()
       remoteEnv = { CACHE = "${containerEnv:HOME}/cache" },
       onCreateCommand = "(while :; do echo tick; sleep 0.1; done) & echo $! >job; mkfifo meet",
       updateContentCommand = { reader = "cat meet >met", writer = { "sh", "-c", "id -un >meet" } },
-      postCreateCommand = INSTALL .. " && echo 'export LATER=too' >>~/.profile && sudo touch /created"
+      postCreateCommand = INSTALL
+        .. " && echo 'export LATER=too' >>~/.profile && sudo touch /created"
         .. " && echo 'sudo sh -c \"echo up >>/started\"' >start.sh",
       postStartCommand = "sh start.sh; made >>said; sudo -n true",
       postAttachCommand = { one = "sleep 881", two = "sleep 882" },

@@ -77,18 +77,17 @@ function DevContainer:run(steps, options)
     self.step = step
     self.changed:notify()
     self.context.progress(("%s: %s"):format(step.key, table.concat(tables.pluck(step.commands, "shown"), ", ")))
-    local failed = false
-    fiber.map(step.commands, function(one)
+    local outcomes = fiber.map(step.commands, function(one)
       -- What root makes in the workspace must stay open to the members.
       local argv = tables.join({ "sh", "-c", 'umask 002 && exec "$@"', "sh" }, one.argv)
       local done, cause = command(self.sandbox, argv, options)
       if not done then
         local warning = "The dev container's %s (%s) failed, and those after it did not run: %s"
         self.context.notice("warn", warning:format(step.key, one.shown, text.brief(tostring(cause), 300)))
-        failed = true
       end
+      return done and "ok" or "failed"
     end, MOST_AT_ONCE)
-    if failed then
+    if tables.find(outcomes, "failed") then
       return false
     end
   end

@@ -151,7 +151,8 @@ end
 ---@param env table<string, string> the container's variables
 function User:probe(kind, options, env)
   local sandbox, flags = self.sandbox, FLAGS[kind or ""]
-  local argv = { "sh", "-c", PROBE, "sh", flags == false and "sh" or self.shell, flags == false and "-c" or flags or "-lic" }
+  local argv =
+    { "sh", "-c", PROBE, "sh", flags == false and "sh" or self.shell, flags == false and "-c" or flags or "-lic" }
   options = tables.merge(options, { env = env, plain = true, timeout = PROBE_SECONDS, limit = PROBE_BYTES })
   local account = assert(sandbox.accounts:get(options.member or options.user, options.member ~= nil))
   local given, found = sandbox:environment(account, env, true), {}
