@@ -121,6 +121,10 @@ int follow_sender(unsigned long port);
 int keep(char **argv);
 int tree_serve(const char *folder, uint32_t gid);
 
+/* Prints the bytes left on a folder's disk, each time that they are under the reserve and have
+ * halved. */
+int watch_space(const char *folder, uint64_t reserve);
+
 /* `unplug` takes down every network interface but the loopback. `answer` accepts connections for
  * ever, and `knock` prints whether one can be made. */
 int unplug(void);

@@ -59,6 +59,8 @@ int main(int argc, char **argv) {
   if (strcmp(job, "family") == 0 && argc > 2) return family(argv[2]);
   if (strcmp(job, "tree") == 0 && argc > 3)
     return tree_serve(argv[2], (uint32_t)strtoul(argv[3], NULL, 10));
+  if (strcmp(job, "space") == 0 && argc > 3)
+    return watch_space(argv[2], strtoull(argv[3], NULL, 10));
   uint32_t uid = argc > 3 ? (uint32_t)strtoul(argv[3], NULL, 10) : 0;
   if (uid == 0) uid = SAME_USER;
   if (strcmp(job, "reap") == 0 && argc > 2) return reap(argv[2], uid);
@@ -67,7 +69,7 @@ int main(int argc, char **argv) {
   fputs("usage: hh-helper init [SECONDS] | link | run TAG PROGRAM [ARG...] | reap TAG [UID] |"
         " list TAG UID | sweep TAG UID [PID...] | tree DIR GID | sender PORT | visitors |"
         " keep TAG PROGRAM [ARG...] | family TAG | steward | outside NAME [ARG...] | unplug |"
-        " answer ADDRESS PORT | knock ADDRESS PORT\n",
+        " answer ADDRESS PORT | knock ADDRESS PORT | space DIR BYTES\n",
         stderr);
   return 2;
 }

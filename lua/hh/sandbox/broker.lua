@@ -11,6 +11,7 @@ local pauses = require("hh.sandbox.pauses")
 local provision = require("hh.sandbox.image.provision")
 local reconnect = require("hh.sandbox.link.reconnect")
 local shell = require("hh.sandbox.shell")
+local space = require("hh.sandbox.space")
 local tables = require("hh.util.tables")
 
 ---What a sandbox is joined to.
@@ -215,6 +216,7 @@ function Broker:keep(sandbox)
   local losses, main = {}, self.parts.terminals.main
   while true do
     local watching <close> = fiber.current():start(pauses.watch, sandbox)
+    local _ <close> = fiber.spawn(space.watch, sandbox)
     local playing <close> = fiber.spawn(main.keep, main, shell.opener(sandbox))
     if self.sandbox ~= sandbox then
       main:await_program() -- so that "ready" means one can type

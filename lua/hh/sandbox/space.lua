@@ -1,0 +1,57 @@
+-- Pauses a sandbox that is about to fill its disk, which is the host's. Several may share that disk, so each judges
+-- its own part: by the size of the files that it has written in the last minute.
+local Sandbox = require("hh.sandbox")
+local pauses = require("hh.sandbox.pauses")
+local tables = require("hh.util.tables")
+local text = require("hh.util.text")
+
+local RESERVE_BYTES = 2 << 30
+local BLAMED_SHARE = 16 -- of what is left
+
+local space = {
+  SEARCH_SECONDS = 1, -- after which it counts as the writer: a fast one fills the reserve in a few
+}
+
+-- Prints the kilobytes of the files written lately, and then the largest one's path.
+local WRITTEN = [[
+find "$@" -xdev -type f -mmin -1 -printf '%k %p\n' 2>/dev/null |
+  awk '{ all += $1 } $1 > most { most = $1; path = substr($0, length($1) + 2) } END { printf "%.0f %s", all, path }']]
+
+---@param sandbox hh.Sandbox
+---@param folder string
+---@param left integer bytes
+local function judge(sandbox, folder, left)
+  local room, name = sandbox.room, sandbox.fork and ("the fork of try %d"):format(sandbox.fork) or "the sandbox"
+  local argv = { "sh", "-c", WRITTEN, "sh", folder, sandbox.workspace }
+  local result = sandbox:exec(argv, tables.merge(Sandbox.AS_ADMIN, { timeout = space.SEARCH_SECONDS }))
+  local kilobytes, path = (result and result.stdout or ""):match("^(%d+) (.*)")
+  local news = ("The disk has only %s left"):format(text.size(left))
+  if kilobytes and tonumber(kilobytes) * 1024 < left / BLAMED_SHARE then
+    return not sandbox.fork and room:tell_owner("warn", news .. ", though the sandbox writes little. `hh clean` may help.")
+  end
+  local where = path and ", most of all to " .. text.brief(path, 200) or ""
+  local outcome = not pauses.pause(sandbox) and "hh could not pause it, so stop that program now."
+    or sandbox.fork and "hh has stopped it. /drop deletes it."
+    or "hh has paused it. Make room, or have Ctrl-C ready, and /sbx resume lets it run again."
+  room:notice("error", ("%s, and %s is writing%s. %s"):format(news, name, where, outcome))
+end
+
+---Runs until it is cancelled. It acts when less than the reserve is left, and again each time that halves.
+---@param sandbox hh.Sandbox
+---@param folder? string on the disk to watch
+function space.watch(sandbox, folder)
+  folder = folder or "/"
+  local argv = { sandbox.helper, "space", folder, tostring(RESERVE_BYTES) }
+  -- A VM and a pod have disks of their own, with a cap.
+  local watcher <close> = sandbox.backend.pause and sandbox:spawn(argv, Sandbox.AS_ADMIN) or nil
+  while watcher do
+    local left = math.tointeger(tonumber(watcher.stdout:line(32) or ""))
+    if not left then
+      return
+    end
+    judge(sandbox, folder, left)
+    sandbox:await_running()
+  end
+end
+
+return space
