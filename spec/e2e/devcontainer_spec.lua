@@ -110,6 +110,8 @@ describe("a dev container", function()
     local room <close> = hh.room(file_for({
       image = "hh-base",
       userEnvProbe = "none",
+      overrideCommand = false,
+      hostRequirements = { memory = "8gb" },
       onCreateCommand = INSTALL .. "; echo 'export PROBED=yes' >>~/.profile; install -Dm644 /dev/null deps/file",
       postCreateCommand = "exit 3",
       postStartCommand = "touch started",
@@ -117,6 +119,8 @@ describe("a dev container", function()
     }))
     assert.equal("found", sh(room, "echo more >deps/file && chmod +x deps/file && echo $(made) $PROBED", ALICE))
     has(told(room), "postCreateCommand (exit 3) failed, and those after it did not run: exit code 3")
+    has(told(room), "hh ignores these: overrideCommand.")
+    has(told(room), "of memory, and the sandbox has 4g")
     sandboxes.lacks(room, "started")
   end)
 
@@ -133,6 +137,7 @@ describe("a dev container", function()
     assert(room:command("/sbx podman"))
     has(asked[1].text, "postCreateCommand still runs")
     await(room, "ls", "go")
+    sh(room, "test ! -x /root")
     sh(room, ": >go")
     await(room, "ls", "go\nstarted")
 

@@ -51,6 +51,11 @@ function DevContainer.enter(sandbox, build, context)
     local warning = "A dev container gets nothing from the host or the engine, so hh ignores these: %s."
     context.notice("warn", warning:format(text.brief(table.concat(plan.ignored, ", "), 2000)))
   end
+  local memory = plan:memory()
+  if memory > text.kilobytes(sandbox.limits.memory) * 1024 then
+    local warning = "The dev container asks for %s of memory, and the sandbox has %s. Raise sandbox.limits.memory."
+    context.notice("warn", warning:format(text.size(memory), sandbox.limits.memory))
+  end
   return self
 end
 
@@ -105,8 +110,8 @@ function DevContainer:run_creation()
   end
   local function share()
     user:probe(self.plan:last("userEnvProbe"), options, self.container)
-    user:share()
     self:set_variables()
+    user:share()
   end
   share()
   local steps = self:steps(CREATION)

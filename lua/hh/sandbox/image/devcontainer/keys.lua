@@ -35,6 +35,7 @@ function keys.ignored(config)
   local found = tables.filter(IGNORED, function(key)
     return asks(config[key])
   end)
+  found[#found + 1] = config.overrideCommand == false and "overrideCommand" or nil
   for _, key in ipairs({ "cacheFrom", "options" }) do
     if asks(tables.at(config, "build", key)) then
       table.insert(found, "build." .. key)

@@ -47,6 +47,16 @@ function Plan:last(key)
   return value
 end
 
+---@return integer bytes the most that a description's `hostRequirements` asks for
+function Plan:memory()
+  local most = 0
+  for _, entry in ipairs(self.all) do
+    local number, unit = (tables.typed(entry, "string", "hostRequirements", "memory") or ""):match("^(%d%d?%d?%d?%d?%d?)([kmgt])b$")
+    most = math.max(most, number and tonumber(number) << 10 * ("kmgt"):find(unit) or 0)
+  end
+  return most
+end
+
 ---@param value any
 ---@param env table<string, string>
 ---@return string

@@ -45,9 +45,13 @@ while IFS=: read -r group _ id members; do
   [ "$id" -lt 100 ] || grep -rqsE "%($group|#$id)\b" /etc/sudoers /etc/sudoers.d || echo "$id"
 done </etc/group]]
 
--- Its arguments are the home and the members' group. Programs make these folders closed.
+-- Its arguments are the home, the members' group, and folders in that home. If one of those is there, drivers may pass
+-- through the home, and through three folders that programs make closed.
 local OPEN_HOME = [[
-chgrp "$2" "$1" && chmod g+x "$1" && cd "$1" || exit
+home=$1 group=$2
+shift 2
+while [ ! -d "$1" ]; do [ $# -gt 1 ] && shift || exit 0; done
+chgrp "$group" "$home" && chmod g+x "$home" && cd "$home" || exit
 for folder in .local .local/share .cache; do [ ! -d $folder ] || [ -L $folder ] || chmod go+x $folder; done]]
 
 -- What root has made in the workspace becomes the shared account's, as a clone is.
@@ -119,8 +123,14 @@ end
 ---Lets the drivers use what the commands for a new sandbox have made.
 function User:share()
   local sandbox, shared = self.sandbox, self.sandbox.accounts.shared
+  local folders = { not self.is_root and self.home or nil } -- root's stays closed, unless a variable leads into it
+  for _, value in pairs(sandbox.variables) do
+    for folder in value:gmatch("[^:]+") do
+      folders[#folders + 1] = folder:sub(1, #self.home + 1) == self.home .. "/" and folder or nil
+    end
+  end
   if self.uid then
-    self:administer(OPEN_HOME, self.home, tostring(shared.gid))
+    self:administer(OPEN_HOME, self.home, tostring(shared.gid), table.unpack(folders))
   end
   if self.is_root then
     self:administer(GIVE_WORKSPACE, sandbox.workspace, ("%d:%d"):format(shared.uid, shared.gid))
