@@ -122,6 +122,49 @@ describe("the desktop", function()
     assert.equal(390, phone:evaluate(width))
   end)
 
+  step("pastes into its xterm, and copies what is selected there", function()
+    page:click("Clipboard")
+    page:fill("Copy from here, or paste here", "echo ça >from-box; clear; yes picked-word | head -n 40\n")
+    page:click("Send to the desktop")
+    page:run("await page.locator('dialog').waitFor({ state: 'detached' })")
+    click_xterm()
+    page:press("Shift+Insert", "Enter")
+    wait("the paste", function()
+      return has("from-box") == "ça"
+    end)
+    wait("the selection", function()
+      page:run([[
+        const canvas = page.locator(".desktop canvas");
+        const scale = (await canvas.boundingBox()).width / 1280;
+        await canvas.click({ position: { x: 70 * scale, y: 200 * scale }, clickCount: 3 });]])
+      local copied = hosted.house.desktop:clipboard(nil, 1024).stdout
+      return copied == "picked-word\n", copied
+    end)
+  end)
+
+  step("takes more different letters than its keyboard has keys", function()
+    local dora <close> = Socket.join(door.port, { name = "dora", token = door:link("guest"):match("#(.*)"), page = true })
+    hosted:run("/grant dora")
+    local viewer <close> = assert(rfb.open(door.port, dora.ticket))
+    viewer.put(rfb.HELLO)
+    hosted.house.desktop.keymap:forget() -- so that each line has the whole of a keymap, however slow the xterm is
+    for round = 0, 2 do
+      local letters = {}
+      for index = 1, 100 do
+        letters[index] = utf8.char(0x4e00 + round * 100 + index)
+      end
+      local keys = {}
+      for _, code in utf8.codes(("echo %s >letters\n"):format(table.concat(letters))) do
+        local keysym = code == 10 and 0xff0d or code < 0x100 and code or 0x1000000 + code
+        table.insert(keys, rfb.key(keysym, true) .. rfb.key(keysym, false))
+      end
+      viewer.put(table.concat(keys))
+      wait("the letters", function()
+        return has("letters") == table.concat(letters), has("letters")
+      end)
+    end
+  end)
+
   step("drops the keys of a watcher who goes round the page", function()
     local carol <close> =
       Socket.join(door.port, { name = "carol", token = door:link("guest"):match("#(.*)"), page = true })

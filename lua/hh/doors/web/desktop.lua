@@ -29,9 +29,11 @@ end
 ---@param viewer hh.Stream
 ---@param server hh.Stream
 local function carry(house, member, viewer, server)
-  local events = house.room.events
+  local events, keymap = house.room.events, house.desktop.keymap
   local filter = Filter.new(function()
     return may(house, member, "type")
+  end, function(keysym)
+    return keymap:reserve(keysym)
   end)
   local _ <close> = events:on("revoke", function()
     if not may(house, member, "type") then
@@ -42,6 +44,10 @@ local function carry(house, member, viewer, server)
     local give_way = fiber.sharing()
     for chunk in viewer.read, viewer do
       local passed, problem = filter:feed(chunk)
+      while filter.is_waiting and server:write(passed) do
+        keymap:clear()
+        passed, problem = filter:feed("")
+      end
       if not server:write(passed) or problem then
         return
       end

@@ -3,6 +3,7 @@
 local tables = require("hh.util.tables")
 
 local VERSION, NO_SECURITY, SHARED = "RFB 003.008\n", "\1", "\1"
+local KEY = 4 -- the type of its message
 local MOST_ENCODINGS, MOST_HELD, FENCE_BYTES, CUT_TEXT_BYTES = 256, 32, 64, 1024 * 1024
 
 -- The last three bytes of each are padding. Servers have had faults in handling rarer formats.
@@ -23,6 +24,8 @@ end
 
 ---@class hh.RfbFilter
 ---@field private may_type fun(): boolean asked for each key and each move of the pointer
+---@field private has_key? fun(keysym: integer): boolean whether the server can take that key now
+---@field is_waiting? boolean `feed` has stopped before a key that it cannot, and goes on from there when called again
 ---@field private buffer string the start of a message
 ---@field private skip integer bytes still to come of one that is dropped
 ---@field private stage integer steps of the handshake that are done
@@ -32,9 +35,10 @@ local Filter = {}
 Filter.__index = Filter
 
 ---@param may_type fun(): boolean
+---@param has_key? fun(keysym: integer): boolean
 ---@return hh.RfbFilter
-function Filter.new(may_type)
-  return setmetatable({ may_type = may_type, buffer = "", skip = 0, stage = 0, keys = {} }, Filter)
+function Filter.new(may_type, has_key)
+  return setmetatable({ may_type = may_type, has_key = has_key, buffer = "", skip = 0, stage = 0, keys = {} }, Filter)
 end
 
 ---@class hh.RfbKind
@@ -126,7 +130,7 @@ local MESSAGES = {
     end,
   },
   [3] = { size = 10, pass = unchanged }, -- asks for an update
-  [4] = {
+  [KEY] = {
     size = 8,
     pass = function(message, filter)
       return filter:key(message)
@@ -149,6 +153,7 @@ local MESSAGES = {
 ---@return string? problem after which the connection must end
 function Filter:feed(bytes)
   local buffer, at, passed = self.buffer .. bytes, 1 + self.skip, {}
+  self.is_waiting = nil
   while at <= #buffer do
     local kind = HANDSHAKE[self.stage + 1] or MESSAGES[buffer:byte(at)]
     if not kind then
@@ -164,6 +169,12 @@ function Filter:feed(bytes)
     if kind.pass then
       if last > #buffer then
         break
+      end
+      if kind == MESSAGES[KEY] and self.has_key and buffer:byte(at + 1) ~= 0 and self.may_type() then
+        self.is_waiting = not self.has_key(((">I4"):unpack(buffer, at + 4)))
+        if self.is_waiting then
+          break
+        end
       end
       local message = kind.pass(buffer:sub(at, last), self)
       if not message then

@@ -1,6 +1,7 @@
 -- The sandbox's desktop: TigerVNC and JWM, run by the shared account. The server has no TCP port. Its
 -- socket is that account's alone, and its X cookie is the members' group's, which leaves learners out.
 local Condition = require("hh.async.condition")
+local Keymap = require("hh.sandbox.desktop.keymap")
 local Progress = require("hh.sandbox.progress")
 local Sandbox = require("hh.sandbox")
 local fiber = require("hh.async.fiber")
@@ -14,7 +15,7 @@ local INSTALL_SECONDS, START_SECONDS, CLIPBOARD_SECONDS = 1800, 30, 5
 local CAUSE_SECONDS = 0.5 -- for the cause of an end to show
 local LOG_BYTES = 2048
 
-local HAS_PROGRAMS = "for name in Xtigervnc jwm xterm socat xclip; do command -v $name || exit; done"
+local HAS_PROGRAMS = "for name in Xtigervnc jwm xterm socat xclip setxkbmap; do command -v $name || exit; done"
 
 local INSTALL = [[
 command -v apt-get >/dev/null || { echo 'this image has no apt' >&2; exit 1; }
@@ -27,12 +28,14 @@ echo "hh: Installing the desktop"
 apt install --no-install-recommends "$@" && apt clean]]
 
 -- $1 is the desktop's folder, and $2 its owner, if there are accounts. stdin is the X authority file.
+-- An xterm copies to the primary selection unless told otherwise, and the page reads the clipboard.
 local PREPARE = [[
 set -e
 rm -rf "$1"
 umask 027
 mkdir "$1"
 cat >"$1/authority"
+echo 'XTerm*selectToClipboard: true' >"$1/resources"
 [ -z "$2" ] || { chown -R "$2" "$1"; mkdir -p -m 1777 /tmp/.X11-unix; }]]
 
 -- Runs a program until stdin ends, so that it cannot outlive even a helper that was killed.
@@ -52,13 +55,20 @@ export SHELL=$(command -v bash || echo /bin/sh)
 umask 002
 exec jwm -f "$1/desktop.xml" >&2]]
 
--- xclip stays, to hand the text to whoever pastes, and ends with the desktop.
-local PASTE = "exec setsid -w xclip -selection clipboard -in >/dev/null 2>&1"
+-- xclip stays, to hand the text to whoever pastes, and ends with the desktop. A middle click pastes the primary
+-- selection, and so does all of an older program's pasting.
+local PASTE = [[
+text=$(cat; echo .)
+for selection in primary clipboard; do
+  printf %s "${text%.}" | setsid -w xclip -selection $selection -in >/dev/null 2>&1 || exit
+done]]
+local COPY = "xclip -selection clipboard -out || xclip -selection primary -out"
 
 ---@alias hh.DesktopState "stopped"|"starting"|"ready"|"error"
 
 ---@class hh.Desktop
 ---@field status { _sbx: "desktop", state: hh.DesktopState, text?: string } the latest frame
+---@field keymap hh.DesktopKeymap
 ---@field private room hh.Room
 ---@field private broker hh.Broker
 ---@field package wanted? boolean it comes back with the link, and after a load
@@ -68,7 +78,7 @@ local PASTE = "exec setsid -w xclip -selection clipboard -in >/dev/null 2>&1"
 local Desktop = {}
 Desktop.__index = Desktop
 
-Desktop.PACKAGES = { "tigervnc-standalone-server", "jwm", "xterm", "socat", "xclip", "fonts-dejavu-core" }
+Desktop.PACKAGES = { "tigervnc-standalone-server", "jwm", "xterm", "socat", "xclip", "x11-xkb-utils", "fonts-dejavu-core" }
 
 ---It is there while a desktop is wanted, so a snapshot remembers that.
 ---@param sandbox hh.Sandbox
@@ -83,6 +93,9 @@ end
 function Desktop.new(room, broker)
   local status = { _sbx = "desktop", state = "stopped" }
   local self = setmetatable({ room = room, broker = broker, status = status, changed = Condition.new() }, Desktop)
+  self.keymap = Keymap.new(function(argv)
+    self:call(argv)
+  end)
   local has_past = false -- the sandbox came from a snapshot, or was resumed
   broker.events:on("launched", function(sandbox, request)
     sandbox:at_end(function()
@@ -205,12 +218,13 @@ function Desktop:run(sandbox)
   if not (line and line:find("^%d+$")) then
     return (line or late) and "its X server named no display" or ending:join()
   end
-  local variables = { DISPLAY = ":" .. line, XAUTHORITY = folder .. "/authority" }
+  local variables = { DISPLAY = ":" .. line, XAUTHORITY = folder .. "/authority", XENVIRONMENT = folder .. "/resources" }
   local argv = { "sh", "-c", TIED, "sh", "sh", "-c", SESSION, "sh", folder }
   local session <close>, fault = sandbox:spawn(argv, { env = variables })
   if not session then
     return fault
   end
+  self.keymap:forget()
   sandbox.display = variables
   local _ <close> = fiber.defer(function()
     sandbox.display = nil
@@ -307,19 +321,28 @@ function Desktop:connect()
   return self:spawn({ "socat", "-b", "65536", "-", "UNIX-CONNECT:socket" })
 end
 
+---Runs a short program on the desktop.
+---@package
+---@param argv string[]
+---@param options? hh.RunOptions
+---@return hh.RunResult?
+---@return string? problem
+function Desktop:call(argv, options)
+  local program, problem = self:spawn(argv)
+  if not program then
+    return nil, problem
+  end
+  local result, cause = process.collect(program, tables.merge({ timeout = CLIPBOARD_SECONDS }, options))
+  return result, cause
+end
+
 ---Reads the desktop's clipboard, or with `content` replaces it.
 ---@param content string?
 ---@param limit integer bytes to read
 ---@return hh.RunResult?
 ---@return string? problem
 function Desktop:clipboard(content, limit)
-  local program, problem =
-    self:spawn(content and { "sh", "-c", PASTE } or { "xclip", "-selection", "clipboard", "-out" })
-  if not program then
-    return nil, problem
-  end
-  local result, cause = process.collect(program, { stdin = content, limit = limit, timeout = CLIPBOARD_SECONDS })
-  return result, cause
+  return self:call({ "sh", "-c", content and PASTE or COPY }, { stdin = content, limit = limit })
 end
 
 return Desktop
