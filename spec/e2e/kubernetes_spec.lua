@@ -39,6 +39,15 @@ describe("the kubernetes backend's options", function()
   end)
 end)
 
+describe("kubectl's failure", function()
+  it("is told whole if it is a refusal, and by its last line if it is a command's", function()
+    local cause = require("backends.kubernetes.cluster").cause
+    local refusal = 'Warning: old\nError from server (No): error when creating "STDIN": denied.\nWhy: root\nBy: al\n'
+    assert.equal("denied. Why: root By: al", cause(refusal))
+    assert.equal("last", cause("error: first\nlast\ncommand terminated with exit code 1\n"))
+  end)
+end)
+
 describe("hh image", function()
   it("refuses a name with no registry, a backend with no images, and its own result", function()
     local project <close> = Project.new({ ["room.lua"] = 'return { sandbox = { image = "example.org/hh" } }' })
@@ -151,6 +160,7 @@ describe("on a cluster", function()
     end
 
     it("starts from the pushed image, in a pod with its options and limits, and no token or privilege", function()
+      assert.equal("true", pod_of(room).metadata.annotations["karpenter.sh/do-not-disrupt"])
       local pod = pod_of(room).spec
       local main, amounts = pod.containers[1], { memory = "600Mi", cpu = "1500m", ["ephemeral-storage"] = "1Gi" }
       assert.same({ pushed, "plain", "registry" }, { main.image, pod.runtimeClassName, pod.imagePullSecrets[1].name })
@@ -338,6 +348,20 @@ while True: os.write(file, bytes(1 << 20))']]
     has(result.stderr, "sum, able: passed")
   end)
 
+  it("asks for more disk than a cluster's small default, and says so if it gets none", function()
+    for most, wanted in pairs({ ["10Gi"] = "9Gi", ["2Gi"] = "1Gi" }) do
+      local namespace = cluster:namespace("managed")
+      local range = { type = "Container", default = { ["ephemeral-storage"] = "1Gi" } }
+      range.max = { ["ephemeral-storage"] = most }
+      local object = { apiVersion = "v1", kind = "LimitRange", metadata = { name = "disk" }, spec = { limits = { range } } }
+      cluster:admin({ "-n", namespace, "create", "--filename=-" }, object)
+      local room <close> = hh.room({ sandbox = sandbox({ options = { namespace = namespace } }) })
+      local disk = "--output=jsonpath={.items[*].spec.containers[0].resources.limits.ephemeral-storage}"
+      assert.equal(wanted, cluster:admin({ "-n", namespace, "get", "pods", disk }))
+      assert.equal(wanted == "1Gi", told(room):find("once its files pass 1Gi.*maximum.* is 2Gi") ~= nil, told(room))
+    end
+  end)
+
   it("says why a pod does not start, and leaves none", function()
     local namespace, tight = cluster:namespace("faults"), cluster:namespace("tight")
     local restricted = cluster:namespace("restricted", { ["pod-security.kubernetes.io/enforce"] = "restricted" })
@@ -361,6 +385,9 @@ while True: os.write(file, bytes(1 << 20))']]
       ["no cluster to use: .*nowhere"] = { options = { context = "nowhere", namespace = false } },
       ['unknown field "spec.tolerashuns"'] = changing(function(pod)
         pod.spec.tolerashuns = { { key = "gpu" } }
+      end),
+      ["is invalid: %* spec.hostname: .* %* spec.subdomain: "] = changing(function(pod)
+        pod.spec.hostname, pod.spec.subdomain = "_", "_"
       end),
       ["cannot build sandbox.build.*hh image"] = { build = dockerfile.path .. "/Dockerfile" },
       ["its node's network"] = changing(function(pod)

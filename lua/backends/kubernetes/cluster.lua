@@ -6,6 +6,9 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local SECONDS = 60
+local CAUSE_BYTES = 2000
+-- How kubectl starts a refusal, which may go on for several lines.
+local REFUSALS = { "\nerror: ", "\nError from server", '\nThe %a+ "[^\n]*" is invalid' }
 
 ---@class hh.ClusterPlace
 ---@field kubeconfig? string
@@ -47,11 +50,16 @@ end
 ---@param stderr string
 ---@return string
 function Cluster.cause(stderr)
-  local cause = text.last_line((stderr:gsub("\ncommand terminated with exit code %d+%s*$", "")))
+  local said, ran = ("\n" .. stderr):gsub("\ncommand terminated with exit code %d+%s*$", "")
+  local start = #said + 1
+  for _, refusal in ipairs(ran == 0 and REFUSALS or {}) do
+    start = math.min(start, said:find(refusal) or start)
+  end
+  local cause = start <= #said and text.trim(said:sub(start)) or text.last_line(said)
   for _, wrapping in ipairs({ "^error: ", "^Error from server[^:]*: ", '^error when creating "STDIN": ', "[.?]$" }) do
     cause = cause:gsub(wrapping, "")
   end
-  return text.brief(cause ~= "" and cause or "kubectl ended without a word", 700)
+  return text.brief(cause ~= "" and cause or "kubectl ended without a word", CAUSE_BYTES)
 end
 
 ---@param arguments string[]

@@ -11,6 +11,8 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local trouble = require("backends.kubernetes.trouble")
 
+local ENOUGH_DISK_GIB = 9 -- with the other container's 1, the most that Autopilot gives a pod
+
 ---@class hh.PodInstance: hh.Instance
 ---@field pod hh.Pod
 
@@ -121,6 +123,40 @@ local function create(cluster, plan)
   return pod, refused and trouble.refusal(tostring(problem)) or problem
 end
 
+---@param pod hh.Pod
+---@return string? quantity
+local function disk_of(pod)
+  return tables.at(pod.found, "spec", "containers", 1, "resources", "limits", "ephemeral-storage")
+end
+
+---A cluster may give a small disk to a pod that names none, and evict it once that is full. Autopilot gives 1 GiB.
+---This replaces such a pod, before anyone has been in it, with one that asks for more.
+---@param pod hh.Pod just made
+---@param plan hh.PodPlan
+---@param context hh.BackendContext
+---@return hh.Pod?
+---@return string? problem
+local function with_enough_disk(pod, plan, context)
+  local given = disk_of(pod)
+  local amount, unit = (given or ""):match("^([%d.]+)([MG])i?$")
+  if plan.spec.limits.disk or not amount or tonumber(amount) >= ENOUGH_DISK_GIB * (unit == "M" and 1024 or 1) then
+    return pod
+  end
+  local cluster, limits = pod.cluster, tables.merge(plan.spec.limits, { disk = ENOUGH_DISK_GIB .. "g" })
+  local removed, problem = Pod.remove(cluster, plan.id)
+  if not removed then
+    return nil, ("cannot replace the pod %s, whose disk is too small: %s."):format(plan.name, problem)
+  end
+  local larger, refusal = create(cluster, tables.merge(plan, { spec = tables.merge(plan.spec, { limits = limits }) }))
+  if larger then
+    return larger
+  end
+  local words = "The cluster evicts this sandbox once its files pass %s. Set sandbox.limits.disk to the most that it "
+    .. "allows. hh asked for %d GiB, and %s"
+  context.notice("warn", words:format(given, ENOUGH_DISK_GIB, refusal))
+  return create(cluster, plan)
+end
+
 ---@param cluster hh.Cluster
 ---@param plan hh.PodPlan
 ---@param saved hh.PodSnapshot?
@@ -145,6 +181,10 @@ return function(cluster, plan, saved, context)
     if not pod then
       return nil, problem or refusal
     end
+  end
+  pod, refusal = with_enough_disk(pod, plan, context)
+  if not pod then
+    return nil, refusal
   end
   local instance, cause = secure(pod, plan, context)
   if instance and saved then

@@ -162,6 +162,7 @@ local function pod(plan)
         ["hh/network"] = spec.network,
         ["hh/loading"] = spec.snapshot and spec.snapshot.label,
         ["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false",
+        ["karpenter.sh/do-not-disrupt"] = "true",
       },
     },
     spec = {
