@@ -16,7 +16,7 @@ return {
   sandbox = {
     backend = "podman",
     -- image = "hh-base",        -- Debian, built on this machine; Kali by default
-    -- allow = { "example.org", "*.example.net" },
+    -- allow = { "@pypi", "example.org", "*.example.net" },
     -- packages = { "build-essential" },
     -- build = "Dockerfile",     -- or a devcontainer.json, in place of image
   },

@@ -4,7 +4,7 @@ local tables = require("hh.util.tables")
 
 ---@type hh.Subcommand
 return {
-  summary = "Validate room files, policies, plugins, modules, models.toml and sandbox-tools.json.",
+  summary = "Validate room files, policies, plugins, modules, models.toml, hosts.toml and sandbox-tools.json.",
 
   define = function(command)
     command:argument("file", "The files; those in your config folder by default."):args("*")

@@ -11,6 +11,7 @@ local paths = require("hh.util.paths")
 local profiles = require("hh.model.profiles")
 local provision = require("hh.sandbox.image.provision")
 local public = require("hh.modules.public")
+local sets = require("hh.gates.egress.sets")
 local tables = require("hh.util.tables")
 local usercode = require("hh.util.usercode")
 
@@ -33,6 +34,11 @@ end
 function kinds.models(path)
   local known, problem = profiles.load(path)
   return known and "model profiles" .. listed("names", tables.keys(known)), problem
+end
+
+function kinds.hosts(path)
+  local known, problem = sets.load(path)
+  return known and "sets of hosts" .. listed("names", tables.keys(known)), problem
 end
 
 function kinds.tools(path)
@@ -166,7 +172,7 @@ local function kind_of(path, source)
       and (fs.exists(modules.own_folder(kind) .. "/" .. name) or paths.resolve(path) == paths.config(kind, name))
   end)
   if path:lower():find("%.toml$") then
-    return "models"
+    return path:find("hosts%.toml$") and "hosts" or "models"
   elseif path:lower():find("%.json$") then
     return "tools"
   elseif is_script(source) then
@@ -232,7 +238,7 @@ end
 ---@return hh.CheckedFile[] for all that a bare `hh` would read, and all else in the config folder
 function check.config_folder()
   local room = modules.config_file("room.lua")
-  local all, settings = { check.file(room) }, { "policy.lua", "models.toml", "sandbox-tools.json" }
+  local all, settings = { check.file(room) }, { "policy.lua", "models.toml", "hosts.toml", "sandbox-tools.json" }
   for _, path in ipairs(tables.map(settings, modules.users_file)) do
     table.insert(all, check.file(path))
   end

@@ -22,7 +22,7 @@ local identity = {}
 ---@field hosted? boolean by `hh host`
 ---@field folder? boolean as `hh DIR`
 ---@field fresh? boolean
----@field ask? fun(question: string): boolean asks on the terminal, if there is one
+---@field ask? fun(question: string): boolean? asks on the terminal, if there is one
 
 ---Closing it releases the room's locks.
 ---@class hh.Claimed

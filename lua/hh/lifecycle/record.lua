@@ -46,6 +46,7 @@ local VERSION = 1
 ---@field sandboxes hh.KeptSandbox[]
 ---@field forks hh.KeptFork[]
 ---@field agents table<string, hh.AgentOptions> those that were started in the room
+---@field first_answer? hh.FirstAnswer
 ---@field starting? { backend: string, place?: table } a launch that has not ended
 local Record = {}
 Record.__index = Record
@@ -139,7 +140,7 @@ function Record:is_empty()
   local has_files = fs.exists(self:path("allowlist.json"))
     or fs.exists(self:path("journal", Journal.USED))
     or stores and fs.exists(stores)
-  return not (self.sandboxes[1] or self.forks[1] or self.starting or next(self.agents) or has_files)
+  return not (self.sandboxes[1] or self.forks[1] or self.starting or next(self.agents) or self.first_answer or has_files)
 end
 
 function Record:delete()

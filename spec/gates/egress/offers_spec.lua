@@ -2,6 +2,8 @@
 local Internet = require("spec.support.internet")
 local Proxy = require("spec.support.proxy")
 local Site = require("spec.support.site")
+local sandboxes = require("spec.support.sandboxes")
+local sets = require("hh.gates.egress.sets")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
 
@@ -39,6 +41,39 @@ describe("after a refusal", function()
     answer(true)
     assert.equal(200, proxy:status("GET http://b.example/"))
     assert.same({}, tables.join(proxy:seen("_room", "ask"), proxy:seen("_room", "settled")))
+  end)
+
+  it("a package index is offered with its whole set, unless that would lift a denial", function()
+    local known = assert(sets.load())
+    local pypi, npm = known.pypi.hosts, known.npm.hosts
+    proxy:status(("CONNECT %s:443"):format(pypi[1]))
+    sandboxes.has(asked[1].text, ("Allow @pypi (%s) from now on?"):format(table.concat(pypi, ", ")))
+    answer(true)
+    assert.is_true(proxy.egress.list:exactly(pypi[2], 443))
+    proxy:command("/egress deny @pypi " .. npm[2])
+    assert.is_false(proxy.egress.list:exactly(pypi[2], 443))
+    proxy:status(("CONNECT %s:443"):format(npm[1]))
+    sandboxes.has(asked[2].text, "Allow it from now on?")
+    assert.same({}, world.resolved)
+  end)
+
+  it("a set can be the user's own, and a mistake in one is named", function()
+    sandboxes.has(proxy:command("/egress allow @pipy").text, 'no set "pipy"; it has @composer, ')
+    for source, words in pairs({
+      ['[work]\nhosts = ["https://b.example"]'] = "work.hosts[1] is not valid",
+      ['[work]\nhosts = ["@work"]'] = "is not an entry",
+      ["[work]\nfiles = []"] = "[work] needs hosts",
+      ["version = 2"] = "version",
+      ["[work"] = "hosts.toml:1: ",
+    }) do
+      local _ <close> = sandboxes.configure("hosts.toml", source)
+      local result = proxy:command("/egress allow @work")
+      assert.is_false(result.ok)
+      sandboxes.has(result.text, words)
+    end
+    local _ <close> = sandboxes.configure("hosts.toml", '[work]\nhosts = ["b.example"]')
+    proxy:command("/egress allow @work")
+    assert.equal(200, proxy:status("GET http://b.example/"))
   end)
 
   it("a no stands, and the command takes the question away", function()

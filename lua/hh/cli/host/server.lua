@@ -8,6 +8,7 @@ local config = require("hh.config.room")
 local confirm = require("hh.cli.shared.confirm")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
+local first_opening = require("hh.cli.host.first_opening")
 local frame = require("hh.core.frame")
 local frames = require("hh.doors.frames")
 local modules = require("hh.modules")
@@ -134,6 +135,10 @@ local function host(settings, options, line)
     return problem
   end
   local room = house.room
+  away(room)
+  if opening.folder then
+    first_opening(house, opening)
+  end
   local socket, refusal = control.open(house)
   if not socket then
     return refusal
@@ -149,7 +154,6 @@ local function host(settings, options, line)
   function unknown_options.sink(warning)
     room:tell_owner("warn", warning)
   end
-  away(room)
   local on_terminal = output.on_terminal()
   local _ <close> = signals.on({ "sighup" }, function()
     if on_terminal[1] then

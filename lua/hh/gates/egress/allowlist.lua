@@ -1,8 +1,11 @@
 -- The allowlist: entries that allow or deny, of which the most specific one that fits counts.
 local address = require("hh.gates.egress.address")
+local sets = require("hh.gates.egress.sets")
 local tables = require("hh.util.tables")
 local targets = require("hh.gates.egress.targets")
 local text = require("hh.util.text")
+
+local spell = targets.spell
 
 local ENTRY_LIMIT = 10000
 local OTHER_WEB_PORT = { [80] = 443, [443] = 80 }
@@ -11,6 +14,7 @@ local OTHER_WEB_PORT = { [80] = 443, [443] = 80 }
 ---@field host string a name, an address, "*.domain" or "*"
 ---@field port? integer without one, it allows 80 and 443, or denies all
 ---@field text string
+---@field members? hh.Entry[] if it names a set
 
 ---@class hh.Allowlist
 ---@field private hosts table<string, table<integer|"any", boolean>> whether each entry allows
@@ -18,31 +22,29 @@ local OTHER_WEB_PORT = { [80] = 443, [443] = 80 }
 local Allowlist = {}
 Allowlist.__index = Allowlist
 
----@param host string
----@param port? integer|"any"
----@return string
-local function spell(host, port)
-  return (host:find(":") and "[" .. host .. "]" or host) .. (type(port) == "number" and ":" .. port or "")
-end
-
----@param written string
+---@param written string an entry, or @NAME
 ---@return hh.Entry?
 ---@return string? problem
 function Allowlist.parse(written)
-  local bare = address.canonical(written)
-  local host, port, numeric = targets.split(bare and spell(bare) or written)
-  if host and not numeric and host ~= "*" then
-    local star, name = host:match("^(%*%.)(.*)$")
-    name = targets.name(name or host)
-    host = name and (star or "") .. name
+  local name = written:match("^@(.*)")
+  if not name then
+    return targets.entry(written)
   end
-  if not host then
-    local url = targets.url(written)
-    local hint = url and "write just " .. url.authority
-      or "write HOST, *.DOMAIN, * or an address, in ASCII, with :PORT if it is not 80 or 443"
-    return nil, ("%q is not an entry; %s"):format(text.brief(written, 80), hint)
+  local known, problem = sets.load()
+  if not known then
+    return nil, problem
+  elseif not known[name] then
+    local names = table.concat(tables.keys(known), ", @")
+    return nil, ("hosts.toml has no set %q; it has @%s"):format(text.brief(name, 80), names)
   end
-  return { host = host, port = port, text = spell(host, port) }
+  return { host = written, text = written, members = tables.map(known[name].hosts, targets.entry) }
+end
+
+---@param entry hh.Entry
+---@return string for people, who should see all that a set stands for
+function Allowlist.describe(entry)
+  local hosts = entry.members and table.concat(tables.pluck(entry.members, "text"), ", ")
+  return hosts and ("%s (%s)"):format(entry.text, hosts) or entry.text
 end
 
 ---The shortest entry that allows a host and port.
@@ -113,7 +115,15 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Allowlist:add(entry, allows)
-  if allows and self.count >= ENTRY_LIMIT then
+  for _, member in ipairs(entry.members or {}) do
+    local ok, problem = self:add(member, allows)
+    if not ok then
+      return nil, problem
+    end
+  end
+  if entry.members then
+    return true
+  elseif allows and self.count >= ENTRY_LIMIT then
     return nil, ("the list is full (%d entries); use *.DOMAIN for some"):format(ENTRY_LIMIT)
   end
   if not allows then
@@ -152,6 +162,21 @@ function Allowlist:check(target)
       return allows
     end
   end
+end
+
+---Whether to offer a set: some of it is not listed, and a yes would lift no denial.
+---@param set hh.Entry
+---@return boolean
+function Allowlist:lacks(set)
+  local lacks = false
+  for _, member in ipairs(assert(set.members)) do
+    local allows = self:check({ host = member.host, port = member.port or 443, numeric = false, text = member.text })
+    if allows == false then
+      return false
+    end
+    lacks = lacks or not allows
+  end
+  return lacks
 end
 
 ---The ports that a host's entries name.

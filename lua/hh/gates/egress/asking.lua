@@ -4,6 +4,7 @@ local Allowlist = require("hh.gates.egress.allowlist")
 local Questions = require("hh.room.questions")
 local address = require("hh.gates.egress.address")
 local fiber = require("hh.async.fiber")
+local sets = require("hh.gates.egress.sets")
 local tables = require("hh.util.tables")
 
 local QUESTION_LIMIT = 8
@@ -113,11 +114,15 @@ end
 ---@param target hh.Target
 ---@param entry hh.Entry
 function Asking:put_offer(target, entry)
-  local question = ("The sandbox was refused %s. Allow it from now on?"):format(entry.text)
+  local name = not entry.port and sets.starting_with(entry.host)
+  local set = name and Allowlist.parse("@" .. name)
+  local wanted = set and self.egress.list:lacks(set) and set or entry
+  local what = wanted.members and Allowlist.describe(wanted) or "it"
+  local question = ("The sandbox was refused %s. Allow %s from now on?"):format(entry.text, what)
   local answer = self:await_answer(target, question, { hook = "egress", screens = true })
   self.offers[entry.text] = nil
   if answer.answered and answer.yes then
-    local ok, problem = self.egress:change(entry, true, answer.answered.by)
+    local ok, problem = self.egress:change(wanted, true, answer.answered.by)
     if not ok then
       self.room:tell_owner("error", ("%s was not added: %s."):format(entry.text, problem))
     end

@@ -20,8 +20,10 @@ local function read(path)
   end
   for index, change in ipairs(changes) do
     local is_whole = type(change) == "table" and type(change.entry) == "string" and type(change.allowed) == "boolean"
-    if not (is_whole and Allowlist.parse(change.entry)) then
-      return nil, ('change %d is not like {"entry": "example.org", "allowed": true}'):format(index)
+    local entry, fault = Allowlist.parse(is_whole and change.entry or "")
+    if not entry then
+      local shape = ('change %d is not like {"entry": "example.org", "allowed": true}'):format(index)
+      return nil, is_whole and change.entry:find("^@") and fault or shape
     end
   end
   return changes

@@ -248,7 +248,7 @@ function Egress:change(entry, allows, by)
     self.room.events:emit("allowlist", { entry = entry.text, allowed = allows, by = by })
     self.room:notice(
       "info",
-      ("%s %s %s."):format(by, allows and "let the sandbox reach" or "barred the sandbox from", entry.text)
+      ("%s %s %s."):format(by, allows and "let the sandbox reach" or "barred the sandbox from", Allowlist.describe(entry))
     )
     self:review()
   end

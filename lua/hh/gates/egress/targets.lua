@@ -1,6 +1,7 @@
 -- Hosts, ports and URLs, after the one normalisation that entries and requests share.
 local address = require("hh.gates.egress.address")
 local net = require("hh.async.net")
+local text = require("hh.util.text")
 
 local NAME_LIMIT, LABEL_LIMIT = 253, 63
 local PORTS = { http = 80, https = 443 }
@@ -83,6 +84,34 @@ function targets.url(written)
   url.scheme, url.userinfo, url.path = scheme:lower(), userinfo, path:find("^/") and path or "/" .. path
   url.authority = url.port == port and url.text:match("^(.*):") or url.text
   return url
+end
+
+---@param host string
+---@param port? integer|"any"
+---@return string
+function targets.spell(host, port)
+  return (host:find(":") and "[" .. host .. "]" or host) .. (type(port) == "number" and ":" .. port or "")
+end
+
+---Reads one entry of the allowlist.
+---@param written string
+---@return hh.Entry?
+---@return string? problem
+function targets.entry(written)
+  local bare = address.canonical(written)
+  local host, port, numeric = targets.split(bare and targets.spell(bare) or written)
+  if host and not numeric and host ~= "*" then
+    local star, name = host:match("^(%*%.)(.*)$")
+    name = targets.name(name or host)
+    host = name and (star or "") .. name
+  end
+  if not host then
+    local url = targets.url(written)
+    local hint = url and "write just " .. url.authority
+      or "write HOST, *.DOMAIN, * or an address, in ASCII, with :PORT if it is not 80 or 443"
+    return nil, ("%q is not an entry; %s"):format(text.brief(written, 80), hint)
+  end
+  return { host = host, port = port, text = targets.spell(host, port) }
 end
 
 return targets

@@ -1,5 +1,6 @@
 -- `room.network`: the sandbox's allowlist, and what the sandbox has tried to reach.
 local Allowlist = require("hh.gates.egress.allowlist")
+local sets = require("hh.gates.egress.sets")
 local tables = require("hh.util.tables")
 
 ---@class hh.NetworkState
@@ -114,11 +115,15 @@ return function(house)
   })
   verb("allow", changing(true), {
     command = "egress allow",
-    summary = "Let the sandbox reach a host, *.DOMAIN, an address, or * (the public web).",
+    summary = "Let the sandbox reach a host, *.DOMAIN, @SET, an address, or * (the public web).",
     complete = function()
-      return tables.map(state().recent, function(decision)
+      local refused = tables.map(state().recent, function(decision)
         return decision.cure and decision.cure:match("%S+$")
       end)
+      local named = tables.map(tables.keys(sets.load() or {}), function(name)
+        return "@" .. name
+      end)
+      return tables.join(refused, named)
     end,
   })
   verb("deny", changing(false), {
