@@ -143,7 +143,8 @@ describe("the desktop", function()
   end)
 
   step("takes more different letters than its keyboard has keys", function()
-    local dora <close> = Socket.join(door.port, { name = "dora", token = door:link("guest"):match("#(.*)"), page = true })
+    local dora <close> =
+      Socket.join(door.port, { name = "dora", token = door:link("guest"):match("#(.*)"), page = true })
     hosted:run("/grant dora")
     local viewer <close> = assert(rfb.open(door.port, dora.ticket))
     viewer.put(rfb.HELLO)

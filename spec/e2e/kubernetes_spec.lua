@@ -353,7 +353,8 @@ while True: os.write(file, bytes(1 << 20))']]
       local namespace = cluster:namespace("managed")
       local range = { type = "Container", default = { ["ephemeral-storage"] = "1Gi" } }
       range.max = { ["ephemeral-storage"] = most }
-      local object = { apiVersion = "v1", kind = "LimitRange", metadata = { name = "disk" }, spec = { limits = { range } } }
+      local object =
+        { apiVersion = "v1", kind = "LimitRange", metadata = { name = "disk" }, spec = { limits = { range } } }
       cluster:admin({ "-n", namespace, "create", "--filename=-" }, object)
       local room <close> = hh.room({ sandbox = sandbox({ options = { namespace = namespace } }) })
       local disk = "--output=jsonpath={.items[*].spec.containers[0].resources.limits.ephemeral-storage}"

@@ -91,7 +91,7 @@
 ---@field unbar (fun(self, name: string): boolean) Lift the bar on someone who was kicked.
 
 ---@class hh.NetworkHandle
----@field allow (fun(self, entries: string[], by: string): boolean?, string?) Let the sandbox reach a host, *.DOMAIN, an address, or * (the public web).
+---@field allow (fun(self, entries: string[], by: string): boolean?, string?) Let the sandbox reach a host, *.DOMAIN, @SET, an address, or * (the public web).
 ---@field deny (fun(self, entries: string[], by: string): boolean?, string?) Bar the sandbox from a host, and end its connections there.
 ---@field set_asking (fun(self, asking?: boolean)) Have requests for unlisted hosts wait for the owner's answer.
 ---@field state (fun(self): hh.NetworkState) Show what the sandbox may reach, and what it has tried.

@@ -140,7 +140,14 @@ function Record:is_empty()
   local has_files = fs.exists(self:path("allowlist.json"))
     or fs.exists(self:path("journal", Journal.USED))
     or stores and fs.exists(stores)
-  return not (self.sandboxes[1] or self.forks[1] or self.starting or next(self.agents) or self.first_answer or has_files)
+  return not (
+    self.sandboxes[1]
+    or self.forks[1]
+    or self.starting
+    or next(self.agents)
+    or self.first_answer
+    or has_files
+  )
 end
 
 function Record:delete()

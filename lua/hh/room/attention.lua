@@ -33,8 +33,8 @@ end
 ---@return table<string, true> folded
 local function mentioned(words)
   local found = {}
-  for at, rest in words:gmatch("()@([^%s@]+)") do
-    local stop = 0
+  for start, rest in words:gmatch("()@([^%s@]+)") do
+    local at, stop = math.tointeger(start), 0
     for position, code in utf8.codes(rest) do
       if is_letter(code) then
         stop = position + #utf8.char(code) - 1
@@ -52,7 +52,7 @@ end
 ---@param name string
 ---@return string as `mentioned` would give it
 local function spoken(name)
-  return sys.fold((name:gsub("[._-]+$", "")))
+  return assert(sys.fold((name:gsub("[._-]+$", ""))))
 end
 
 ---@param words string

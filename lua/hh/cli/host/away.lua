@@ -30,7 +30,10 @@ return function(room)
     screens[client] = nil
     if not next(screens) and not room.closing then
       away = true
-      room:notice("info", room.owner .. " is away. The room stays open, and agents wait for what needs the owner's yes.")
+      room:notice(
+        "info",
+        room.owner .. " is away. The room stays open, and agents wait for what needs the owner's yes."
+      )
     end
   end)
 

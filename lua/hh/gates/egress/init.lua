@@ -248,7 +248,11 @@ function Egress:change(entry, allows, by)
     self.room.events:emit("allowlist", { entry = entry.text, allowed = allows, by = by })
     self.room:notice(
       "info",
-      ("%s %s %s."):format(by, allows and "let the sandbox reach" or "barred the sandbox from", Allowlist.describe(entry))
+      ("%s %s %s."):format(
+        by,
+        allows and "let the sandbox reach" or "barred the sandbox from",
+        Allowlist.describe(entry)
+      )
     )
     self:review()
   end

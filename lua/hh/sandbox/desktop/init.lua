@@ -78,7 +78,8 @@ local COPY = "xclip -selection clipboard -out || xclip -selection primary -out"
 local Desktop = {}
 Desktop.__index = Desktop
 
-Desktop.PACKAGES = { "tigervnc-standalone-server", "jwm", "xterm", "socat", "xclip", "x11-xkb-utils", "fonts-dejavu-core" }
+Desktop.PACKAGES =
+  { "tigervnc-standalone-server", "jwm", "xterm", "socat", "xclip", "x11-xkb-utils", "fonts-dejavu-core" }
 
 ---It is there while a desktop is wanted, so a snapshot remembers that.
 ---@param sandbox hh.Sandbox
@@ -218,7 +219,8 @@ function Desktop:run(sandbox)
   if not (line and line:find("^%d+$")) then
     return (line or late) and "its X server named no display" or ending:join()
   end
-  local variables = { DISPLAY = ":" .. line, XAUTHORITY = folder .. "/authority", XENVIRONMENT = folder .. "/resources" }
+  local variables =
+    { DISPLAY = ":" .. line, XAUTHORITY = folder .. "/authority", XENVIRONMENT = folder .. "/resources" }
   local argv = { "sh", "-c", TIED, "sh", "sh", "-c", SESSION, "sh", folder }
   local session <close>, fault = sandbox:spawn(argv, { env = variables })
   if not session then
