@@ -48,7 +48,8 @@ function on.result(session, frame)
     end
   end
   local shell = session.pane.shell
-  if frame.term == shell.name and not shell.command and session.editor:empty() and session:may_drive() then
+  local is_free = session.editor:empty() and not session.displaced
+  if frame.term == shell.name and not shell.command and is_free and session:may_drive() then
     session:drive() -- they have just opened it
   end
   local on_result = session.pending[frame.id]

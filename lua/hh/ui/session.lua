@@ -80,6 +80,8 @@ end
 ---@field farewell? string
 ---@field outcome? string what became of the work, for the farewell
 ---@field lost_keyboard? boolean the keyboard was taken away, and the typing has not paused since
+---@field displaced? hh.Terminal they were moved from it as they drove, so they are handed the keyboard of no other
+---@field pressing? boolean one of their keys or clicks is being handled
 ---@field sending? boolean
 ---@field asking? boolean for drive
 ---@field private sent integer
@@ -153,20 +155,23 @@ function Session:watch(name)
   self.client:send({ _sbx = "watch", term = name })
 end
 
----Puts another terminal in the pane. Keys that were meant for the last one must not land in it, so one
----who is moved by someone else loses the keyboard, unless a root shell has only covered main or left it.
+---Puts another terminal in the pane. Keys that were meant for the last one must not land in it, so the keyboard
+---comes along only at the viewer's own key or click, or when a root shell uncovers main.
 ---@param shell hh.Terminal
 ---@param by? string who moved the view, if not its viewer
 function Session:show(shell, by)
   local before, front = self.pane.shell, self.terminals.front
   self.pane = Pane.new(shell)
-  if by and self.driving and not (by == "hh" and shell == front and (before.account or shell.account) == "root") then
-    self.driving, self.lost_keyboard = false, true
+  local is_lost = self.driving and (by or not self.pressing) and not (before.account == "root" and shell == front)
+  if is_lost then
+    self.driving, self.lost_keyboard, self.displaced = false, true, before
   end
   if shell.owner == self.name and not shell.command and (by or not self.layout) then
     local is_quiet = not self.touched or fiber.now() - self.typed_at > STRAY_SECONDS
-    if is_quiet and self.editor:empty() and not self.prompt.focused and self:may_drive() then
-      self.driving, self.picker, self.zoom = true, nil, self.zoom == "shell" and self.zoom or nil
+    local is_free = (self.displaced or shell) == shell and self.editor:empty() and not self.prompt.focused
+    if is_quiet and is_free and self:may_drive() then
+      self.driving, self.picker, self.displaced = true, nil, nil
+      self.zoom = self.zoom == "shell" and self.zoom or nil
     end
     local way = self.driving and "Type here; %s goes to the chat and back." or "Press %s to type in it."
     if not (self.driving and self.shown_own) then
@@ -304,6 +309,7 @@ function Session:say(line, on_result)
   if not on_result and line:find("^/drive%s*$") then
     return self:request_keyboard()
   elseif not on_result and line:find("^/[^/]") then
+    self.displaced = nil
     local command = self.room.commands:get(line:match("^/(%S+)") or "")
     self:tell("command", command and command.secret and "/" .. command.name or line)
   end
@@ -319,7 +325,7 @@ function Session:may_drive()
 end
 
 function Session:drive()
-  self.passing = nil
+  self.passing, self.displaced = nil, nil
   self.driving, self.picker, self.prompt.focused = true, nil, false
   self.zoom = self.zoom == "shell" and self.zoom or nil
   self:arrange()

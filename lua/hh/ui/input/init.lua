@@ -41,11 +41,11 @@ local function paste(session, name, raw)
       session.picker = nil
     end
     prompt.focused = prompt.focused and prompt.open[1].secret == true
-    pasting = { size = 0, to_shell = session.driving and not prompt.focused }
+    pasting = { size = 0, shell = session.driving and not prompt.focused and session.pane.shell }
     session.paste = pasting
   end
-  if pasting.to_shell then
-    if not marker or session.pane.shell.screen:modes().paste then
+  if pasting.shell then
+    if pasting.shell == session.pane.shell and (not marker or pasting.shell.screen:modes().paste) then
       session:type(raw)
     end
   elseif pasting.size <= Editor.LINE_BYTES and not (name == "ctrl-j" and pasting.last == "enter") then
@@ -248,6 +248,14 @@ local function dispatch(session, name, raw, ...)
   end
 end
 
+---@param session hh.ui.Session
+---@param ... any as for `dispatch`
+local function handle(session, ...)
+  session.pressing = true
+  dispatch(session, ...)
+  session.pressing = nil
+end
+
 ---Handles the whole keys in `bytes`.
 ---@param session hh.ui.Session
 ---@param bytes string
@@ -270,7 +278,7 @@ local function consume(session, bytes, final)
     if name == "enter" and not (session.driving or session.paste) then
       session.room:await_turn()
     end
-    session.in_turn(dispatch, session, name, raw, button, row, col)
+    session.in_turn(handle, session, name, raw, button, row, col)
   end
   return bytes:sub(at)
 end
