@@ -13,12 +13,16 @@ local uv = require("luv")
 local INSTALL = [[
 { cat >"$1.new" && chmod 755 "$1.new" && mv -f "$1.new" "$1" && printf %s "$2" >"$1.stamp"; } ||
   { rm -f "$1.new"; exit 1; }]]
+local UNPACK = [[
+rm -rf "$1" "$1.stamp"
+{ mkdir "$1" && tar -xof - -C "$1" && chmod -R a+rX,go-w "$1" && printf %s "$2" >"$1.stamp"; } ||
+  { rm -rf "$1"; exit 1; }]]
 
 ---One item of a harness's `needs`.
 ---@class hh.Program
 ---@field name string its file name in hh's folder in the sandbox
 ---@field title? string its name in messages
----@field fetch string a script on the host that prints the program's path, and downloads it unless given --cached
+---@field fetch string a script on the host that prints the path of its file or folder, and downloads it unless given --cached
 ---@field version? string[] a command on the host that prints which version that is, for `hh doctor`
 ---@field always? boolean it goes into every prepared image; any other is copied in when an agent first needs it
 ---@field files? fun(): string[] more files on the host that a prepared image depends on
@@ -101,13 +105,17 @@ function programs.supply(sandbox, program, progress)
   if not path then
     return nil, problem
   end
-  local writer <close>, cause = sandbox:spawn({ "sh", "-c", INSTALL, "sh", inside, stamp }, Sandbox.AS_ADMIN)
+  local found = assert(uv.fs_stat(path))
+  local is_folder = found.type == "directory"
+  local argv = { "sh", "-c", is_folder and UNPACK or INSTALL, "sh", inside, stamp }
+  local writer <close>, cause = sandbox:spawn(argv, Sandbox.AS_ADMIN)
   if not writer then
     return nil, cause
   end
-  local size = assert(uv.fs_stat(path)).size
-  problem = pipeline.send_file(path, writer, function(sent)
-    progress(("Copying %s into the sandbox: %s"):format(program.title or program.name, Progress.percent(sent, size)))
+  local reader <close> = assert(process.spawn(is_folder and { "tar", "-cf", "-", "-C", path, "." } or { "cat", path }))
+  problem = pipeline.carry(pipeline.watch(reader), pipeline.watch(writer), function(sent)
+    local done = is_folder and ("%d MB"):format(sent // 50e6 * 50) or Progress.percent(sent, found.size)
+    progress(("Copying %s into the sandbox: %s"):format(program.title or program.name, done))
   end)
   return not problem or nil, problem
 end
