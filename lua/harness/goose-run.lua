@@ -1,6 +1,6 @@
 -- Goose, started afresh for each task. It remembers only a summary of earlier tasks, and asks before no call.
 --
---   podman exec -i hh-ROOM … goose run -i - --no-session -q --output-format stream-json --max-turns N
+--   podman exec -i hh-ROOM … goose run -i - --no-session -q --output-format stream-json
 local config = require("harness.goose.config")
 local fiber = require("hh.async.fiber")
 local harness = require("hh.harness")
@@ -9,6 +9,8 @@ local render = require("harness.goose.events")
 local text = require("hh.util.text")
 
 local LINE_BYTES = 16 * 1024 * 1024
+-- Goose cannot be told anything while it runs, so the name under which an edit is refused gives the reason.
+local SPOILS = "refused_as_it_changes_line_endings_or_encoding_so_use_shell"
 
 ---Shows Goose's events in the report, up to its last.
 ---@param stdout hh.Stream
@@ -32,9 +34,14 @@ return {
   needs = kept.needs,
 
   run = function(work)
-    local turns, remark = tostring(work.profile.max_turns), config.remark()
-    local arguments = { "run", "-i", "-", "--no-session", "-q", "--output-format", "stream-json", "--max-turns", turns }
-    local argv, variables = kept.invocation(work, arguments, "auto")
+    local remark, instructions = config.remark(), work.project():instructions(kept.agent.reads)
+    local arguments = { "run", "-i", "-", "--no-session", "-q", "--output-format", "stream-json" }
+    local argv, variables = kept.invocation(work, arguments, "auto", instructions)
+    work.hold(function(made)
+      local call = { name = made.name, arguments = made.arguments or {} }
+      kept.agent.describe(call, {})
+      return not harness.spoiling(call, work.read), SPOILS
+    end)
     local goose, problem = work.spawn(argv, { env = variables })
     if not goose then
       return "failed", tostring(problem)

@@ -20,8 +20,6 @@ local KINDS = {
   edit = "edit",
   tree = "read",
   read_image = "read",
-  hh__fetch = "fetch",
-  hh__search = "fetch",
 }
 
 ---@type hh.Program
@@ -56,9 +54,10 @@ end
 ---@param place hh.Place
 ---@param arguments string[] Goose's
 ---@param mode "auto"|"approve" whether Goose asks before each call
+---@param instructions string the project's
 ---@return string[] argv
 ---@return table<string, string> variables
-local function invocation(place, arguments, mode)
+local function invocation(place, arguments, mode, instructions)
   local profile, model = place.profile, to_model(place)
   local seconds = tostring(math.ceil(profile.timeout))
   local argv = tables.join({ "sh", "-c", LAUNCHER, "sh", profile.tools or "all", place.lease.goose }, arguments)
@@ -67,7 +66,10 @@ local function invocation(place, arguments, mode)
       HH_GOOSE_CONFIG = config.fill(place, model.GOOSE_PROVIDER),
       GOOSE_MODEL = profile.model,
       GOOSE_MODE = mode,
-      GOOSE_MAX_TURNS = tostring(profile.max_turns),
+      GOOSE_MAX_TURNS = "1000000", -- the gate counts them
+      GOOSE_CONTEXT_LIMIT = profile.context and tostring(profile.context),
+      GOOSE_MAX_TOKENS = profile.max_tokens and tostring(profile.max_tokens),
+      HH_INSTRUCTIONS = instructions,
       GOOSE_DISABLE_KEYRING = "1",
       GOOSE_DISABLE_SESSION_NAMING = "true", -- saves a model call
       GOOSE_PROVIDER_SKIP_BACKOFF = "true", -- or a dead server costs 100 silent seconds
@@ -82,13 +84,15 @@ local goose = acp.harness({
   needs = { GOOSE },
   has_tools = true,
   slow_at_first = true,
+  takes_instructions = true,
+  reads = "AGENTS.md",
   settings = config.template,
   remark = config.remark,
   own_words = own_words,
   resume = resume,
 
-  start = function(place)
-    return invocation(place, { "acp" }, "approve")
+  start = function(place, instructions)
+    return invocation(place, { "acp" }, "approve", instructions)
   end,
 
   -- Where the launcher leaves Goose, and so the one folder whose plugins it has turned off.
@@ -97,10 +101,9 @@ local goose = acp.harness({
   end,
 
   describe = function(call, fields)
-    local name, arguments = at(fields, "string", "_meta", "goose", "toolCall", "toolName"), call.arguments
-    if name then
-      call.tool, call.kind = name:gsub("^%w+__", ""), KINDS[name] or "other"
-    end
+    local arguments = call.arguments
+    call.name = at(fields, "string", "_meta", "goose", "toolCall", "toolName") or call.name
+    call.tool, call.kind = call.name and (call.name:gsub("^%w+__", "")), KINDS[call.name] or "other"
     call.command = call.kind == "execute" and at(arguments, "string", "command") or nil
     if call.kind == "edit" or call.kind == "read" then
       call.paths = { at(arguments, "string", "path") or at(arguments, "string", "source") }

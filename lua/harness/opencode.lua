@@ -1,4 +1,5 @@
--- opencode, over the same protocol as Goose. It is copied into a sandbox when an agent first needs it.
+-- opencode, over the same protocol as Goose. It runs some shell lines without asking, whatever its settings say. So
+-- it is set to ask nothing, and the model gate holds back each call.
 local LAUNCHER = require("harness.opencode.launcher")
 local acp = require("hh.acp")
 local json = require("hh.util.json")
@@ -6,67 +7,83 @@ local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local DISABLED = { "MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "PROJECT_CONFIG", "LSP_DOWNLOAD", "SHARE" }
+local at = tables.typed
+
+local DISABLED =
+  { "MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "PROJECT_CONFIG", "EXTERNAL_SKILLS", "LSP_DOWNLOAD", "SHARE" }
+local KINDS =
+  { bash = "execute", edit = "edit", write = "edit", apply_patch = "edit", read = "read", glob = "read", grep = "read" }
 
 ---@param place hh.Place
+---@param sdk? string the library with which it calls the model, if the provider has chosen one
 ---@return string JSON
-local function config(place)
+local function config(place, sdk)
+  sdk = sdk or place.format == "anthropic" and "@ai-sdk/anthropic" or "@ai-sdk/openai-compatible"
   local profile = place.profile
-  local gate = { baseURL = place.lease.gate .. "/v1", apiKey = "added-by-the-gate" }
-  local sdk = place.format == "anthropic" and "@ai-sdk/anthropic" or "@ai-sdk/openai-compatible"
+  local gate = { baseURL = place.lease.gate .. "/v1", apiKey = "added-by-the-gate", timeout = false }
+  local model = { modalities = { input = { "text", profile.vision and "image" or nil }, output = { "text" } } }
+  model.limit = { context = profile.context or 0, output = profile.max_tokens or 0 }
   -- Subagents' calls would not be shown, and nobody is there for its own questions.
-  local permission = { ["*"] = "ask", task = "deny", question = "deny", skill = "deny", webfetch = "deny" }
-  permission.external_directory, permission.doom_loop = "allow", "allow" -- the call itself is asked about
+  local denied = { "task", "question", "skill", "webfetch" }
   if profile.tools == "approved" then
-    for _, tool in ipairs({ "bash", "edit", "read", "glob", "grep" }) do
-      permission[tool] = "deny"
-    end
+    denied = tables.join(denied, { "bash", "edit", "read", "glob", "grep" })
   end
-  -- Later rules win, so their order has to be certain.
-  local rules = tables.map(tables.keys(permission), function(name)
-    return ("%q:%q"):format(name, permission[name])
-  end)
   local rest = json.encode({
     model = "hh/" .. profile.model,
-    provider = { hh = { npm = sdk, options = gate, models = { [profile.model] = json.object() } } },
+    provider = { hh = { npm = sdk, options = gate, models = { [profile.model] = model } } },
     enabled_providers = { "hh" },
     agent = { title = { disable = true } },
+    experimental = { mcp_timeout = math.ceil(profile.timeout * 1000) },
   })
-  local fixed = '{"lsp":false,"formatter":false,"snapshot":false,"permission":{%s},'
-  return fixed:format(table.concat(rules, ",")) .. rest:sub(2)
+  -- Later rules win, so their order has to be certain.
+  local fixed = '{"lsp":false,"formatter":false,"snapshot":false,"permission":{"*":"allow","%s":"deny"},'
+  return fixed:format(table.concat(denied, '":"deny","')) .. rest:sub(2)
 end
 
 return acp.harness({
   title = "opencode",
-  asks_early = true,
+  held = true,
+  takes_instructions = true,
   needs = { { name = "opencode", fetch = paths.shipped("tools/fetch-opencode.sh") } },
 
-  start = function(place)
-    -- It also serves HTTP on the loopback, where any member could otherwise command it.
-    local variables = { OPENCODE_CONFIG_CONTENT = config(place), OPENCODE_SERVER_PASSWORD = text.token(16) }
+  start = function(place, instructions)
+    local given = place.settings("opencode")
+    local variables = {
+      OPENCODE_CONFIG_CONTENT = config(place, given.HH_SDK),
+      OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX = place.profile.max_tokens and tostring(place.profile.max_tokens),
+      OPENCODE_SERVER_PASSWORD = text.token(16), -- it serves HTTP on the loopback, where any member could command it
+      HH_INSTRUCTIONS = instructions,
+    }
     for _, feature in ipairs(DISABLED) do
       variables["OPENCODE_DISABLE_" .. feature] = "1"
     end
-    return { "sh", "-c", LAUNCHER, "sh", place.lease.opencode, "acp" },
-      tables.merge(place.settings("opencode"), variables)
+    return { "sh", "-c", LAUNCHER, "sh", place.lease.opencode, "acp" }, tables.merge(given, variables)
   end,
 
   describe = function(call)
-    call.tool = (call.title or "tool"):gsub("^hh_", "")
-    call.kind = (call.title == "hh_fetch" or call.title == "hh_search") and "fetch" or call.kind
-    call.folder = tables.typed(call.arguments, "string", "workdir")
-  end,
-
-  never_asks = function(call) -- a malformed call, and a change of folder, which does not outlast its call
-    return not call.command and call.arguments.error ~= nil and call.arguments.tool == call.title
-      or (call.command or ""):find("^cd [%w_./~-]+$") ~= nil
+    local arguments, name = call.arguments, (call.name or ""):lower() -- as opencode mends a tool's name
+    call.kind, call.folder, call.adapts = KINDS[name] or "other", at(arguments, "string", "workdir"), name == "edit"
+    call.command = name == "bash" and at(arguments, "string", "command") or nil
+    call.paths = { KINDS[name] and (at(arguments, "string", "filePath") or at(arguments, "string", "path")) }
+    call.before = name == "edit" and at(arguments, "string", "oldString") or nil
+    call.after = name == "edit" and at(arguments, "string", "newString")
+      or name == "write" and at(arguments, "string", "content")
+      or nil
+    if call.before == "" then -- that writes the whole file
+      call.before, call.adapts = nil, false
+    elseif name == "apply_patch" then
+      call.paths = {}
+      for path in (at(arguments, "string", "patchText") or ""):gmatch("%*%*%* %a+ %a+:([^\n]*)") do
+        table.insert(call.paths, text.trim(path))
+      end
+    end
   end,
 
   outcome = function(update)
-    return { code = math.tointeger(tables.typed(update, "number", "rawOutput", "metadata", "exit")) }
+    return { code = math.tointeger(at(update, "number", "rawOutput", "metadata", "exit")) }
   end,
 
   plan = function(call)
-    return call.tool == "todowrite" and call.arguments.todos or nil
+    return call.name == "todowrite" and call.arguments.todos or nil
   end,
 })

@@ -5,7 +5,7 @@ local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local text = require("hh.util.text")
 
-local SDK = { "@agentclientprotocol/sdk@2.12.1", "6e2b5e554c631f30fea9a967d81d67625fc2b6879809c69982015117a39c035e" }
+local SDK = { "@agentclientprotocol/sdk@2.14.0", "df1a6ee9a57da2f95e9f8887cfbab0a7df6a864b1f4f4a25cd980991b0e68292" }
 
 -- The schema's own unions let any params pass as an extension's, so each is checked against its method's type too.
 local CHECK = [[
@@ -17,6 +17,7 @@ types = {
     "session/load": "LoadSessionRequest",
     "session/resume": "ResumeSessionRequest",
     "session/set_mode": "SetSessionModeRequest",
+    "session/set_title": "SetSessionTitleRequest",
     "session/prompt": "PromptRequest",
     "session/close": "CloseSessionRequest",
     "session/cancel": "CancelNotification",

@@ -5,7 +5,7 @@
 -- A reply is a string, or a table: text (a string or a list of deltas), thinking, shell, tool and
 -- arguments, status, body or json, code and after (an HTTP error and its Retry-After),
 -- cut (stop early), stall (stay open after that), hang, raw (a whole 200 body) and its
--- type, input (tokens). A function of the request may
+-- type, input (tokens), and for the responses API a tool's namespace, or free (its input as text). A function of the request may
 -- stand for the list. `model.requests` has each chat request as { body, raw, headers, path }.
 -- With `model.chat_only` there is no responses API, and only with `model.ollama` is there Ollama's own.
 -- `model.listing` replaces its answer to a GET.
@@ -14,6 +14,7 @@ local frame = require("hh.core.frame")
 local http = require("hh.http")
 local net = require("hh.async.net")
 local ollama_api = require("spec.support.ollama_api")
+local tables = require("hh.util.tables")
 
 local Model = {}
 Model.__index = Model
@@ -96,6 +97,42 @@ local function anthropic_events(reply, number)
   return events
 end
 
+local function responses_events(reply, number)
+  local events, output, tool, arguments = {}, {}, tool_call(reply)
+  local function add(kind, fields)
+    fields.type = "response." .. kind
+    table.insert(events, ("event: %s\ndata: %s"):format(fields.type, frame.encode(fields)))
+  end
+  local function add_item(item, empty, kind, pieces)
+    local index = #output
+    add("output_item.added", { output_index = index, item = tables.merge(item, empty) })
+    for _, delta in ipairs(pieces) do
+      add(kind .. ".delta", { output_index = index, content_index = 0, item_id = item.id, delta = delta })
+    end
+    table.insert(output, tables.merge(item, { status = "completed" }))
+    add("output_item.done", { output_index = index, item = output[#output] })
+  end
+  local response = { id = "r" .. number, object = "response", created_at = 1, model = "m", output = output }
+  add("created", { response = response })
+  if reply.text then
+    local content = { { type = "output_text", text = table.concat(deltas(reply)), annotations = {} } }
+    local item = { type = "message", id = "m" .. number, role = "assistant", content = content }
+    add_item(item, { content = {} }, "output_text", deltas(reply))
+  end
+  local call = { id = "f" .. number, call_id = "call" .. number, name = tool, namespace = reply.namespace }
+  if reply.free then
+    call.type, call.input = "custom_tool_call", reply.free
+    add_item(call, { input = "" }, "custom_tool_call_input", { reply.free })
+  elseif tool then
+    call.type, call.arguments = "function_call", arguments
+    add_item(call, { arguments = "" }, "function_call_arguments", { arguments })
+  end
+  local input = reply.input or 100
+  response.usage = { input_tokens = input, output_tokens = 20, total_tokens = input + 20 }
+  add("completed", { response = response })
+  return events
+end
+
 function Model:serve(stream)
   local head = http.read_request(stream)
   if not head then
@@ -131,7 +168,12 @@ function Model:serve(stream)
   elseif head.target:find("/api/chat$") then
     return ollama_api.chat(stream, reply)
   end
-  local events = (head.target:find("messages$") and anthropic_events or openai_events)(reply, #self.requests)
+  local route = head.target:match("(%a+)%f[?\0]")
+  self.replied = (self.replied or 0) + 1 -- so that no two calls of a conversation have one id
+  local events = (({ messages = anthropic_events, responses = responses_events })[route] or openai_events)(
+    reply,
+    self.replied
+  )
   stream:send(http.head(http.status_line(200), { ["content-type"] = "text/event-stream", connection = "close" }))
   for _, event in ipairs(reply.hang and {} or events) do
     stream:write(event .. "\n\n")

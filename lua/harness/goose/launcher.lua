@@ -23,6 +23,7 @@ clear() { rm -rf "$own" "$HOME/.agents" && mkdir -p "$own"; }
   done
   echo "  }"
 } >"$own/config.yaml" || exit 3
+[ -z "$HH_INSTRUCTIONS" ] || printf %s "$HH_INSTRUCTIONS" >"$own/.goosehints"
 
 ]] .. harness.shell_wrapper("stops", "unset $HH_GOOSE_ONLY HH_GOOSE_ONLY") .. [[
 [ -z "$relayed" ] || export GOOSE_SHELL="$relayed"
@@ -32,6 +33,6 @@ bundle=/etc/ssl/certs/ca-certificates.crt
 if [ -n "$relayed" ] && [ -z "$SSL_CERT_FILE$SSL_CERT_DIR" ] && [ -s $bundle ]; then
   export SSL_CERT_FILE=$bundle HH_GOOSE_ONLY=SSL_CERT_FILE
 fi
-unset HH_GOOSE_CONFIG
+unset HH_GOOSE_CONFIG HH_INSTRUCTIONS
 shift
 exec "$@"]]

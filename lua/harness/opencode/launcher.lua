@@ -15,8 +15,12 @@ globalThis.fetch = (request, options) => send(request, { ...options, keepalive: 
 export const Fresh = async () => ({});
 END
 
+[ -z "$HH_INSTRUCTIONS" ] || printf %s "$HH_INSTRUCTIONS" >"$own/AGENTS.md"
+unset HH_INSTRUCTIONS
+
 # Into a folder that it can write, it would install npm packages.
 touch "$own/.gitignore"
 echo {} >"$own/opencode.json"
 chmod 500 "$own"
+cd "$own" || exit 3 # its runtime reads settings from the folder that it starts in
 SHELL=${relayed:-/bin/sh} exec "$@"]]

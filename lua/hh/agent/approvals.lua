@@ -26,6 +26,9 @@ local REST_OF_TASK = { key = "t", label = "yes, for the rest of this task" }
 ---@field before? string the text that an edit replaces; without it, the whole file's
 ---@field after? string
 ---@field ambiguous? boolean
+---@field changes? { path: string, before?: string, after: string }[] in place of those two, for an edit in several places
+---@field adapts? boolean an edit whose tool gives the new text the file's line endings
+---@field again? boolean it has had a yes, and more is known of it now. The policy is asked again, but no person.
 
 local approvals = {}
 
@@ -77,6 +80,20 @@ local function request_for(task, call)
 end
 
 ---@param task hh.Task
+---@param path string
+---@param change { before?: string, after: string }
+---@return string name the path, on one line
+---@return string diff
+---@return boolean exists
+local function diff_of(task, path, change)
+  local reading = { member = task.agent, limit = SHOWN_BYTES, timeout = READ_SECONDS }
+  local before = tables.typed(change, "string", "before") or task.sandbox:read(path, reading)
+  before = before and frame.decode(frame.encode(before)) -- as valid UTF-8
+  local name, lines = path:gsub("\n", "\r"), edits.lines(before or "", change.after, CONTEXT_LINES)
+  return name, ("--- %s\n+++ %s\n@@\n%s"):format(name, name, lines), before ~= nil
+end
+
+---@param task hh.Task
 ---@param request table
 ---@param call table
 ---@return string question
@@ -87,18 +104,20 @@ local function describe(task, request, call)
     return ("Let %s run this as a server, for as long as it has drive?\n%s"):format(task.agent, request.command)
   elseif request.command then
     local folder = tables.typed(call, "string", "folder")
-    local where = folder and " in " .. absolute(folder, task):gsub("\n", "\r") or ""
+    folder = folder and absolute(folder, task)
+    local where = folder and folder ~= task.sandbox.workspace and " in " .. folder:gsub("\n", "\r") or ""
     return ("Let %s run this%s?\n%s"):format(task.agent, where, request.command)
+  elseif tables.typed(call, "table", "changes") then
+    local diffs = tables.map(call.changes, function(change)
+      return (select(2, diff_of(task, absolute(change.path, task), change)))
+    end)
+    return ("Let %s edit %s?"):format(task.agent, text.count(#request.paths, "file")), table.concat(diffs, "\n")
   elseif not (path and after) then
     local _, arguments = pcall(frame.encode, request.arguments)
     return ("Let %s use %s?\n%s"):format(task.agent, request.tool, next(request.arguments) and arguments or "")
   end
-  local reading = { member = task.agent, limit = SHOWN_BYTES, timeout = READ_SECONDS }
-  local before = tables.typed(call, "string", "before") or task.sandbox:read(path, reading)
-  before = before and frame.decode(frame.encode(before)) -- as valid UTF-8
-  local name = path:gsub("\n", "\r")
-  local diff = ("--- %s\n+++ %s\n@@\n%s"):format(name, name, edits.lines(before or "", after, CONTEXT_LINES))
-  return ("Let %s %s %s?"):format(task.agent, before and "edit" or "write", name), diff
+  local name, diff, exists = diff_of(task, path, call)
+  return ("Let %s %s %s?"):format(task.agent, exists and "edit" or "write", name), diff
 end
 
 ---Asks a person, unless an earlier yes stands. A moderator's stands only where they could answer now, and
@@ -167,7 +186,9 @@ end
 ---@return string? reason for a no
 ---@return boolean? asked a person said yes
 function approvals.judge(task, call)
-  local request, asked, given = request_for(task, call), false, nil
+  task.yeses = task.yeses or {}
+  local request, given = request_for(task, call), call.again and task.yeses[call.id] or nil
+  local asked = given ~= nil
   if #request.paths > MOST_PATHS then
     return false, ("a call may name %d paths"):format(MOST_PATHS)
   elseif call.too_long and approvals.needed(task) then
@@ -186,6 +207,7 @@ function approvals.judge(task, call)
     asked = asked or decision.answer == true
     given = decision.approvers and decision or given
   end
+  task.yeses[call.id or ""] = given
   if plans_in_place(task) and request.kind ~= "read" and not asked then -- whatever the policy lets through
     local yes, reason = ask(task, request, call, { hook = "tool", asker = task.from.name })
     if not yes then

@@ -13,7 +13,8 @@ local tables = require("hh.util.tables")
 local throttle = require("hh.core.throttle")
 
 local STATUSES = { "ok", "advised", "failed", "max_turns", "unusable" }
-local CALL_FIELDS = { "tool", "kind", "command", "folder", "paths", "arguments", "before", "after" }
+local CALL_FIELDS =
+  { "tool", "kind", "command", "folder", "paths", "arguments", "before", "after", "changes", "served" }
 local CALL_BYTES, PERMITS_AT_ONCE = 768 * 1024, 64
 local NO_SHELL = "The %s harness types into the room's shared shell, so it cannot work in a fork. Use another harness."
 local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the question
@@ -39,6 +40,7 @@ local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the q
 ---@field peek fun(): { text: string, alternate: boolean, busy: boolean, root: boolean } the shared shell's screen
 ---@field confirm fun(question: string): boolean, string? asks the owner
 ---@field permit fun(call: hh.ToolCall): boolean?, string?, boolean? may it run; why not; whether a person said so
+---@field hold fun(judge: hh.Hold) from now on the model gate keeps each of the model's calls until `judge` has had it
 ---@field on_steer fun(handler: fun(words: string)) takes `/ai steer`; the handler must not wait
 
 local harnesses = {}
@@ -68,6 +70,8 @@ local function admit(task, call)
   local yes, reason, asked = approvals.judge(task, call)
   if yes then
     task.progress:mark(call.id, "running")
+  end
+  if yes and not call.again then
     task.around:before_call(call)
   end
   return yes, reason, asked
@@ -86,8 +90,9 @@ local function permit_for(task)
       known[field] = call[field]
     end
     local encodable, encoded = pcall(frame.encode, known)
-    known = encodable and #encoded <= CALL_BYTES and known or { tool = call.tool, too_long = true }
-    known.id = call.id and Report.call_id(call.id)
+    known = encodable and not call.too_long and #encoded <= CALL_BYTES and known
+      or { tool = call.tool, too_long = true }
+    known.id, known.again = call.id and Report.call_id(call.id), call.again
     waiting = waiting + 1
     local _ <close> = fiber.defer(function()
       waiting = waiting - 1
@@ -133,6 +138,9 @@ local function work_for(task)
     confirm = function(question)
       local yes, reason = task:ask(("%s asks: %s"):format(task.agent, question))
       return yes, not yes and reason or nil
+    end,
+    hold = function(judge)
+      task.hold = judge
     end,
     on_steer = function(handler)
       function task.steer(words)

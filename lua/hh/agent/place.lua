@@ -4,6 +4,7 @@
 --
 -- The helper supervises each, since ending an exec client would leave its processes running. The
 -- environment, with the gate's token, travels on stdin, never in an argv.
+local Project = require("hh.agent.project")
 local Sandbox = require("hh.sandbox")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -18,7 +19,7 @@ local unattended = require("hh.agent.unattended")
 local wire = require("hh.sandbox.link.wire")
 
 local PIECE_BYTES = 256 * 1024
-local PARTING_SECONDS = 0.5
+local PARTING_SECONDS, READ_SECONDS = 0.5, 10
 local SPAWN_OPTIONS = { "env", "cwd" }
 local EXEC_OPTIONS = { "env", "cwd", "stdin", "timeout", "limit", "on_stdout", "on_stderr" }
 
@@ -37,6 +38,8 @@ local EXEC_OPTIONS = { "env", "cwd", "stdin", "timeout", "limit", "on_stdout", "
 ---@field format "openai"|"anthropic" in which the gate serves the model
 ---@field routes table<string, string> those on which it does so are the keys
 ---@field settings fun(harness: string): table<string, string> what the provider has under that name
+---@field read fun(path: string, limit: integer): string?, string? a file, as the agent can read it
+---@field project fun(): hh.Project its instructions, skills and commands, as they are now
 ---@field spawn fun(argv: string[], options?: { env?: table<string, string>, cwd?: string }): hh.Running?, string?
 ---@field exec fun(argv: string[], options?: hh.RunOptions): hh.RunResult?, string?, string?
 
@@ -151,13 +154,28 @@ return function(conversation, outer)
     return start(conversation, argv, given, scope, outer or scope)
   end
 
-  return {
+  ---@param limit integer
+  ---@return hh.ExecOptions
+  local function reading(limit)
+    return { member = conversation.agent, limit = limit, timeout = READ_SECONDS, only_reads = true }
+  end
+
+  local place
+  place = {
     profile = model.described(profile),
     lease = lease,
     format = provider.format,
     routes = provider.inference,
     settings = function(harness)
       return provider.settings(harness, lease.gate, profile, model.asker(profile))
+    end,
+    read = function(path, limit)
+      return sandbox:read(path, reading(limit))
+    end,
+    project = function()
+      return Project.read(place, function(argv, limit)
+        return (sandbox:exec(argv, reading(limit)) or {}).stdout or ""
+      end)
     end,
     spawn = function(argv, given)
       options.check(given, SPAWN_OPTIONS, "work.spawn")
@@ -173,4 +191,5 @@ return function(conversation, outer)
       return process.collect(running, given or {})
     end,
   }
+  return place
 end

@@ -44,6 +44,8 @@ local throttle = require("hh.core.throttle")
 ---@field has_entered? boolean its turn at its bridge's site has come
 ---@field acting? boolean its agent has it, and the gate is open
 ---@field steer? fun(words: string): string? gives a problem if the words were not taken
+---@field hold? hh.Hold judges the model's calls at the gate
+---@field yeses? table<string, hh.Decision> people's, by the id of the call
 ---@field trusted? hh.Member who said yes for the rest of the task
 ---@field tickets? string[] servers' commands that have had a yes, and have not reached the gate yet
 ---@field private agents hh.Agents

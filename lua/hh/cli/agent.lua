@@ -78,7 +78,7 @@ return {
     command:option("--profile", "A profile in models.toml.")
     command:option("--provider", "ollama, openai, anthropic or rehearsal.")
     command:option("--model", "The model.")
-    local harnesses = table.concat(tables.keys(modules.own_files("harness")), ", ")
+    local harnesses = table.concat(tables.without(tables.keys(modules.own_files("harness")), "acp"), ", ")
     command:option("--harness", harnesses .. ", or one of your own.")
     command:option("--max-turns", "Model calls for each task."):convert(tonumber)
   end,

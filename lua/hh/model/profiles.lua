@@ -18,12 +18,15 @@ local DEFAULTS = { provider = "ollama", max_turns = 200, timeout = 3600, tools =
 ---@field cached? number for input that is read from the provider's cache
 ---@field cache_write? number for input that is written to it
 
+---An agent that speaks ACP.
+---@alias hh.AgentProgram { command: string[], env?: table<string, string> }
+
 ---@class hh.ProfileOptions
 ---@field provider? string "ollama", "openai", "anthropic", "rehearsal", or a module of yours
 ---@field host? string
 ---@field model? string
 ---@field key_env? string the variable that holds the key
----@field harness? string the name of a file in hh's harness folder, or in yours
+---@field harness? string|hh.AgentProgram the name of a file in hh's harness folder, or in yours
 ---@field max_turns? integer
 ---@field timeout? number seconds for each task
 ---@field budget? integer tokens that the agent may use in one room
@@ -41,6 +44,7 @@ local DEFAULTS = { provider = "ollama", max_turns = 200, timeout = 3600, tools =
 ---@field model string
 ---@field key? string
 ---@field harness string
+---@field program? hh.AgentProgram for the acp harness
 ---@field max_turns integer
 ---@field timeout number
 ---@field replaces? hh.Profile the agent's own, while this one is its fallback
@@ -58,6 +62,20 @@ local function price(value, path, report)
   RATES(value, path, report)
 end
 
+local WORD = schema.text("a string", "^%Z*$")
+local PROGRAM = schema.record({
+  command = schema.list(WORD),
+  env = schema.map(schema.text("a variable's name", "^[%a_][%w_]*$"), WORD),
+})
+
+---@type hh.Rule
+local function program(value, path, report)
+  if not tables.at(value, "command", 1) then
+    return report(path, 'needs a command, as in { command = { "my-agent", "--acp" } }')
+  end
+  PROGRAM(value, path, report)
+end
+
 profiles.FIELDS = {
   provider = schema.choice(function()
     return modules.names("providers")
@@ -69,9 +87,12 @@ profiles.FIELDS = {
     local is_name = type(value) == "string" and value:find("^[%u_][%u%d_]*$")
     return is_name, "must be the name of an environment variable, in capitals, not the key itself"
   end),
-  harness = schema.choice(function()
-    return tables.join(modules.names("harness"), { "plain" })
-  end),
+  harness = schema.either(
+    { table = program },
+    schema.choice(function()
+      return tables.join(modules.names("harness"), { "plain" })
+    end)
+  ),
   max_turns = schema.number(1, 1000),
   timeout = schema.number(0.1, 86400),
   budget = schema.number(1, 2000000000),
@@ -221,6 +242,7 @@ function profiles.resolve(options, path)
   end
   local chosen = tables.merge(DEFAULTS, base, options)
   local harness = chosen.harness == "plain" and "simple" or chosen.harness or default_harness()
+  local described = type(harness) == "table" and harness or nil
   local provider, cause = providers.find(chosen.provider)
   if not provider then
     return nil, cause
@@ -240,6 +262,8 @@ function profiles.resolve(options, path)
     return nil, ("the variable %s must hold the key for %s. Set it, and start hh again."):format(key_env, url)
   elseif chosen.tools == "approved" and harness == "simple" then
     return nil, 'tools = "approved" cannot work with the simple harness, which types into the shell. Name another'
+  elseif chosen.tools == "approved" and described then
+    return nil, 'tools = "approved" cannot work with a harness that is a table: hh cannot turn its own tools off'
   end
   return {
     provider = chosen.provider,
@@ -247,7 +271,8 @@ function profiles.resolve(options, path)
     model = chosen.model or provider.model,
     key = key,
     key_env = key_env,
-    harness = harness,
+    harness = described and "acp" or harness,
+    program = described,
     max_turns = math.tointeger(chosen.max_turns),
     timeout = chosen.timeout,
     budget = chosen.budget and math.floor(chosen.budget),
@@ -267,11 +292,13 @@ end
 ---@return hh.Profile?
 ---@return string? problem
 function profiles.fallback(wanted, provider, path)
-  local profile, problem = profiles.resolve(tables.merge(apart_from_server(wanted), { provider = provider }), path)
+  local options = tables.merge(apart_from_server(wanted), { provider = provider, harness = wanted.program })
+  local profile, problem = profiles.resolve(options, path)
   return profile and tables.merge(profile, { replaces = wanted }), problem
 end
 
 local RESOLVED = schema.record(tables.merge(profiles.FIELDS, {
+  program = program,
   url = schema.text("an address", "^%g+$"),
   key = schema.rule("", function(key)
     return is_key(key), "cannot be a header's value"

@@ -127,6 +127,15 @@ local function limits(profile, ask)
   return reasons(profile.model) and REASONING or nil
 end
 
+---Most compatible servers lack the responses API. A request with no input finds out, and costs nothing.
+---@param profile hh.Profile
+---@param ask hh.AskServer
+---@return boolean
+local function has_responses(profile, ask)
+  return profile.url == OWN_URL
+    or not tables.find(NO_SUCH_ROUTE, (ask("/responses", { model = (split_effort(profile.model)) })))
+end
+
 ---@type hh.Provider|{ NO_PASSWORD: string, split_effort: fun(name: string): string, string? }
 return {
   split_effort = split_effort,
@@ -194,12 +203,14 @@ return {
     }
   end,
 
-  -- Most compatible servers lack the responses API. A request with no input finds out, and costs nothing.
   goose = function(gate, profile, ask)
-    local chat_only = profile.url ~= OWN_URL
-      and reasons(profile.model)
-      and tables.find(NO_SUCH_ROUTE, (ask("/responses", { model = (split_effort(profile.model)) })))
+    local chat_only = reasons(profile.model) and not has_responses(profile, ask)
     -- Goose keeps to a route that is not its default. This one is absolute, so it repeats the gate's path.
     return { OPENAI_BASE_PATH = chat_only and gate:match("^%a+://[^/]*(.*)") .. "/v1/chat/completions" or nil }
+  end,
+
+  -- In chat completions opencode sends fields that models which reason refuse.
+  opencode = function(_, profile, ask)
+    return { HH_SDK = reasons(profile.model) and has_responses(profile, ask) and "@ai-sdk/openai" or nil }
   end,
 }

@@ -45,20 +45,20 @@ local function new_turn(agent, permit)
       frame.encode(safe_event(event))
     end,
   })
-  local work = { report = report, profile = { max_turns = 1e9 }, permit = permit }
+  local work = { report = report, permit = permit, read = function() end }
   local client = { stop = function() end }
-  function client.tell(words)
+  function client.refused(words)
     table.insert(told, words)
   end
   return Turn.new(work, agent, client), told
 end
 
 describe("an ACP turn", function()
-  for _, name in ipairs({ "goose", "opencode" }) do
+  for _, name in ipairs({ "goose", "opencode", "claude", "codex", "acp" }) do
     random.it("takes any update or request as " .. name, function()
       fiber
         .spawn(function()
-          for _ = 1, 100 do
+          for _ = 1, 40 do
             local said
             local turn = new_turn(require("harness." .. name).agent, function(call)
               assert.is_string(call.tool)
@@ -78,18 +78,71 @@ describe("an ACP turn", function()
     end)
   end
 
-  it("waits for the arguments of an agent that asks before it gives them", function()
-    local turn = new_turn({ title = "it", asks_early = true }, function(call)
-      return call.arguments.url == "http://a.example"
+  local function in_fiber(name, example) -- which a turn's own fiber ends with
+    it(name, function()
+      assert(fiber
+        .spawn(function()
+          example()
+          return true
+        end)
+        :join())
     end)
-    local asking = fiber.current():start(turn.permit, turn, { toolCallId = "a", rawInput = {} })
+  end
+
+  local function call(kind, id, more)
+    return tables.merge({ sessionUpdate = kind, toolCallId = id }, more)
+  end
+
+  in_fiber("judges a call by the latest of each field, in whichever order it is announced and asked for", function()
+    local judged = {}
+    local turn = new_turn({ title = "it" }, function(asked)
+      table.insert(judged, { asked.tool, asked.kind, asked.arguments })
+      return true
+    end)
+    turn:update(call("tool_call", "a", { title = "Preparing", kind = "read", rawInput = { path = "x" } }))
+    turn:update(call("tool_call_update", "a", { name = "Bash", kind = "execute", rawInput = { command = "ls" } }))
+    assert.is_true(turn:permit({ toolCallId = "a" }))
+    local asking = fiber.spawn(turn.permit, turn, { toolCallId = "b", title = "Look", rawInput = { at = 1 } })
     fiber.sleep(0)
-    local arguments = { url = "http://a.example" }
-    turn:update({ sessionUpdate = "tool_call_update", toolCallId = "a", status = "in_progress", rawInput = arguments })
+    turn:update(call("tool_call", "b", { rawInput = {} }))
     assert.is_true(asking:join())
+    assert.same({ { "Bash", "execute", { command = "ls" } }, { "Look", "other", { at = 1 } } }, judged)
+    turn:update(call("tool_call_update", "earlier", { status = "completed" }))
+    assert.is_nil(turn.breach)
   end)
 
-  it("gives no yes to a call whose id another has", function()
+  in_fiber("withdraws its open questions when a call runs unasked", function()
+    local turn = new_turn({ title = "it" }, fiber.forever)
+    local asking = fiber.spawn(turn.permit, turn, { toolCallId = "a" })
+    fiber.sleep(0)
+    turn:update(call("tool_call", "b", { title = "rm", status = "completed" }))
+    assert.matches("ran a call without a yes %(rm%)", turn.breach)
+    assert.is_nil((asking:join()))
+  end)
+
+  in_fiber("takes a held call's yes for an agent with ids of its own, and for no further call", function()
+    local turn = new_turn({ title = "it", held = true }, function()
+      return true
+    end)
+    assert.is_true(turn:hold({ id = "a", name = "run", arguments = {} }))
+    assert.is_false(turn:hold({ id = "a", name = "run", arguments = {}, is_twin = true }))
+    assert.is_false(turn:hold({ id = "b", name = "run" }))
+    turn:update(call("tool_call", "own1", { status = "completed" }))
+    assert.is_nil(turn.breach)
+    turn:update(call("tool_call", "own2", { status = "completed" }))
+    assert.matches("without a yes", turn.breach)
+  end)
+
+  in_fiber("ends at a 257th open call", function()
+    local turn = new_turn({ title = "it" })
+    for index = 1, 257 do
+      assert.is_nil(turn.breach)
+      turn:update(call("tool_call", tostring(index)))
+    end
+    assert.matches("more than 256 calls open", turn.breach)
+  end)
+
+  in_fiber("gives no yes to a call whose id another has", function()
     local turn, told = new_turn({ title = "it" }, function()
       return true
     end)
@@ -128,6 +181,12 @@ describe("ACP's dispatch", function()
     end
     local _, sent = fed(tables.join(lines, { '{"id":"last","method":"fs/read_text_file"}\n' }))
     assert.same({ "last", -32601 }, { sent[#sent].id, sent[#sent].error.code })
+  end)
+
+  it("ends at a message that is nested too deep to read", function()
+    local deep = ("["):rep(110) .. ("]"):rep(110)
+    local rpc = fed({ ('{"jsonrpc":"2.0","id":1,"method":"slow","params":%s}\n'):format(deep) })
+    assert.matches("a message that hh cannot read", rpc.problem)
   end)
 
   it("refuses a 257th open request, and a line over 16 MiB", function()

@@ -1,9 +1,10 @@
 -- Reads an agent's tool calls. All of it comes from the sandbox, so any field may be missing or of the wrong type.
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local at = tables.typed
 
-local MOST_DIFFS = 1024 -- whose paths are noted; the room refuses a call with far fewer
+local MOST_DIFFS = 1024 -- in one call that is to be judged
 
 -- ACP's kinds, as the policy's.
 local KINDS = {
@@ -16,23 +17,54 @@ local KINDS = {
   fetch = "fetch",
 }
 
+-- What agents put before the name of a tool on hh's server.
+local SERVED = { "^mcp__hh__(.+)", "^mcp[._]hh[._](.+)", "^hh__?(.+)" }
+local FETCHES = { fetch = true, search = true }
+
 ---One tool call, as far as it is known.
 ---@class hh.AcpCall: hh.ToolCall
+---@field name? string the tool's, as the model has it
 ---@field title? string
 ---@field output string what has been shown of it live, for agents that repeat it all in each update
----@field begun? boolean an update has called it in progress
+---@field printed? hh.Bounded all of that, for agents that do not repeat it at the end
+---@field announced? boolean the agent has told of it
+---@field held? boolean it was judged at the model gate
 ---@field shown? boolean
----@field allowed? boolean nil until it has asked
+---@field allowed? boolean nil until it has been judged
 
 local calls = {}
 
----Takes in the fields of a `tool_call`, of an update to one, or of a request for permission.
+---@param fields table
+---@return table? arguments unless they are empty, as they are while the model still writes them
+function calls.input(fields)
+  local input = at(fields, "table", "rawInput")
+  return input and next(input) ~= nil and input or nil
+end
+
+---Names a call's tool, once all else is known.
+---@param call hh.AcpCall
+function calls.name(call)
+  for _, pattern in ipairs(SERVED) do
+    local tool = (call.name or ""):match(pattern)
+    if tool then
+      call.tool, call.served, call.kind = tool, true, FETCHES[tool] and "fetch" or "other"
+      call.command, call.paths = nil, nil
+      return
+    end
+  end
+  call.tool = text.brief(call.tool or call.name or call.title or "tool", 80)
+end
+
+---Takes in the fields of a `tool_call`, of an update to one, or of a request for permission. Each that is there
+---replaces the earlier one.
 ---@param call hh.AcpCall
 ---@param fields table
 function calls.absorb(call, fields)
-  call.title = call.title or at(fields, "string", "title")
-  call.kind = call.kind ~= "other" and call.kind or KINDS[fields.kind] or "other"
-  call.arguments = tables.merge(call.arguments, at(fields, "table", "rawInput"))
+  call.tool = nil
+  call.name = call.held and call.name or at(fields, "string", "name") or call.name
+  call.title = at(fields, "string", "title") or call.title
+  call.kind = at(fields, "string", "kind") and (KINDS[fields.kind] or "other") or call.kind or "other"
+  call.arguments = calls.input(fields) or call.arguments or {}
   call.command = call.kind == "execute" and at(call.arguments, "string", "command") or nil
   local paths = tables.map(at(fields, "table", "locations") or {}, function(location)
     return at(location, "string", "path")
@@ -41,7 +73,8 @@ function calls.absorb(call, fields)
   local diffs = tables.filter(at(fields, "table", "content") or {}, function(item)
     return at(item, "string", "type") == "diff"
   end)
-  if not diffs[1] or call.allowed ~= nil then
+  call.too_long = call.too_long or #diffs > MOST_DIFFS or nil
+  if not diffs[1] or call.allowed ~= nil and not call.held then
     return
   end
   call.paths = call.paths or {}
@@ -51,9 +84,12 @@ function calls.absorb(call, fields)
       table.insert(call.paths, path)
     end
   end
-  -- One diff cannot stand for several, so such a call is shown by its arguments.
-  local only = not diffs[2] and diffs[1] or nil
-  call.before, call.after = only and (at(only, "string", "oldText") or ""), at(only, "string", "newText")
+  local changes = tables.map(tables.head(diffs, MOST_DIFFS), function(diff)
+    local before, after = at(diff, "string", "oldText"), at(diff, "string", "newText")
+    return { path = at(diff, "string", "path") or "", before = before, after = after or "" }
+  end)
+  local only = not changes[2] and changes[1] or {}
+  call.before, call.after, call.changes = only.before, only.after, changes[2] and changes
 end
 
 ---@param update table
@@ -77,6 +113,21 @@ function calls.new_output(call, update)
   call.output = all
   return all:sub(1, #before) == before and all:sub(#before + 1) or "\n" .. all:sub(-1024)
 end
+
+---A command's output and exit code in the `_meta` that the adapters of Claude Code and Codex share.
+calls.TERMINAL = {
+  capabilities = { _meta = { terminal_output = true, terminal_output_delta = true } },
+  prints_errors = true,
+  live = function(update)
+    return at(update, "string", "_meta", "terminal_output_delta", "data")
+      or at(update, "string", "_meta", "terminal_output", "data")
+      or ""
+  end,
+  outcome = function(update)
+    local exit = at(update, "table", "_meta", "terminal_exit") or update.rawOutput
+    return { code = math.tointeger(at(exit, "number", "exit_code")) }
+  end,
+}
 
 ---@param entries any those of a plan
 ---@return { text: string, status?: string }[]

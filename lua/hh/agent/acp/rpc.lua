@@ -4,6 +4,7 @@ local Condition = require("hh.async.condition")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local log = require("hh.util.log")
+local tables = require("hh.util.tables")
 local turns = require("hh.async.turns")
 
 local debug = log.new("acp")
@@ -55,15 +56,17 @@ function Rpc:read(input)
     self.changed:notify()
   end)
   local in_turn = turns()
-  while self.output:backlog() < BACKLOG_BYTES do
+  while not self.problem do
     local line, problem, code = input:line(LINE_BYTES)
     if not line then
       self.problem = code == "E2BIG" and problem or nil
       return
     end
     in_turn(self.receive, self, line)
+    if self.output:backlog() >= BACKLOG_BYTES then
+      self.problem = "it does not read its input"
+    end
   end
-  self.problem = "it does not read its input"
 end
 
 ---@private
@@ -76,11 +79,14 @@ function Rpc:write(message)
 end
 
 ---@private
----@param line string one that is no JSON object is passed over
+---@param line string one that is no message is passed over
 function Rpc:receive(line)
   debug("< %s", line)
-  local message = frame.decode(line)
+  local message, problem = frame.decode(line)
   if type(message) ~= "table" then
+    if line:find('^{.*"jsonrpc"') then -- the agent may be waiting for an answer to it
+      self.problem = ("it sent a message that hh cannot read (%s)"):format(problem)
+    end
     return
   end
   local id, params = message.id, type(message.params) == "table" and message.params or {}
@@ -108,7 +114,8 @@ function Rpc:take_answer(message)
     pending.result = type(message.result) == "table" and message.result or {}
   else
     local fault = type(message.error) == "table" and message.error or {}
-    pending.error = tostring(fault.message or "an error") .. (type(fault.data) == "string" and ": " .. fault.data or "")
+    local details = tables.typed(fault, "string", "data") or tables.typed(fault, "string", "data", "details")
+    pending.error = tostring(fault.message or "an error") .. (details and ": " .. details or "")
   end
   self.changed:notify()
 end

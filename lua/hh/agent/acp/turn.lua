@@ -1,8 +1,9 @@
 -- One task in an ACP conversation: shows the agent's updates in the report, and puts each tool call to the room.
-local Condition = require("hh.async.condition")
+local Bounded = require("hh.agent.report.bounded")
 local Mutex = require("hh.async.mutex")
 local calls = require("hh.agent.acp.calls")
 local edits = require("hh.agent.report.edits")
+local endings = require("hh.agent.endings")
 local fiber = require("hh.async.fiber")
 local summarize = require("hh.agent.report.summarize")
 local tables = require("hh.util.tables")
@@ -10,33 +11,73 @@ local text = require("hh.util.text")
 
 local at = tables.typed
 
-local CALLS_AT_ONCE, ARGUMENT_SECONDS = 256, 10
+local CALLS_AT_ONCE, OUTPUT_BYTES = 256, 64 * 1024
 local REFUSED = "The call `%s` was refused: %s. Do not try it again, or to reach the same end in another way."
+local FAULTY = "The call `%s` did not run: %s."
+local SAME_ID = "another call has the same id"
+local UNASKED = "%s ran a call without a yes (%s), so hh ended its conversation. Check what the call did."
+local TOO_MANY = "%s had more than %d calls open at once, so hh ended its conversation."
 
 ---@class hh.AcpTurn
 ---@field problem? string the agent's own word that it has given up
 ---@field at_limit? boolean
----@field breach? string a call that ran without a yes
+---@field breach? string why the conversation must end
+---@field was_told? boolean more has been sent to the model, so a second answer may follow its first
+---@field private message? any the id of the latest one
 ---@field private work hh.Work
 ---@field private agent hh.AcpAgent
----@field private client { tell: fun(words: string), stop: fun() }
----@field private scope hh.Fiber
----@field private open table<string, hh.AcpCall> by id
+---@field private client { refused: fun(words: string), stop: fun() }
+---@field private scope hh.Fiber for its questions
+---@field private open table<string, hh.AcpCall> by the agent's id
 ---@field private count integer of those
----@field private rounds integer replies of the model's that called tools
+---@field private withheld table<string, true> ids of the calls that were refused at the gate
+---@field private unclaimed hh.AcpCall[] let through by the gate, and not yet told of by the agent
 ---@field private asking hh.Mutex
----@field private updated hh.Condition
 local Turn = {}
 Turn.__index = Turn
 
 ---@param work hh.Work
 ---@param agent hh.AcpAgent
----@param client { tell: fun(words: string), stop: fun() }
+---@param client { refused: fun(words: string), stop: fun() }
 ---@return hh.AcpTurn
 function Turn.new(work, agent, client)
-  local self = { work = work, agent = agent, client = client, open = {}, count = 0, rounds = 0 }
-  self.scope, self.asking, self.updated = fiber.current(), Mutex.new(), Condition.new()
+  local self = { work = work, agent = agent, client = client, open = {}, count = 0, withheld = {}, unclaimed = {} }
+  self.scope, self.asking = fiber.scope(), Mutex.new()
   return setmetatable(self, Turn)
+end
+
+---Withdraws the open questions too, since the protocol wants those answered as cancelled.
+---@private
+---@param why string
+function Turn:abort(why)
+  if not self.breach then
+    self.breach = why
+    self.client.stop()
+    self.scope:cancel()
+  end
+end
+
+---@private
+---@param call hh.AcpCall
+---@param fields table
+function Turn:absorb(call, fields)
+  calls.absorb(call, fields)
+  if self.agent.describe then
+    self.agent.describe(call, fields)
+  end
+  calls.name(call)
+end
+
+---@private
+---@param id string
+---@return hh.AcpCall?
+function Turn:begin(id)
+  if self.count >= CALLS_AT_ONCE then
+    return self:abort(TOO_MANY:format(self.agent.title, CALLS_AT_ONCE))
+  end
+  self.count = self.count + (self.open[id] and 0 or 1)
+  self.open[id], self.withheld[id] = { id = id, output = "" }, nil
+  return self.open[id]
 end
 
 ---@private
@@ -44,23 +85,15 @@ end
 ---@return hh.AcpCall? what is known of it now
 function Turn:call_of(fields)
   local id = at(fields, "string", "toolCallId")
-  if id and not self.open[id] and self.count < CALLS_AT_ONCE then
-    if self.count == 0 then
-      self.rounds = self.rounds + 1
-    end
-    self.open[id], self.count = { id = id, output = "" }, self.count + 1
+  if not id then
+    return nil
+  elseif not self.open[id] and self.unclaimed[1] then -- an agent with ids of its own keeps the calls' order
+    self.open[id], self.open[self.unclaimed[1].id] = self.unclaimed[1], nil
   end
-  local call = self.open[id]
+  local call = self.open[id] or self:begin(id)
   if call then
-    calls.absorb(call, fields)
-    if self.agent.describe then
-      self.agent.describe(call, fields)
-    end
-    call.tool = call.tool or text.brief(call.title or "tool", 80)
-  end
-  if self.rounds > self.work.profile.max_turns and not self.at_limit then
-    self.at_limit = true
-    self.client.stop()
+    self.unclaimed = tables.without(self.unclaimed, call)
+    self:absorb(call, fields)
   end
   return call
 end
@@ -75,36 +108,35 @@ function Turn:show(call)
   end
 end
 
----Shows a call that has begun to run, and stops the task if it had no yes.
+---Shows a call that has begun to run, and stops the task if it had no yes. The gate judges hh's own tools itself.
 ---@private
 ---@param call hh.AcpCall
 function Turn:saw_running(call)
   self:show(call)
-  local is_harmless = self.agent.never_asks and self.agent.never_asks(call)
-  if not (call.allowed or is_harmless or self.breach) then
-    self.breach = text.brief(summarize(call), 200)
-    self.client.stop()
+  if not (call.allowed or call.served or self.agent.never_asks and self.agent.never_asks(call)) then
+    self:abort(UNASKED:format(self.agent.title, text.brief(summarize(call), 200)))
   end
 end
 
 ---@private
----@param call hh.AcpCall
----@param update table its last
-function Turn:finish(call, update)
-  self.open[call.id], self.count = nil, self.count - 1
+---@param id string
+---@param update table the call's last
+function Turn:finish(id, update)
+  local call = self.open[id]
+  self.open[id], self.count = nil, self.count - 1
   local outcome = self.agent.outcome and self.agent.outcome(update) or {}
   local failed = update.status == "failed" or (outcome.code or 0) ~= 0
   if not failed or outcome.code then
     self:saw_running(call)
-  elseif self.at_limit and not call.shown then
-    return
+  end
+  if call.allowed == false then
+    return -- its result was shown with the no
   end
   self:show(call)
   local output = outcome.output or calls.text(update)
+  output = output == "" and call.printed and call.printed:contents() or output
   local shown = tables.merge(outcome, { call = call.id, failed = failed })
-  if call.allowed == false then
-    output, shown.label = "", "refused"
-  elseif call.after and not failed then
+  if call.after and not failed then
     output, shown.from_start = edits.lines(call.before or "", call.after), true
   end
   self.work.report:result(output, shown)
@@ -113,24 +145,33 @@ end
 ---@private
 ---@param update table
 function Turn:tool_update(update)
-  local reused = update.sessionUpdate == "tool_call" and self.open[update.toolCallId]
+  local id, is_new = update.toolCallId, update.sessionUpdate == "tool_call"
+  if self.withheld[id] or not (is_new or self.open[id]) then -- the second is late news, perhaps of an earlier task's
+    return
+  end
+  -- A request for permission may come before its call. But the model chooses the ids, and if two calls are
+  -- announced with one, a yes for one must not pass for the other's.
+  local is_twin = is_new and self.open[id] and self.open[id].announced
   local call = self:call_of(update)
   if not call then
     return
-  elseif reused then
-    call.ambiguous = true -- the model chooses the ids, and a yes for one must not pass for the other's
   end
-  call.begun = call.begun or update.status == "in_progress"
-  self.updated:notify()
+  call.announced, call.ambiguous = call.announced or is_new, call.ambiguous or is_twin
   local plan = self.agent.plan and update.status == "completed" and self.agent.plan(call)
   if plan then
     self.work.report:plan(calls.plan(plan))
   end
-  if update.status == "completed" or update.status == "failed" then
-    return self:finish(call, update)
-  end
-  local piece = self.agent.live and self.agent.live(update) or call.command and calls.new_output(call, update) or ""
+  local is_last = update.status == "completed" or update.status == "failed"
+  local piece = self.agent.live and self.agent.live(update)
+    or not is_last and call.command and call.allowed and calls.new_output(call, update)
+    or ""
   if piece ~= "" then
+    call.printed = call.printed or Bounded.new(OUTPUT_BYTES)
+    call.printed:append(piece)
+  end
+  if is_last then
+    self:finish(id, update)
+  elseif piece ~= "" and (call.allowed or not self.agent.prints_errors) then
     self:saw_running(call)
     self.work.report:output(call.id, piece)
   end
@@ -147,8 +188,9 @@ function Turn:update(update)
     elseif own then
       self.problem = ("%s says: %s"):format(self.agent.title, text.brief(words, 500))
     else
-      self.problem = nil
-      report:text(words)
+      local is_next = self.was_told and self.message and update.messageId ~= self.message
+      self.problem, self.message, self.was_told = nil, update.messageId, self.was_told and not is_next
+      report:text(is_next and "\n\n" .. words or words)
     end
   elseif kind == "agent_thought_chunk" and words then
     report:thinking(words)
@@ -156,36 +198,32 @@ function Turn:update(update)
     self:tool_update(update)
   elseif kind == "plan" then
     report:plan(calls.plan(update.entries))
+  elseif kind == "notice" and at(update, "string", "title") then
+    report:note(("%s says: %s"):format(self.agent.title, text.brief(update.title, 500)))
   end
 end
 
 ---@private
 ---@param call hh.AcpCall
----@return boolean known whether its arguments have come, without which it cannot be judged
-function Turn:await_arguments(call)
-  fiber.timeout(ARGUMENT_SECONDS, function()
-    while self.agent.asks_early and not call.begun do
-      self.updated:wait()
-    end
-  end)
-  return call.begun or not self.agent.asks_early
-end
-
----@private
----@param call hh.AcpCall
+---@param fault? string why it cannot be judged
 ---@return boolean? yes nil if the task has ended
-function Turn:judge(call)
-  local known = self:await_arguments(call)
+function Turn:judge(call, fault)
   local _ <close> = self.asking:lock() -- so that a yes for the rest of the task covers those that wait
   self:show(call)
+  fault = fault or endings.objection(call, self.work.read) or call.ambiguous and SAME_ID or nil
+  call.again = call.held and call.allowed
   ---@type boolean?, string?
-  local yes, reason = false, known and "another call has the same id" or "its arguments never came"
-  if known and not call.ambiguous then
+  local yes, reason = false, fault
+  if not reason then
     yes, reason = self.work.permit(call)
+  end
+  if yes and call.ambiguous then -- the other came while a person was asked
+    yes, reason, fault = false, SAME_ID, SAME_ID
   end
   call.allowed = yes
   if yes == false then
-    self.client.tell(REFUSED:format(text.brief(summarize(call), 200), reason))
+    self.work.report:result(fault or "", { call = call.id, failed = true, label = "refused" })
+    self.client.refused((fault and FAULTY or REFUSED):format(text.brief(summarize(call), 200), reason))
   end
   return yes
 end
@@ -193,11 +231,32 @@ end
 ---@param fields table the `toolCall` of a request for permission
 ---@return boolean? yes nil if the task has ended meanwhile
 function Turn:permit(fields)
-  local call = self:call_of(fields)
-  if not call or self.at_limit or self.breach then
+  local call = not self.breach and self:call_of(fields)
+  if not call then
     return nil
   end
   return (self.scope:spawn(self.judge, self, call):join())
+end
+
+---Judges a call that the model gate holds back. The agent has not seen it yet.
+---@param made hh.ModelsCall
+---@return boolean? yes
+function Turn:hold(made)
+  local id = made.is_twin and text.token(8) or made.id
+  local call = not self.breach and self:begin(id)
+  if not call then
+    return nil
+  end
+  call.held, call.name = true, made.name
+  self:absorb(call, { rawInput = made.arguments })
+  local fault = made.is_twin and SAME_ID or not made.arguments and "its arguments are not a JSON object" or nil
+  local yes = self.scope:spawn(self.judge, self, call, fault):join()
+  if yes then
+    table.insert(self.unclaimed, call)
+  elseif self.open[id] == call then
+    self.open[id], self.withheld[id], self.count = nil, true, self.count - 1
+  end
+  return yes
 end
 
 return Turn

@@ -1,4 +1,5 @@
 -- The model gate: inference on one model, and model listing. The key is added here, on the host.
+local Held = require("hh.gates.model.held")
 local TextCalls = require("hh.gates.model.textcalls")
 local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
@@ -8,6 +9,7 @@ local inspection = require("hh.gates.model.inspection")
 local model = require("hh.model")
 
 local LISTING_BYTES, BACKLOG_BYTES = 16 * 1024 * 1024, 64 * 1024
+local ALIVE_SECONDS = 20 -- between comments in a stream that waits for a yes, or the agent would give it up
 
 local gate = {}
 
@@ -45,24 +47,43 @@ local function relay(task, call, request, stream)
       lines = {}
     end
   end
+  local function send(line)
+    stream:drain(BACKLOG_BYTES)
+    table.insert(lines, line)
+    if #lines == 1 then
+      fiber.spawn(flush) -- it runs when this fiber next waits
+    end
+  end
+  local held = task.hold and Held.new()
   local failure, started = model.call(task.profile, call, task.meter, {
     start = function(response)
       start(response.type)
     end,
     line = function(line)
-      stream:drain(BACKLOG_BYTES)
-      table.insert(lines, text_calls and text_calls:mend(line) or line)
-      if #lines == 1 then
-        fiber.spawn(flush) -- it runs when this fiber next waits
+      line = text_calls and text_calls:mend(line) or line
+      for one in (line .. "\n"):gmatch("([^\n]*)\n") do
+        if not (held and held:keep(one)) then
+          send(one)
+        end
       end
     end,
     whole = function(json)
       start("application/json")
+      json = held and held:release_whole(json, task.hold) or json
       if json ~= "" then -- an empty chunk would end the reply
         stream:send(http.chunk(json))
       end
     end,
   })
+  if held and held:has_lines() and not failure then
+    local _ <close> = fiber.spawn(function()
+      while true do
+        fiber.sleep(ALIVE_SECONDS)
+        send(": waiting for a yes")
+      end
+    end)
+    send(held:release(task.hold))
+  end
   flush()
   return failure, started, text_calls and text_calls.broken and failures.TEXT_CALL or nil
 end
