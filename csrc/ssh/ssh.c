@@ -389,20 +389,13 @@ static int connection_watch(lua_State *L) {
 
 int luaopen_hh_core_ssh(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"next", connection_next},
-      {"reply", connection_reply},
-      {"banner", connection_banner},
-      {"read", connection_read},
-      {"write", connection_write},
-      {"ping", connection_ping},
-      {"heard", connection_heard},
-      {"eof", connection_eof},
-      {"exit", connection_exit},
-      {"hung_up", connection_hung_up},
-      {"watch", connection_watch},
-      {"drop", connection_drop},
-      {"close", connection_close},
-      {NULL, NULL},
+      {"next", connection_next},     {"reply", connection_reply},
+      {"banner", connection_banner}, {"read", connection_read},
+      {"write", connection_write},   {"ping", connection_ping},
+      {"heard", connection_heard},   {"eof", connection_eof},
+      {"exit", connection_exit},     {"hung_up", connection_hung_up},
+      {"watch", connection_watch},   {"drop", connection_drop},
+      {"close", connection_close},   {NULL, NULL},
   };
   static const luaL_Reg functions[] = {
       {"accept", accept_socket}, {"generate", generate}, {"public", public_key}, {NULL, NULL}};

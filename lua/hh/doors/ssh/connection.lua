@@ -201,7 +201,6 @@ function Connection:pulse()
 end
 
 ---Writes what the client has room for, and arms the poll for what must happen next.
----@package
 function Connection:flush()
   if self.gone then
     return

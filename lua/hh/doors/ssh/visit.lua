@@ -75,7 +75,9 @@ function Visit:stay()
     self.scope:at_end(counts.hold(by_token, guest.member).close)
   else
     local client, reason = self.house.room:join(guest, function(frame)
-      return frame._room == "bye" and self:finish(frame.text)
+      if frame._room == "bye" then
+        self:finish(frame.text)
+      end
     end)
     if not client then
       return nil, ("You cannot join: %s."):format(reason)
@@ -114,7 +116,7 @@ function Visit:chat(session)
   else
     ok, reason = require("hh.ui").run(self.house, self.guest, session)
   end
-  return ok and 0, reason and ("You cannot join: %s."):format(reason)
+  return ok and 0 or nil, reason and ("You cannot join: %s."):format(reason)
 end
 
 ---@package
@@ -140,7 +142,7 @@ function Visit:dispatch(session)
   if repository or kind == "subsystem" then
     local wanted = { stream = session.stream, git = repository }
     local ok, problem = files.serve(self.house.broker, member, wanted, self.limits.transfers_each)
-    return ok and 0, problem
+    return ok and 0 or nil, problem
   end
   return self.work:run(member, session)
 end

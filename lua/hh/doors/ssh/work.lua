@@ -125,6 +125,7 @@ local function relay_terminal(running, session)
   end)
 end
 
+---The output's end is not passed on before the exit status, or the client would close the session without that.
 ---@param running hh.SandboxProcess
 ---@param session hh.SshSession
 local function relay_pipes(running, session)
@@ -133,11 +134,8 @@ local function relay_pipes(running, session)
       session:write_error(bytes)
     end
   end)
-  local is_whole = running.stdout:pipe(session.stream)
+  running.stdout:pipe(session.stream)
   errors:join()
-  if is_whole then
-    session.stream:shutdown()
-  end
 end
 
 ---Runs a session's command, or a shell if it names none.
