@@ -7,6 +7,7 @@ const NO_TOKEN = "This address is missing the part after the #. Open the whole l
 const WORDS = {
   guest: ["Join the room", "People and AI agents share a chat and live terminals here. You start by watching."],
   watch: ["Watch the room", "With this link you can read the terminals and chat, but never type in them."],
+  as: ["Join the room", "This link is yours alone. It lets you in under your own name, whenever you come."],
   owner: ["Enter as the owner", "Answer questions and grant rights from this device. The link works once."],
 };
 
@@ -24,9 +25,10 @@ function takeToken() {
 /** @param {Room} room */
 export function entrance(room) {
   const token = takeToken();
-  const kind = token.startsWith("owner-") ? "owner" : token.startsWith("watch-") ? "watch" : "guest";
-  // A tab keeps its own ticket. One that was closed by mistake finds it again, by the link and the name.
-  const kept = () => `${token} ${kind === "owner" ? "" : name.value.trim()}`;
+  const kind = /** @type {const} */ (["owner", "watch", "as"]).find((word) => token.startsWith(`${word}-`)) ?? "guest";
+  const asksName = kind === "guest" || kind === "watch";
+  // A tab keeps its own ticket. A new tab finds it again by the name, whichever day's link it has, or else by the link.
+  const kept = () => `ticket ${asksName ? `${kind} ${name.value.trim()}` : token}`;
   const name = h("input", {
     id: "name",
     required: true,
@@ -45,7 +47,7 @@ export function entrance(room) {
     h("img", { src: "icon.svg", alt: "hh", width: 44, height: 44 }),
     h("h1", {}, WORDS[kind][0]),
     h("p", {}, WORDS[kind][1]),
-    token && kind !== "owner" && h("label", {}, "Your name", name),
+    token && asksName && h("label", {}, "Your name", name),
     problem,
     token && submit,
     waiting,
@@ -53,7 +55,7 @@ export function entrance(room) {
   const element = h("main", { class: "entrance" }, form);
 
   function join() {
-    const earlier = localStorage.getItem("seat") === kept() && localStorage.getItem("ticket");
+    const earlier = localStorage.getItem(kept());
     room.join({ name: name.value.trim(), token, ticket: sessionStorage.getItem("ticket") || earlier || "" });
   }
 
@@ -66,22 +68,21 @@ export function entrance(room) {
     submit.disabled = room.phase === "joining";
     fill(problem, words && icon("warning"), words);
     fill(waiting, submit.disabled && "Waiting for the room. The owner may have to let you in.");
-    if (room.phase === "outside") requestAnimationFrame(() => (kind === "owner" ? submit : name).focus());
+    if (room.phase === "outside") requestAnimationFrame(() => (asksName ? name : submit).focus());
     if (!room.ticket && (room.phase === "outside" || room.phase === "ended") && room.me) forget();
   }
 
   function forget() {
     sessionStorage.removeItem("ticket");
-    localStorage.removeItem("ticket");
+    // Only one who chose to leave is forgotten. For anyone else it is the way back to their home.
+    if (!asksName || (room.phase === "outside" && !room.reason)) localStorage.removeItem(kept());
   }
 
   room.on("change", update);
   room.on("ticket", ({ ticket }) => {
-    for (const storage of [sessionStorage, localStorage]) {
-      storage.setItem("ticket", ticket);
-      if (kind !== "owner") storage.setItem("name", room.me);
-    }
-    localStorage.setItem("seat", kept());
+    sessionStorage.setItem("ticket", ticket);
+    localStorage.setItem(kept(), ticket);
+    if (asksName) for (const storage of [sessionStorage, localStorage]) storage.setItem("name", room.me);
   });
   addEventListener("hashchange", () => location.reload());
 

@@ -24,6 +24,7 @@ local Tries = require("hh.tries")
 local Typed = require("hh.terminal.typed")
 local Verbs = require("hh.api.verbs")
 local Views = require("hh.terminal.views")
+local dotfiles = require("hh.workspace.files.dotfiles")
 local fiber = require("hh.async.fiber")
 local identity = require("hh.lifecycle.identity")
 local keep_agents = require("hh.lifecycle.agents")
@@ -122,7 +123,7 @@ function House.assemble(config, record)
     repo = repo,
   })
   local views = Views.new(room, terminals)
-  local shells = Shells.new(room, broker, terminals, views)
+  local shells = Shells.new(room, broker, terminals, views, dotfiles(room, broker))
   gate:add(server_tool(shells, terminals))
   local agents = Agents.new(room, broker, gate)
   local checkpoints = TaskCheckpoints.new(room, broker, terminals)
@@ -185,6 +186,11 @@ function House.open(config, opening)
   local project = repo and (record.project or repo)
   local self = House.assemble(tables.merge(config, { name = record.name, project = project }), record)
   self.claimed, self.opening = claimed, opening
+  local damage = record.id and self.room.invites:keep_in(record:path("invites.json"))
+  if damage then
+    self:close()
+    return nil, damage
+  end
   if record.sleeps then
     label = label == true and ownership.handle(record.name, snapshots.LABEL) or label
     local unreadable = keep_allowlist(self.room, self.egress.list, record:path("allowlist.json"), label or nil)

@@ -79,16 +79,19 @@
 ---@field stop (fun(self): boolean) Ends the desktop, and the programs on it.
 
 ---@class hh.GuestsHandle
----@field bar (fun(self, member: hh.Member)) Keeps a member out: by their keys, or else by address.
+---@field bar (fun(self, member: hh.Member)) Keeps a member out: by their keys or invite, or else by address.
 ---@field directions (fun(self, relay?: string): hh.Directions|nil)
----@field kick (fun(self, name: string): string?, string?) Remove someone, and bar their keys or their address.
----@field link (fun(self, kind: "guest"|"watch"|"owner"): hh.BrowserLink?, string?) A link for a browser. It opens the browser door, if that is shut.
+---@field invite (fun(self, name: string, renew?: boolean): string?, string?) The password that proves a name, which is made if it has none. It lasts until `uninvite`.
+---@field invited (fun(self): string[])
+---@field kick (fun(self, name: string): string?, string?) Remove someone, and bar their keys, their invite or their address.
+---@field link (fun(self, kind: "guest"|"watch"|"owner", name?: string): hh.BrowserLink?, string?) A link for a browser. It opens the browser door, if that is shut.
 ---@field open_to_network (fun(self, kind?: "ssh"|"web"): boolean?, string?) Has an open door listen on the network.
 ---@field password (fun(self): string)
----@field revoke_links (fun(self)) Ends every link, and sends the owner's browsers away. Guests who are here stay.
+---@field revoke_links (fun(self): boolean?, string?) Ends every link, and sends the owner's browsers away. Guests who are here stay.
 ---@field set_password (fun(self, chosen?: string)) Change the room's password, to a generated one or to yours.
----@field token (fun(self, member: hh.Member): string, number) A password with which this member can log in to move files.
+---@field token (fun(self, member: hh.Member): string, number) A password with which this member can log in to move files and run commands.
 ---@field unbar (fun(self, name: string): boolean) Lift the bar on someone who was kicked.
+---@field uninvite (fun(self, name: string): boolean?, string?) End a name's invite, and its holder's rights and connections. Anyone may then take the name.
 
 ---@class hh.NetworkHandle
 ---@field allow (fun(self, entries: string[], by: string): boolean?, string?) Let the sandbox reach a host, *.DOMAIN, @SET, an address, or * (the public web).

@@ -46,6 +46,13 @@ local uv = require("luv")
 ---@field sudo? boolean
 ---@field fallback? string a provider to use until the server answers
 
+---@class hh.MemberOptions
+---@field keys? string[] lines from .pub files
+---@field email? string
+---@field drive? boolean
+---@field sudo? boolean
+---@field dotfiles? (string|hh.Dotfile)[] files and folders on the host, for their home
+
 ---@class hh.RoomFile
 ---@field version? 1
 ---@field name? string
@@ -55,7 +62,7 @@ local uv = require("luv")
 ---@field capacity? integer
 ---@field scrollback? integer lines that each terminal keeps
 ---@field greeting? string
----@field members? table<string, { keys?: string[], email?: string, drive?: boolean, sudo?: boolean }>
+---@field members? table<string, hh.MemberOptions>
 ---@field sandbox? hh.SandboxOptions
 ---@field agents? table<string, hh.AgentOptions>
 ---@field models? string a models.toml
@@ -74,7 +81,7 @@ local uv = require("luv")
 ---@field web? { listen?: string, url?: string, previews?: string }
 ---@field capacity integer
 ---@field scrollback integer
----@field members table<string, { keys?: string[], email?: string, drive?: boolean, sudo?: boolean }>
+---@field members table<string, hh.MemberOptions>
 ---@field sandbox hh.SandboxOptions|{ allow: string[], packages: string[], files: table, setup: table }
 ---@field agents table<string, hh.AgentOptions>
 ---@field plugins string[]
@@ -134,11 +141,25 @@ local function name_clash(room)
   end
 end
 
+---@param path string a dotfile's, as the room file gives it
+---@return string? place below a member's home: the same as below the owner's, or else its last part
+local function place_in_home(path)
+  local place = path:match("^~/+(.-)/*$") or path:match("([^/]+)/*$") or ""
+  return not (place == "" or place == "~" or ("/" .. place .. "/"):find("/%.%.?/")) and place or nil
+end
+
 ---@param folder string
 ---@return hh.Rule
 local function rules(folder)
   local file = schema.text("a path", function(path)
     local absolute = paths.resolve(path, folder)
+    return fs.exists(absolute), ("names %s, which does not exist"):format(absolute)
+  end)
+  local dotfile = schema.text("a path", function(path)
+    local absolute = paths.resolve(path, folder)
+    if not place_in_home(path) then
+      return nil, 'must name a file or folder, such as "~/.vimrc", without ".."'
+    end
     return fs.exists(absolute), ("names %s, which does not exist"):format(absolute)
   end)
   local repo = schema.text("a path", function(path)
@@ -185,7 +206,13 @@ local function rules(folder)
     greeting = schema.string,
     members = schema.map(
       name,
-      schema.record({ keys = schema.list(public_key), email = email, drive = schema.boolean, sudo = schema.boolean })
+      schema.record({
+        keys = schema.list(public_key),
+        email = email,
+        drive = schema.boolean,
+        sudo = schema.boolean,
+        dotfiles = schema.list(dotfile),
+      })
     ),
     sandbox = schema.record({
       backend = schema.choice(function()
@@ -263,6 +290,14 @@ local function filled_in(file, folder)
   local room = tables.merge({ owner = owner, capacity = 64, scrollback = 10000, members = {}, agents = {} }, file)
   room.policy, room.models, room.record = absolute(file.policy), absolute(file.models), absolute(file.record)
   room.web = type(file.web) == "string" and { listen = file.web } or file.web
+  room.members = tables.merge(room.members)
+  for member, listed in pairs(room.members) do
+    local dotfiles = listed.dotfiles
+      and tables.map(listed.dotfiles, function(path)
+        return { from = absolute(path), to = place_in_home(path) }
+      end)
+    room.members[member] = tables.merge(listed, { dotfiles = dotfiles })
+  end
   room.plugins = tables.map(file.plugins or {}, absolute)
   room.sandbox = tables.merge({ allow = {}, packages = {}, setup = {}, files = {} }, file.sandbox)
   local built = type(room.sandbox.build) == "table" and room.sandbox.build or { room.sandbox.build }

@@ -138,6 +138,7 @@ end
 function Record:is_empty()
   local stores = self:own_stores()
   local has_files = fs.exists(self:path("allowlist.json"))
+    or fs.exists(self:path("invites.json"))
     or fs.exists(self:path("journal", Journal.USED))
     or stores and fs.exists(stores)
   return not (

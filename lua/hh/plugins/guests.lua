@@ -2,13 +2,53 @@
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
+---@param word string? the first after /invite
+---@return boolean
+local function is_name(word)
+  return word ~= nil and word ~= "lan" and not word:find(":")
+end
+
+---@param call hh.Call
+---@return string?
+---@return string? problem
+local function invite_name(call)
+  local guests, name, renew = call.room.guests, call.args[1]:gsub("^@", ""), call.args[2] == "renew"
+  if call.args[2] and not renew or call.args[3] then
+    return nil, call.usage
+  end
+  local is_new = not tables.find(guests:invited(), name)
+  local password, refusal = guests:invite(name, renew)
+  if not password then
+    return nil, ("Cannot invite %s: %s."):format(text.brief(name, 40), refusal)
+  end
+  local way = guests:directions()
+  local link, problem = guests:link("guest", name)
+  call.result.password, call.result.url = password, link and link.url
+  local lines = { ("These prove the name %s, until /uninvite %s. Give them to nobody else."):format(name, name) }
+  if way then
+    lines[#lines + 1] = way.command:gsub("NAME", name, 1)
+    lines[#lines + 1] = "Password: " .. password
+  end
+  lines[#lines + 1] = link and "In a browser: " .. link.url or ("There is no link: %s."):format(problem)
+  if is_new and call.room.members[name] then
+    lines[#lines + 1] = ("Whoever uses them takes over the home and the rights of the %s who is here now."):format(name)
+  end
+  lines[#lines + 1] = way and way.is_local and "Only this machine can use ssh. /invite lan opens that to the network."
+    or nil
+  lines[#lines + 1] = link and link.is_local and "Only this machine can open the link. /invite web lan opens that."
+    or nil
+  return table.concat(lines, "\n")
+end
+
 ---@param call hh.Call
 ---@return string?
 ---@return string? problem
 local function invite(call)
   local guests, word = call.room.guests, call.args[1]
   local relay = word ~= "lan" and word or nil
-  if not guests:directions() then
+  if is_name(word) then
+    return invite_name(call)
+  elseif not guests:directions() then
     return nil, "This room has no ssh door. Give it an address to listen on."
   elseif word == "lan" and guests:directions().is_local then
     local ok, problem = guests:open_to_network()
@@ -60,6 +100,13 @@ local function kick(call, named)
   if not can_bar then
     return name .. " did not come in by ssh, so nothing bars a return."
   end
+  if member.proven and member.auth ~= "key" then
+    return ("%s's invite is barred until the room closes. /unkick %s lifts that, and /uninvite %s ends it."):format(
+      name,
+      name,
+      name
+    )
+  end
   local barred = member.proven and name .. "'s keys are barred"
     or ("The password no longer works from %s, for anyone"):format(member.address)
   if member.auth == "link" then
@@ -102,7 +149,10 @@ local function invite_web(call)
   if call.args[2] or not (kind or word == "revoke") then
     return nil, call.usage
   elseif word == "revoke" then
-    guests:revoke_links()
+    local saved, problem = guests:revoke_links()
+    if not saved then
+      return nil, ("No link works now, but invited names' will when the room next opens: %s."):format(problem)
+    end
     return "No link works now. Guests who are here stay, and /invite web makes a new link."
   elseif word == "me" and not call.member.owner then
     return nil, "Only the owner can have the owner's link."
@@ -127,10 +177,10 @@ end
 return function(plugin)
   plugin:command({
     name = "invite",
-    usage = "[lan|HOST:PORT]",
-    summary = "Show how to join; open the room to the network; or word the invite for a relay.",
+    usage = "[NAME [renew]|lan|HOST:PORT]",
+    summary = "Show how to join; give a name a password and a link of its own; open the room to the network; or word the invite for a relay.",
     privileged = function(args)
-      return args[1] == "lan"
+      return args[1] == "lan" or is_name(args[1])
     end,
     complete = function()
       return { "lan" }
@@ -149,7 +199,7 @@ return function(plugin)
   })
   plugin:verb("guests.kick", {
     command = "kick",
-    summary = "Remove someone, and bar their keys or their address.",
+    summary = "Remove someone, and bar their keys, their invite or their address.",
     browser = true,
     privileged = true,
     args = { "name: string" },

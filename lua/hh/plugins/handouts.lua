@@ -32,11 +32,18 @@ local NEW_FOLDER = [[
 mkdir -p "$HOME/collected" && folder=$HOME/collected/$1 && number=1 || exit
 while [ -e "$folder" ]; do number=$((number + 1)) && folder=$HOME/collected/$1-$number; done
 mkdir "$folder" && printf %s "$folder"]]
--- A guest's earlier homes are beside today's, which is the argument, and are named LOGIN.UID.
+-- A guest's earlier homes are beside today's, which is the argument, and are named LOGIN.UID. One that has
+-- only what every new home has, git's settings and the shell's history is left out.
 local PACK_EARLIER = [[
-last=$(ls -dtc "$1".[0-9]* 2>/dev/null | head -1)
-[ -n "$last" ] || { echo "they have had no other" >&2; exit 1; }
-exec tar -C "${last%/*}" -cf - "./${last##*/}"]]
+cd "${1%/*}" && login=${1##*/} && set -- || exit
+for home in "./$login".[0-9]*; do
+  [ -d "$home" ] || { echo "they have had no other" >&2; exit 1; }
+  [ -z "$(cd "$home" && find . ! -type d ! -path ./.bash_history ! -path ./.gitconfig -exec sh -c '
+    for file; do [ ! -L "$file" ] && [ -f "$file" ] && cmp -s "$file" "/etc/skel/$file" || exec echo used; done
+  ' sh {} +)" ] || set -- "$@" "$home"
+done
+[ $# -gt 0 ] || { echo "there is no file of theirs in any earlier one" >&2; exit 1; }
+exec tar -cf - "$@"]]
 -- The same folder of each of them, or nothing. tar follows no link that a learner left under that name.
 local PACK_FROM_EARLIER = [[
 cd "${1%/*}" && set -- "./${1##*/}".[0-9]*/"$2" || exit
@@ -131,7 +138,8 @@ end
 ---@param plugin hh.Plugin
 return function(plugin)
   local room = plugin.room
-  local learners, handouts = {}, {} -- all who have had a shell in this sandbox; what latecomers get
+  local learners, handouts = {}, {} -- by name, the last holder to have a shell in this sandbox; what latecomers get
+  local homes = {} -- the name and holder of each who has had one
 
   local function give(name, archive)
     return run(room, UNPACK, {}, { member = name, confined = true, stdin = archive })
@@ -155,23 +163,23 @@ return function(plugin)
 
   plugin:on("sandbox", function(status)
     if status.state == "starting" then
-      learners, handouts = {}, {}
+      learners, handouts, homes = {}, {}, {}
     end
   end)
 
   plugin:on("terminal", function(event)
     local name = event.owner
     local member = room.members[name]
-    local holder = member and (member.proven or member) -- one who returns with the password has a new home
+    local holder = member and member.holder
     if event.action ~= "open" or not member or member.owner or learners[name] == holder or not member:has("own") then
       return
-    elseif learners[name] then
+    elseif learners[name] and not homes[name .. " " .. holder] then
       room:tell_owner(
         "warn",
         ("%s is back, in a new home. If it is the same person, /handback %s gives them their files."):format(name, name)
       )
     end
-    learners[name] = holder
+    learners[name], homes[name .. " " .. holder] = holder, true
     for _, handout in ipairs(handouts) do
       local done, problem = copy(handout, name)
       if not done then
@@ -185,6 +193,7 @@ return function(plugin)
     usage = "FOLDER [--private]",
     summary = "Copy a folder in the sandbox to each learner's home, latecomers' too. --private adds its private files.",
     privileged = true,
+    browser = true,
     run = function(call)
       local args = tables.without(call.args, "--private")
       local path, name = folder_of(call, args)
@@ -213,8 +222,9 @@ return function(plugin)
   plugin:command({
     name = "handback",
     usage = "NAME",
-    summary = "Give a learner who came back with the password a copy of their last home.",
+    summary = "Give a learner who came back to a new home a copy of each earlier one.",
     privileged = true,
+    browser = true,
     run = function(call)
       local member = room.members[call.args[1]]
       if not (member and learners[member.name]) then
@@ -227,7 +237,10 @@ return function(plugin)
       if not done or room.members[member.name] ~= member then
         return nil, ("Cannot hand %s's home back: %s."):format(member.name, problem or "they have left")
       end
-      member:notice("info", "Your earlier files are in a folder in your home. `ls ~` shows it.")
+      member:notice(
+        "info",
+        "Your earlier files are in your home, in a folder for each earlier visit. `ls ~` shows them."
+      )
       return ("%s has their earlier files."):format(member.name)
     end,
   })
@@ -237,6 +250,7 @@ return function(plugin)
     usage = "FOLDER",
     summary = "Copy that folder from each learner's home to a new folder in yours.",
     privileged = true,
+    browser = true,
     run = function(call)
       local path, name = folder_of(call, call.args)
       if not path then
@@ -263,8 +277,13 @@ return function(plugin)
       end)
       call.result.folder = folder
       room:notice("info", ("%s collected ~/%s."):format(call.member.name, name))
-      local reply = "Collected from %s. /sbx pull %s collected/ brings it to this machine.%s"
-      return reply:format(text.count(done, "learner"), folder, failures)
+      local reply = "Collected from %s. /sbx pull %s collected/%s brings it to this machine.%s"
+      return reply:format(
+        text.count(done, "learner"),
+        folder,
+        call.client.browser and ", in a terminal," or "",
+        failures
+      )
     end,
   })
 end

@@ -45,6 +45,7 @@ return function(plugin)
     name = "sbx share",
     usage = "[PORT [TRY]]",
     summary = "Give every member a link to a web app in the sandbox, or in a try. Alone, it lists your links.",
+    browser = true,
     privileged = function(args)
       return args[1] ~= nil and not link_to(room.members[room.owner], text.port(args[1]), number(args[2]))
     end,

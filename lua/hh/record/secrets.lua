@@ -11,6 +11,7 @@ local TOKEN_LIMIT = 64 -- older ones have expired with their conversations
 ---@class hh.Secrets
 ---@field private admission hh.Admission
 ---@field private lasting string[]
+---@field private known table<string, true> the same
 ---@field package tokens string[]
 local Secrets = {}
 Secrets.__index = Secrets
@@ -26,7 +27,7 @@ end
 ---@param admission hh.Admission
 ---@return hh.Secrets
 function Secrets.new(room, admission)
-  local self = setmetatable({ admission = admission, lasting = {}, tokens = {} }, Secrets)
+  local self = setmetatable({ admission = admission, lasting = {}, known = {}, tokens = {} }, Secrets)
   for _, variables in ipairs({ uv.os_environ(), room.config.sandbox.env }) do
     for name, value in pairs(variables) do
       self:add(sounds_secret(name) and #value >= SHORTEST_GUESS and value or nil)
@@ -49,7 +50,8 @@ end
 
 ---@param secret string?
 function Secrets:add(secret)
-  if secret and #secret >= SHORTEST and not tables.find(self.lasting, secret) then
+  if secret and #secret >= SHORTEST and not self.known[secret] then
+    self.known[secret] = true
     table.insert(self.lasting, secret)
   end
 end
@@ -57,9 +59,8 @@ end
 ---@private
 ---@return string[]
 function Secrets:all()
-  self:add(self.admission.password)
-  for _, token in ipairs(self.admission.links:secrets()) do
-    self:add(token)
+  for _, secret in ipairs(self.admission:secrets()) do
+    self:add(secret)
   end
   return tables.join(self.lasting, self.tokens)
 end

@@ -19,6 +19,7 @@ local tables = require("hh.util.tables")
 ---@class hh.Acl
 ---@field private room hh.Room
 ---@field private standing? { by?: string, ends?: number, revoked: table<string, true> } every person gets `own`
+---@field private lapsed table<string, { holder: string, by?: string }> by name, the `own` of guests who have left
 ---@field private held table<hh.Right, table<string, hh.Grant>>
 local Acl = {}
 Acl.__index = Acl
@@ -26,7 +27,7 @@ Acl.__index = Acl
 ---@param room hh.Room
 ---@return hh.Acl
 function Acl.new(room)
-  local self = setmetatable({ room = room, held = { drive = {}, sudo = {}, own = {} } }, Acl)
+  local self = setmetatable({ room = room, lapsed = {}, held = { drive = {}, sudo = {}, own = {} } }, Acl)
   room.events:on("join", function(member)
     self:offer(member.name)
   end)
@@ -142,10 +143,29 @@ function Acl:take(name, right, by, spent)
   return true
 end
 
+---Takes the rights of a guest who leaves without having proved their name, which anyone may now take.
+---If a ticket shows that they are back, they get their own terminal again, since that is the way to their files.
+---@param member hh.Member
+function Acl:lapse(member)
+  local name = member.name
+  local own = self.held.own[name]
+  if own and not (own.seconds or self.standing) and member.auth == "link" then
+    self.lapsed[name] = { holder = member.holder, by = own.by }
+  end
+  for _, right in ipairs({ "own", "drive", "sudo" }) do
+    self:take(name, right)
+  end
+end
+
 ---@package
 ---@param name string a member's
 function Acl:offer(name)
-  local standing, member = self.standing, self.room.members[name]
+  local standing, member, lapsed = self.standing, self.room.members[name], self.lapsed[name]
+  if lapsed and member and lapsed.holder == member.holder then
+    self.lapsed[name] = nil
+    self:give(name, "own", { by = lapsed.by })
+    return
+  end
   local seconds = standing and standing.ends and standing.ends - fiber.now()
   if standing and member and member.kind == "human" and not standing.revoked[name] and (seconds or 1) > 0 then
     self:give(name, "own", { by = standing.by, seconds = seconds })
@@ -164,7 +184,7 @@ end
 ---Takes `own` from all who hold it, and gives it to no latecomer.
 ---@param by? string
 function Acl:take_everyone(by)
-  self.standing = nil
+  self.standing, self.lapsed = nil, {}
   for _, name in ipairs(self:holders("own")) do
     self:take(name, "own", by)
   end

@@ -4,6 +4,7 @@ local Acl = require("hh.room.acl")
 local Client = require("hh.room.client")
 local Commands = require("hh.room.commands")
 local Events = require("hh.async.events")
+local Invites = require("hh.room.admission.invites")
 local Journal = require("hh.room.journal")
 local Member = require("hh.room.member")
 local Policy = require("hh.room.policy")
@@ -34,6 +35,7 @@ local STYLE_BYTES, CALL_BYTES = 8, 128
 ---@field events hh.Events those in hh.room.events, and some between hh's own parts
 ---@field members table<string, hh.Member>
 ---@field acl hh.Acl
+---@field invites hh.Invites
 ---@field policy hh.Policy
 ---@field commands hh.Commands
 ---@field verbs hh.Verbs the house sets it
@@ -71,6 +73,7 @@ function Room.new(config)
   }, Room)
   self.history, self.journal = self.recent.entries, Journal.new(self)
   self.acl, self.questions = Acl.new(self), Questions.new(self)
+  self.invites = Invites.new(self)
   self.members[self.owner] = Member.new(self, { name = self.owner })
   self:relist()
   self.routes._room.answer = function(client, frame)
@@ -290,6 +293,27 @@ function Room:welcome(client)
   self.questions:repeat_to(client)
 end
 
+---@param name string
+---@return boolean whether the room file lists keys for it
+function Room:has_keys(name)
+  return tables.at(self.config.members, name, "keys", 1) ~= nil
+end
+
+---@param name string
+---@return boolean whether it can be taken only with a key, or with its invite
+function Room:is_reserved(name)
+  return self:has_keys(name) or self.invites:get(name) ~= nil
+end
+
+---@return table<string, any> the names of those who are here, and those that are kept for someone
+function Room:names_in_use()
+  local names = tables.merge(self.config.members, self.config.agents, self.members, { hh = true })
+  for _, name in ipairs(self.invites:names()) do
+    names[name] = true
+  end
+  return names
+end
+
 ---Lets someone in. It waits if the policy puts that to the owner.
 ---@param who hh.Who
 ---@param receiver fun(frame: table) gets the room's frames; it must not wait, send or change them
@@ -299,6 +323,11 @@ function Room:join(who, receiver)
   who = tables.merge({ auth = "local" }, who)
   if who.owner then
     who.name = self.owner
+  end
+  local present = self.members[who.name]
+  if present and not present.proven and who.invite and who.invite == self.invites:get(who.name) then
+    present.proven = true -- the owner invited this very guest, so their rights and their shell stay
+    present:remove("Your invite has been used, and from now on only it lets you in. Join again with it.")
   end
   local reason = join_refusal(self, who)
   -- The owner is never locked out of the room whose policy they must mend.
@@ -354,9 +383,7 @@ function Room:dismiss(member)
     return
   end
   if not member.proven then
-    self.acl:take(member.name, "own")
-    self.acl:take(member.name, "drive")
-    self.acl:take(member.name, "sudo")
+    self.acl:lapse(member)
   end
   self.members[member.name] = nil
   self:relist()

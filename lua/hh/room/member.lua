@@ -1,6 +1,7 @@
--- Someone in the room. The owner, and a guest with keys, may have several connections at once.
+-- Someone in the room. The owner, and a guest with keys or an invite, may have several connections at once.
 local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local BURST, PER_SECOND = 60, 10
 
@@ -16,6 +17,8 @@ local BURST, PER_SECOND = 60, 10
 ---@field returning? hh.Member the door knows them for this member, who has not left
 ---@field client? hh.Client one of theirs that was kept, to be opened again
 ---@field watches? string|true as a client's
+---@field invite? hh.NamedInvite their name's, whose password or link they have shown
+---@field holder? string as a member's, if the door knows it
 
 ---@class hh.Member
 ---@field room hh.Room
@@ -24,6 +27,7 @@ local BURST, PER_SECOND = 60, 10
 ---@field auth "password"|"key"|"link"|"local"
 ---@field address? string
 ---@field proven boolean whoever comes back under this name, in the same way, is the same person
+---@field holder string tells people of one name apart: whoever has the same one gets the same home
 ---@field owner boolean
 ---@field watch_only? boolean can hold no right, whatever the policy says
 ---@field expected? boolean stays in the room with no connection, since a door awaits their return
@@ -39,17 +43,19 @@ Member.CONNECTIONS = 16 -- at once
 Member.WATCH_ONLY = "%s came by a link that is only for watching"
 Member.RATE = ("%d messages at once, then %d a second"):format(BURST, PER_SECOND)
 
----A password admits someone, but says nothing of who they are.
+---The room's password admits someone, but says nothing of who they are.
 ---@param who hh.Who
 ---@return boolean
 function Member.is_proven(who)
-  return who.auth == "key"
+  return who.auth == "key" or who.invite ~= nil
 end
 
 ---@param room hh.Room
 ---@param who hh.Who
 ---@return hh.Member
 function Member.new(room, who)
+  local is_known = who.auth == "key" or (who.auth or "local") == "local"
+  local invite = Member.is_proven(who) and room.invites:get(who.name) -- a name that was given keys since keeps its home
   return setmetatable({
     room = room,
     name = who.name,
@@ -57,6 +63,7 @@ function Member.new(room, who)
     auth = who.auth or "local",
     address = who.address,
     proven = Member.is_proven(who),
+    holder = invite and invite.holder or who.holder or is_known and "" or text.token(12),
     owner = who.name == room.owner,
     watch_only = who.watch_only,
     clients = {},
@@ -80,6 +87,7 @@ function Member:actor()
     name = self.name,
     kind = self.kind,
     auth = self.auth,
+    proven = self.proven or nil,
     owner = self.owner,
     driver = self:has("drive"),
     sudoer = self:has("sudo"),

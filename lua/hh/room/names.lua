@@ -71,4 +71,17 @@ function names.shape(name)
   return shapes[name]
 end
 
+---@param name string
+---@param taken table<string, any>
+---@return string? problem if it is one of those, or could be mistaken for one
+function names.clash(name, taken)
+  local shape = names.shape(name)
+  for other in pairs(taken) do
+    if names.shape(other) == shape then
+      local how = other == name and "is taken" or "looks too much like " .. other
+      return ("the name %s %s; pick another"):format(name, how)
+    end
+  end
+end
+
 return names

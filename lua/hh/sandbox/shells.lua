@@ -39,6 +39,7 @@ done]]
 ---@field private broker hh.Broker
 ---@field private terminals hh.Terminals
 ---@field private views hh.Views
+---@field private await_home fun(name: string)
 ---@field private lives table<hh.Terminal, { fiber: hh.Fiber, plan: hh.ShellPlan, sandbox: hh.Sandbox }>
 ---@field private used table<string, { account: string, trusted?: boolean, mark?: string }> by member, until their processes are ended
 ---@field private running table<hh.Sandbox, true> the sandboxes that are up, whose processes may need ending
@@ -65,10 +66,12 @@ end
 ---@param broker hh.Broker
 ---@param terminals hh.Terminals
 ---@param views hh.Views
+---@param await_home fun(name: string) waits until a member's start-up files are in place
 ---@return hh.Shells
-function Shells.new(room, broker, terminals, views)
+function Shells.new(room, broker, terminals, views, await_home)
   local self = { room = room, broker = broker, terminals = terminals, views = views, lives = {}, used = {} }
   self.endings, self.running, self.ending_root = setmetatable({}, { __mode = "k" }), {}, {}
+  self.await_home = await_home
   setmetatable(self, Shells)
   room.events:on("grant", function(grant)
     local used, member = self.used[grant.target], room.members[grant.target]
@@ -378,6 +381,7 @@ end
 ---@return string? problem
 function Shells:spawn(sandbox, member, argv, options)
   local name = member.name
+  self.await_home(name)
   self:await_cleanup()
   if not member:has("drive") then
     return nil, "your rights changed meanwhile"
@@ -406,6 +410,7 @@ end
 ---@return string? problem
 function Shells:own(member)
   local name, rights = member.name, { member:has("drive"), member:has("own") }
+  self.await_home(name)
   self:await_cleanup() -- or the end of their last one would take this one along
   local found = self.terminals:own(name)
   if found then

@@ -64,6 +64,7 @@ return function(visit)
   end
   visit.mark_member()
   who.browser = true
+  local ticket = seat and seat.ticket or seats.issue(who, hello.ticket)
   local seated ---@type hh.Client?
   local _ <close> = fiber.defer(function()
     if seat and seated then
@@ -75,7 +76,7 @@ return function(visit)
       return -- a plugin has sent them away already
     end
     client.screen = hello.page == true or nil
-    seat = seat or (client.screen or who.owner) and seats:add(client.member) or nil
+    seat = seat or (client.screen or who.owner) and seats:add(client.member, ticket) or nil
     if seat then
       seated = client
       seats:attach(seat, client)

@@ -65,7 +65,7 @@ Door.__index = Door
 ---@field attended? boolean a person can be asked, so an address on the network is withheld
 ---@field limits? table changes to the limits
 
----Gives a house a browser door, and opens it if it was asked for. Otherwise it is shut until `open`.
+---Gives a house a browser door, and opens it if it was asked for or a name has a link. Otherwise it is shut until `open`.
 ---@param house hh.House
 ---@param options? hh.WebOptions
 ---@return hh.WebDoor?
@@ -89,6 +89,11 @@ function Door.add(house, options)
       return nil, problem
     elseif not self:is_local() then
       house.room:notice("warn", "The browser door is open to the network in plain HTTP, which can be read on the way.")
+    end
+  elseif house.room.invites:have_links() then
+    local ok, problem = self:open()
+    if not ok then
+      house.room:notice("warn", ("The links of invited names do not work now: %s."):format(problem))
     end
   end
   return self
@@ -214,11 +219,12 @@ function Door:open()
 end
 
 ---@param kind hh.LinkKind
+---@param token? string an invited name's, in place of that kind's
 ---@return string
-function Door:link(kind)
+function Door:link(kind, token)
   local base = self.url or ("http://%s/"):format(net.join(net.reachable(self.address), self.port))
   local admission = self.house.admission
-  return base .. "#" .. admission.links:issue(kind, admission.limits.token_seconds)
+  return base .. "#" .. (token or admission.links:issue(kind, admission.limits.token_seconds))
 end
 
 ---Ends every link. Guests who are here stay, but the owner's browsers do not.

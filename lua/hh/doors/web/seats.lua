@@ -1,10 +1,13 @@
 -- Keeps a member's place while their page reloads or their connection is down. The page is given a
 -- ticket, with which it comes back, and which says who it is in any other request to the door.
+-- Once the place is given up, a guest's ticket still shows whose home is theirs.
 local fiber = require("hh.async.fiber")
 local sys = require("hh.core.sys")
+local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local TICKET_BYTES = 16
+local TICKET_BYTES, HOLDER_BYTES = 16, 12
+local MOST_AWAY = 16 -- seats of one member that have no connection
 
 ---@class hh.WebSeat
 ---@field ticket string
@@ -38,23 +41,58 @@ function Seats:get(ticket)
   return type(ticket) == "string" and self.seats[sys.sha256(ticket)] or nil
 end
 
+---@private
 ---@param member hh.Member
+---@return hh.WebSeat[] one for each browser; only the owner and an invited name have several
+function Seats:all_of(member)
+  local found = {}
+  for _, seat in pairs(self.seats) do
+    found[#found + 1] = seat.member == member and seat or nil
+  end
+  return found
+end
+
+---Gives a guest who has no seat a ticket: the one that they bring, or a new one. Who they are follows from it and
+---their name, so nothing need be stored, and it holds in a later opening too. It lets nobody in.
+---@param who hh.Who
+---@param brought any
+---@return string ticket
+function Seats.issue(who, brought)
+  local is_usable = not who.owner
+    and type(brought) == "string"
+    and #brought == 2 * TICKET_BYTES
+    and not brought:find("%X")
+  local ticket = is_usable and brought or text.token(TICKET_BYTES)
+  who.holder = not who.owner and text.digest(ticket .. who.name, HOLDER_BYTES) or nil
+  return ticket
+end
+
+---@param member hh.Member
+---@param ticket string from `issue`
 ---@return hh.WebSeat
-function Seats:add(member)
+function Seats:add(member, ticket)
+  ticket = self:get(ticket) and text.token(TICKET_BYTES) or ticket -- another has come with it meanwhile
   local sockets = setmetatable({}, { __mode = "k" })
-  local seat = { ticket = text.token(TICKET_BYTES), member = member, clients = {}, pages = {}, sockets = sockets }
+  local seat = { ticket = ticket, member = member, clients = {}, pages = {}, sockets = sockets }
   self.seats[sys.sha256(seat.ticket)], member.expected = seat, true
+  local away = tables.filter(self:all_of(member), function(other)
+    return other.timer
+  end)
+  if #away > MOST_AWAY then
+    self:give_up(away[1], "You were away too long.")
+  end
   return seat
 end
 
----Ends a seat and its connections. Its member leaves, unless that is the owner.
+---Ends a seat and its connections. Its member leaves, unless that is the owner, or has another.
 ---@param seat hh.WebSeat
 ---@param reason string
 function Seats:give_up(seat, reason)
   if not self:get(seat.ticket) then
     return
   end
-  self.seats[sys.sha256(seat.ticket)], seat.member.expected = nil, nil
+  self.seats[sys.sha256(seat.ticket)] = nil
+  seat.member.expected = seat.member.expected and self:all_of(seat.member)[1] and true
   for _, page in ipairs(seat.pages) do
     page:forget()
   end

@@ -1,4 +1,4 @@
--- Who may come in, by whichever door: the password, listed keys, links, tokens for files, bars, and the
+-- Who may come in, by whichever door: the password, listed keys, invites, links, tokens for files, bars, and the
 -- limits on guessing and on logins under way. Whether a name may then join is the room's business.
 local Links = require("hh.room.admission.links")
 local counts = require("hh.async.counts")
@@ -31,14 +31,14 @@ local LIMITS = {
 ---@class hh.Guest: hh.Who
 ---@field name string
 ---@field key? string the one that they proved
----@field member? hh.Member set by a login with that member's token, which is good for files alone
+---@field member? hh.Member set by a login with that member's token, which is not good for the chat
 
 ---@class hh.Admission
 ---@field password string change it with `set_password`
 ---@field links hh.Links
 ---@field limits hh.AdmissionLimits
 ---@field private room hh.Room
----@field private barred table<string, string> by key or address, the name that was kicked
+---@field private barred table<string, string> by key, invite or address, the name that was kicked
 ---@field private failures table<string, string[]> by address, the digests of its wrong passwords in this period
 ---@field private period_end number
 ---@field private tokens table<hh.Member, { secret: string, expires: number }>
@@ -86,10 +86,20 @@ function Admission:keys_of(name)
   end)
 end
 
----Keeps a member out: by their keys, or else by their address, for logins with the password.
+---@param name string
+---@return string what stands for its invite among the bars
+local function invite_mark(name)
+  return "invite " .. name
+end
+
+---Keeps a member out: by their keys or their invite, or else by their address, for logins with the password.
 ---@param member hh.Member
 function Admission:bar(member)
-  for _, mark in ipairs(member.proven and self:keys_of(member.name) or { member.address }) do
+  local marks = tables.join(
+    member.proven and self:keys_of(member.name) or { member.address },
+    { self.room.invites:get(member.name) and invite_mark(member.name) }
+  )
+  for _, mark in ipairs(marks) do
     self.barred[mark] = member.name
   end
 end
@@ -111,10 +121,20 @@ end
 ---@return string?
 function Admission:refusal(guest)
   local exempt = guest.member or guest.key and guest.name == self.room.owner
-  return not exempt and self.barred[guest.key or guest.address] and BARRED or nil
+  local mark = guest.key or guest.invite and invite_mark(guest.name) or guest.address
+  return not exempt and self.barred[mark] and BARRED or nil
 end
 
----A short-lived password with which this member, while they stay, can log in to move files.
+---@private
+---@param guest hh.Guest
+---@return hh.Guest? guest
+---@return string? refusal
+function Admission:unless_barred(guest)
+  local refusal = self:refusal(guest)
+  return not refusal and guest or nil, refusal
+end
+
+---A short-lived password with which this member, while they stay, can log in to move files and run commands.
 ---@param member hh.Member
 ---@return string
 function Admission:issue_token(member)
@@ -163,11 +183,9 @@ end
 function Admission:judge(attempt)
   local name, address, password, key = attempt.name, attempt.address, attempt.password, attempt.key
   local own_keys, member = self:keys_of(name), self.room.members[name]
-  local token = self:token_of(member)
+  local token, invite = self:token_of(member), self.room.invites:get(name)
   if key and tables.find(own_keys, key) then
-    local guest = { name = name, kind = "human", auth = "key", address = address, key = key }
-    local refusal = self:refusal(guest)
-    return not refusal and guest or nil, refusal
+    return self:unless_barred({ name = name, kind = "human", auth = "key", address = address, key = key })
   elseif own_keys[1] and not password then
     return -- its next key may be the one, whatever others at its address have done
   elseif #self:failures_of(address) >= self.limits.failures then
@@ -175,7 +193,11 @@ function Admission:judge(attempt)
     return nil, words:format(address, math.ceil(self.period_end - fiber.now()))
   elseif password and token and matches(password, token) then
     return { name = name, kind = "human", auth = "password", address = address, member = member }
-  elseif self.barred[address] and not token then
+  elseif invite and self.barred[invite_mark(name)] then
+    return nil, BARRED
+  elseif password and invite and matches(password, invite.password) then
+    return { name = name, kind = "human", auth = "password", address = address, invite = invite }
+  elseif self.barred[address] and not (token or invite) then
     return nil, BARRED
   elseif password and self:try_password(address, password) then
     return { name = name, kind = "human", auth = "password", address = address }
@@ -188,7 +210,11 @@ end
 ---@return string? refusal
 function Admission:judge_link(attempt)
   local address, kind = attempt.address, self.links:redeem(attempt.token)
-  if not kind then
+  local name = self.room.invites:redeem(attempt.token)
+  if name then
+    local invite = self.room.invites:get(name)
+    return self:unless_barred({ name = name, kind = "human", auth = "link", address = address, invite = invite })
+  elseif not kind then
     return nil, "This link does not work. It may be cut short, used up or revoked. Ask the owner for a new one."
   elseif kind == "owner" then
     return { owner = true, auth = "link", address = address }
@@ -196,6 +222,11 @@ function Admission:judge_link(attempt)
     return nil, BARRED
   end
   return { name = attempt.name, kind = "human", auth = "link", address = address, watch_only = kind == "watch" or nil }
+end
+
+---@return string[] all that lets someone in, but for the short-lived tokens
+function Admission:secrets()
+  return tables.join({ self.password }, self.links:secrets(), self.room.invites:secrets())
 end
 
 ---@param address string

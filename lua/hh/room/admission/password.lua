@@ -1,4 +1,4 @@
--- Makes a password that is easy to read out: four words and a number, about 38 bits.
+-- Makes a password that is easy to read out: words of 8 bits each, and a number.
 local uv = require("luv")
 
 local WORDS = {}
@@ -25,8 +25,12 @@ do
   WORDS[#WORDS + 1] = word
 end
 
+---@param count? integer of words; four by default, which makes about 38 bits
 ---@return string
-return function()
-  local a, b, c, d, number = ("BBBBI4"):unpack(assert(uv.random(8, 0)) --[[@as string]])
-  return table.concat({ WORDS[a + 1], WORDS[b + 1], WORDS[c + 1], WORDS[d + 1], 10 + number % 90 }, "-")
+return function(count)
+  local words = assert(uv.random(count or 4, 0)) --[[@as string]]
+  local number = ("I4"):unpack(assert(uv.random(4, 0)) --[[@as string]])
+  return words:gsub(".", function(byte)
+    return WORDS[byte:byte() + 1] .. "-"
+  end) .. 10 + number % 90
 end

@@ -15,7 +15,7 @@ local function key_of(grant)
   return grant.target .. " " .. grant.right
 end
 
----Only a key shows that tomorrow's guest of that name is the same person.
+---Only a key or an invite shows that tomorrow's guest of that name is the same person.
 ---@param room hh.Room
 ---@param name string
 ---@return "human"|"agent"|nil
@@ -24,7 +24,7 @@ local function lasting_kind(room, name)
   if member and member.kind == "agent" then
     return "agent"
   end
-  return tables.at(room.config.members, name, "keys", 1) and "human" or nil
+  return room:is_reserved(name) and "human" or nil
 end
 
 ---@param room hh.Room
@@ -56,6 +56,10 @@ local function track(room)
       forget(member.name .. " drive")
       forget(member.name .. " sudo")
     end
+  end)
+  room.events:on("uninvite", function(name)
+    forget(name .. " drive")
+    forget(name .. " sudo")
   end)
   room.events:on("panic", function()
     for _, key in ipairs(tables.keys(journal:kept("grants"))) do

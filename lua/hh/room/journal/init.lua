@@ -106,7 +106,7 @@ end
 ---@param client hh.Client
 function Journal:greet(client)
   local member = client.member
-  if member.auth == "key" and not self:kept("members")[member.name] then
+  if member.proven and not self:kept("members")[member.name] then
     self:keep("members", member.name, self.opening)
   end
   if member.kind == "human" then
@@ -114,12 +114,12 @@ function Journal:greet(client)
   end
 end
 
----Whether a member may see something of that opening. Only a key shows that a guest is one who was here before.
+---Whether a member may see something of that opening. Only a proven name is that of one who was here before.
 ---@param member hh.Member
 ---@param opening integer? none means this one
 ---@return boolean
 function Journal:shows(member, opening)
-  local since = member.auth == "key" and self:kept("members")[member.name] or self.opening
+  local since = member.proven and self:kept("members")[member.name] or self.opening
   return member.owner or (opening or since) >= since
 end
 

@@ -6,6 +6,7 @@ local text = require("hh.util.text")
 ---@field name string
 ---@field kind "human"|"agent"
 ---@field auth "key"|"password"|"link"|"local"
+---@field proven? boolean a key or an invite of their own shows who they are
 ---@field owner boolean
 ---@field driver boolean
 ---@field sudoer boolean
@@ -101,11 +102,12 @@ function requests.actor(room, name)
   if room.members[name] then
     return room.members[name]:actor()
   end
-  local is_agent, has_key = room.config.agents[name], tables.at(room.config.members, name, "keys", 1)
+  local is_agent, has_key = room.config.agents[name], room:has_keys(name)
   return {
     name = name,
     kind = is_agent and "agent" or "human",
     auth = is_agent and "local" or has_key and "key" or "password",
+    proven = room:is_reserved(name) or nil,
     owner = false,
     driver = room.acl:has(name, "drive"),
     sudoer = room.acl:has(name, "sudo"),

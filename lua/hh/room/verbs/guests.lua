@@ -1,4 +1,4 @@
--- `room.guests`: the password, the bars on those who were kicked, and the ways to the doors.
+-- `room.guests`: the password, invited names, the bars on those who were kicked, and the ways to the doors.
 local net = require("hh.async.net")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -23,7 +23,22 @@ local PASSWORD_BYTES = 256
 ---@param house hh.House
 return function(house)
   local admission, doors = house.admission, house.doors
-  local verb = house.room.verbs:group("guests", admission)
+  local room, invites = house.room, house.room.invites
+  local verb = room.verbs:group("guests", admission)
+
+  ---Sends away whoever came with an invite that no longer holds.
+  ---@param name string
+  ---@param reason string
+  local function send_away(name, reason)
+    local member = room.members[name]
+    if member and member.proven then
+      member:remove(reason)
+    end
+    local tasks = tables.filter(house.agents:tasks(), function(task)
+      return task.from.proven and task.from.name == name
+    end)
+    house.agents:cancel(tasks, name .. "'s invite has ended")
+  end
 
   verb("password", {
     returns = "password: string",
@@ -51,7 +66,62 @@ return function(house)
       return ("The password is %s. Those who are here stay."):format(now)
     end,
   })
-  verb("bar", { summary = "Keeps a member out: by their keys, or else by address.", args = { "member: hh.Member" } })
+  verb("invite", {
+    summary = "The password that proves a name, which is made if it has none. It lasts until `uninvite`.",
+    args = { "name: string", "renew?: boolean -- replace it and the link, and send away whoever used them" },
+    returns = "password?: string",
+    run = function(_, name, renew)
+      local invite, problem = invites:add(name, renew)
+      if invite and renew then
+        send_away(name, "Your invite has been replaced. Ask the owner for the new one.")
+      end
+      return invite and invite.password, problem
+    end,
+  })
+  verb("invited", {
+    returns = "names: string[]",
+    run = function()
+      return invites:names()
+    end,
+  })
+  verb("uninvite", {
+    command = "uninvite",
+    summary = "End a name's invite, and its holder's rights and connections. Anyone may then take the name.",
+    privileged = true,
+    browser = true,
+    args = { "name: string" },
+    returns = "ok?: boolean",
+    complete = function()
+      return invites:names()
+    end,
+    run = function(_, name)
+      if not tables.find(invites:names(), name) then
+        local others = invites:names()[1] and " These have: " .. text.list(invites:names()) .. "." or ""
+        return nil, ("%s has no invite.%s"):format(text.brief(name, 40), others)
+      end
+      local removed, problem = invites:remove(name)
+      if not removed then
+        return nil, ("The invite stays: %s."):format(problem)
+      end
+      local member = room.members[name]
+      if not room:has_keys(name) and not room.config.agents[name] and (not member or member.proven) then
+        for _, right in ipairs({ "own", "drive", "sudo" }) do
+          room.acl:take(name, right)
+        end
+        room.journal:keep("members", name, nil)
+        room.events:emit("uninvite", name)
+        send_away(name, "Your invite has been revoked.")
+      end
+      return house:await_rights()
+    end,
+    reply = function(call, ok, problem)
+      return ok and ("%s's password and link no longer work."):format(call.values.name), problem
+    end,
+  })
+  verb(
+    "bar",
+    { summary = "Keeps a member out: by their keys or invite, or else by address.", args = { "member: hh.Member" } }
+  )
   verb("unbar", {
     command = "unkick",
     summary = "Lift the bar on someone who was kicked.",
@@ -66,7 +136,7 @@ return function(house)
     end,
   })
   verb("token", {
-    summary = "A password with which this member can log in to move files.",
+    summary = "A password with which this member can log in to move files and run commands.",
     args = { "member: hh.Member" },
     returns = { "token: string", "seconds: number -- for which it holds" },
     run = function(_, member)
@@ -100,22 +170,32 @@ return function(house)
   })
   verb("link", {
     summary = "A link for a browser. It opens the browser door, if that is shut.",
-    args = { 'kind: "guest"|"watch"|"owner"' },
+    args = { 'kind: "guest"|"watch"|"owner"', "name?: string -- an invited one, whose own link it is" },
     returns = "link?: hh.BrowserLink",
-    run = function(_, kind)
+    run = function(_, kind, name)
       local door = doors.web
       if not door then
         return nil, "this room has no browser door"
       end
       local ok, problem = door:open()
+      local token
+      if ok and name then
+        token, problem = invites:token(name)
+        ok = token ~= nil or nil
+      end
       local is_local = ok and door:is_local()
-      return ok and { url = door:link(kind), is_local = is_local and not door.url, on_network = not is_local }, problem
+      return ok and { url = door:link(kind, token), is_local = is_local and not door.url, on_network = not is_local },
+        problem
     end,
   })
   verb("revoke_links", {
     summary = "Ends every link, and sends the owner's browsers away. Guests who are here stay.",
+    returns = "ok?: boolean",
     run = function()
-      return doors.web and doors.web.port and doors.web:revoke()
+      if doors.web and doors.web.port then
+        doors.web:revoke()
+      end
+      return invites:revoke_links()
     end,
   })
   verb("open_to_network", {

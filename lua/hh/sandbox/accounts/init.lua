@@ -20,7 +20,8 @@ local GIT_GUARDS = "/etc/hh-git" -- a git config for each uid that has sudo
 -- It needs only sh and a few core utilities, so that it works in any image. Its arguments are the
 -- folder for homes, then a name, a uid and a holder for each account; stdin has the sudo rules. Those
 -- come first, and if they cannot be written (anyone can fill the disk) nobody keeps sudo. An earlier
--- account of that name with another uid keeps its home, and both are renamed NAME.UID.
+-- account of that name with another uid keeps its home, and both are renamed NAME.UID until
+-- its holder is back.
 local WITH_ACCOUNTS = [[
 set -e
 homes=$1 shell=/bin/sh guards=]] .. GIT_GUARDS .. [[
@@ -43,9 +44,13 @@ while [ $# -gt 0 ]; do
     old=$(sed -n "s/^$1:x:\([0-9]*\):20000:.*/\1/p" /etc/passwd)
     if [ -n "$old" ] && [ "$old" != "$2" ]; then
       [ ! -d "$homes/$1" ] || mv "$homes/$1" "$homes/$1.$old"
-      echo "$1.$old:x:$old:20000::$homes/$1.$old:/bin/false" >>/etc/passwd
+      echo "$1.$old:x:$old:20000:$(grep "^$1:" /etc/passwd | cut -d: -f5):$homes/$1.$old:/bin/false" >>/etc/passwd
     fi
     sed -i "/^$1:/d" /etc/passwd
+  fi
+  if grep -q "^$1\.$2:" /etc/passwd; then
+    [ ! -d "$homes/$1.$2" ] || [ -e "$homes/$1" ] || mv "$homes/$1.$2" "$homes/$1"
+    sed -i "/^$1\.$2:/d" /etc/passwd
   fi
   echo "$1:x:$2:20000:,,,,$3:$homes/$1:$shell" >>/etc/passwd
   if [ "$old" != "$2" ]; then
@@ -72,7 +77,7 @@ while [ $# -gt 0 ]; do mkdir -p "$homes/$1" || exit; shift 3; done
 ---@field home string
 ---@field uid? integer absent where the backend has no accounts
 ---@field gid? integer
----@field holder? string whose it is, as `holder_of` says
+---@field holder? string whose it is, as a member's `holder` says
 
 ---@class hh.Accounts
 ---@field shared hh.Account the shared shell's, which never has sudo
@@ -82,6 +87,7 @@ while [ $# -gt 0 ]; do mkdir -p "$homes/$1" || exit; shift 3; done
 ---@field private count integer of those
 ---@field private taken table<string|integer, true> logins and uids
 ---@field private earlier table<string, { uid: integer, holder: string }> by login: the accounts that a snapshot brought
+---@field private displaced table<string, integer> by "LOGIN HOLDER": the uids of those whose name another has had since
 ---@field private pending hh.Account[] not made yet
 ---@field private rules? string the sudo rules in force
 ---@field private mutex hh.Mutex
@@ -120,18 +126,6 @@ function Accounts.for_servers(agent)
 end
 
 local UNCLAIMED = "unclaimed"
-local stays = setmetatable({}, { __mode = "k" }) ---@type table<hh.Member, string>
-
----Tells people of one name apart. A password proves no name, so each stay of such a guest is a new holder.
----@param member hh.Member
----@return string
-local function holder_of(member)
-  if member.proven or member.auth == "local" then
-    return ""
-  end
-  stays[member] = stays[member] or text.token(6)
-  return stays[member]
-end
 
 ---@param sandbox hh.Sandbox
 ---@return string
@@ -162,6 +156,7 @@ function Accounts.new(sandbox)
     known = {},
     count = 0,
     earlier = {},
+    displaced = {},
     taken = { root = true, [SHARED] = true },
     pending = { shared },
     mutex = Mutex.new(),
@@ -181,6 +176,8 @@ function Accounts:read_existing()
     local uid = tonumber(number) --[[@as integer]]
     if tonumber(gid) ~= GID or uid < FIRST_UID then
       self.taken[login] = true
+    elseif login:find("%.%d+$") and about:find("^,,,,%w*$") then
+      self.displaced[login:match("^(.*)%.") .. " " .. about:sub(5)] = uid
     elseif not self.taken[uid] then
       self.earlier[login] = { uid = uid, holder = about:match(",,,,(%w+)$") or "" }
     end
@@ -210,9 +207,9 @@ function Accounts:assign(name)
     offset = offset + 1
   end
   before = before or self.earlier[login]
-  local holder = member and holder_of(member) or before and before.holder or UNCLAIMED
+  local holder = member and member.holder or before and before.holder or UNCLAIMED
   local is_theirs = before and (before.holder == holder or before.holder == UNCLAIMED)
-  local uid = is_theirs and before.uid or FIRST_UID + offset % UIDS
+  local uid = is_theirs and before.uid or self.displaced[login .. " " .. holder] or FIRST_UID + offset % UIDS
   self.taken[login], self.taken[uid], self.count = true, true, self.count + 1
   self.known[name] = account_in(self.sandbox, login, uid)
   self.known[name].holder = holder
@@ -224,7 +221,7 @@ end
 ---@return boolean whether it has no account yet, or only that of an earlier guest
 function Accounts:lacks(name)
   local account, member = self.known[name], self.sandbox.room.members[name]
-  return not account or member ~= nil and account.holder ~= holder_of(member)
+  return not account or member ~= nil and account.holder ~= member.holder
 end
 
 ---@return boolean whether the sandbox has today's sudo rules

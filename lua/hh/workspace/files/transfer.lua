@@ -58,6 +58,7 @@ local transfer = { MEASURE_AFTER_SECONDS = 1 }
 ---@class hh.TransferOptions
 ---@field user? string as for `exec`; a push runs as the shared shell's account by default, a pull as root
 ---@field member? string
+---@field plain? boolean a push is one of hh's own jobs, as for `exec`
 ---@field progress? hh.OnProgress gets the count so far, often, and in a long copy the total
 ---@field without? string[] paths below a pushed folder that stay behind
 ---@field only? string[] paths below a pushed folder, which go without the rest of it
@@ -144,6 +145,7 @@ local function push(sandbox, from, to, options)
   local arguments = { "sh", options.into or place, name == ".." and "." or name, ".hh-push-" .. text.token(6), kind }
   -- A member may not write in the shared shell's home.
   local account = { user = options.user, member = place == to and options.member or nil, timeout = END_SECONDS }
+  account.plain = options.plain
   local pushed
   local _ <close> = fiber.defer(function()
     if not pushed then

@@ -35,7 +35,7 @@ local SHARED = 'mkdir -p "${1%/*}" && cat >"$1.new" && mv -f "$1.new" "$1" || rm
 ---@field private room hh.Room
 ---@field private owner? hh.Author
 ---@field package sandbox? hh.Sandbox the latest
----@field private named table<string, true> the members whose accounts in it have their names
+---@field package named table<string, string> by member whose account in it has their name, its holder
 ---@field private typists table<hh.Terminal, string> whom each terminal's file names
 local Authors = {}
 Authors.__index = Authors
@@ -67,6 +67,10 @@ function Authors.new(room, terminals)
     if member.kind == "agent" then
       introduce(member.name)
     end
+  end)
+  room.events:on("dotfiles", function(name) -- which may have replaced ~/.gitconfig
+    self.named[name] = nil
+    introduce(name)
   end)
   terminals.events:on("typed", function(client, terminal)
     self:hand_over(terminal, client.member.name)
@@ -100,10 +104,11 @@ end
 ---@param name? string a member's; without one, the shared account gets the owner's
 function Authors:name_account(sandbox, name)
   if name then
-    if self.named[name] then
+    local holder = (self.room.members[name] or {}).holder or ""
+    if self.named[name] == holder then
       return
     end
-    self.named[name] = true
+    self.named[name] = holder
   end
   local author = self:of(name or self.room.owner)
   -- `author` and `committer` win over a `user` that someone sets in the repository.
