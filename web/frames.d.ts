@@ -132,7 +132,7 @@ export interface Frames {
   terminals: { list: TerminalFacts[]; hands: string[] };
   view: {
     term: string;
-    id?: number;
+    id: number;
     may_type?: boolean;
     fresh: string[];
     by?: string;

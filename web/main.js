@@ -2,7 +2,7 @@
 import { Attention } from "./attention.js";
 import { Chat } from "./chat/chat.js";
 import { composer } from "./chat/composer.js";
-import { showPick } from "./chat/pick.js";
+import { picks } from "./chat/pick.js";
 import { questions } from "./chat/questions.js";
 import { reviews } from "./chat/review.js";
 import { unsent } from "./chat/unsent.js";
@@ -61,11 +61,14 @@ function showUnread() {
       label,
       count > 0 && h("span", { class: "count" }, String(count)),
     );
-  refresh(switcher, choice("terminal", "Terminal", room.isOwner ? room.terminals.hands.length : 0), choice("chat", "Chat", unread));
+  refresh(
+    switcher,
+    choice("terminal", "Terminal", room.isOwner ? room.terminals.hands.length : 0),
+    choice("chat", "Chat", unread),
+  );
 }
 
 room.on("change", () => (page.hidden = room.phase === "outside" || room.phase === "joining"));
-room.on("pick", (frame) => frame.files || showPick(room, frame));
 room.on("result", ({ term }) => term && turnTo("terminal"));
 room.on("message", (frame) => {
   if (room.replaying || (frame.task && frame.style !== "done" && frame.style !== "failed") || seesChat()) return;
@@ -98,6 +101,7 @@ visualViewport?.addEventListener("resize", () => {
 steerFocus(room, tabs);
 guardClosing();
 writing.element.prepend(unsent(room));
+picks(room);
 reviews(room);
 acceptDrops(room);
 desktopTab(room, tabs);

@@ -22,6 +22,16 @@ export function remember(key, value) {
   }
 }
 
+/**
+ * For what changes too often to be stored each time. A phone discards a hidden page without a word.
+ * @param {string} key
+ * @param {() => unknown} value
+ */
+export function rememberOnLeaving(key, value) {
+  addEventListener("pagehide", () => remember(key, value()));
+  document.addEventListener("visibilitychange", () => remember(key, value()));
+}
+
 export function forgetAll() {
   for (const key of Object.keys(sessionStorage)) if (key.startsWith(PREFIX)) sessionStorage.removeItem(key);
 }

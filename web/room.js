@@ -25,7 +25,7 @@ export class Room {
   /** @type {Frames["acl"]} */ acl = { owner: "", drivers: [], sudoers: [] };
   /** @type {Frames["status"]} */ status = { state: "stopped" };
   /** @type {Frames["terminals"]} */ terminals = { list: [], hands: [] };
-  /** @type {Frames["view"]} */ view = { term: "main", fresh: [] };
+  /** @type {Frames["view"]} */ view = { term: "main", id: 0, fresh: [] };
   /** @type {TryFacts[]} */ tries = [];
   /** @type {Map<number, number>} the try of each task that is in one */ forks = new Map();
   /** @type {Map<number | "all", Comment[]>} by the task whose diff they are on */ comments = new Map();

@@ -1,6 +1,8 @@
 // The tabs: one for each of the room's terminals, and any that other parts of the page add.
 import { absence, button, dialog, h, icon, refresh, touch } from "./dom.js";
 import { hands, placeInLine } from "./hands.js";
+import { recall, remember } from "./memory.js";
+import { overview } from "./terminal/overview.js";
 
 /** @import { IconName } from "./dom.js" */
 /** @import { Room } from "./room.js" */
@@ -16,7 +18,7 @@ import { hands, placeInLine } from "./hands.js";
  * @typedef {object} Extra a tab that is not a terminal
  * @property {string} label
  * @property {IconName} icon
- * @property {() => Promise<Pane>} open called each time that it is chosen; `import()` its module here
+ * @property {() => Promise<Pane>} open called each time that it is chosen
  */
 
 const CROWD = 3; // terminals, from which an overview is offered
@@ -51,16 +53,16 @@ export class Tabs {
     new ResizeObserver(() => this.#reveal()).observe(this.#strip);
 
     /** @type {Extra} */
-    const overview = {
-      label: "Overview",
-      icon: "grid",
-      open: async () => (await import("./terminal/overview.js")).overview(room),
-    };
-    let term = "";
+    const survey = { label: "Overview", icon: "grid", open: async () => overview(room) };
+    let id = 0;
     room.on("view", (view) => {
-      if (view.overview) this.choose(overview);
-      else if (this.#chosen?.extra === overview || view.term !== term) this.choose(undefined);
-      term = view.term;
+      if (view.overview) this.choose(survey);
+      else if (this.#chosen?.extra === survey || view.id !== id) this.choose(undefined);
+      id = view.id;
+    });
+    room.on("welcome", () => {
+      const before = [...this.#extras.keys()].find(({ label }) => label === recall("extra"));
+      if (before) this.choose(before);
     });
   }
 
@@ -86,6 +88,7 @@ export class Tabs {
     /** @type {{ extra: Extra, pane?: Pane } | undefined} */
     const chosen = extra && { extra };
     this.#chosen = chosen;
+    remember("extra", extra?.label);
     this.#terminal.element.hidden = Boolean(extra);
     this.#draw();
     if (!chosen) return;
@@ -181,8 +184,9 @@ function tab(key, chosen, click, ...children) {
  * @returns {Pane}
  */
 function failure(extra) {
-  const words = absence("warning", `${extra.label} could not be loaded`, "Reload the page to try again.");
-  return { element: h("div", { class: "empty" }, ...words), focus() {} };
+  const words = absence("warning", `${extra.label} could not be loaded`, "A reload tries again, and keeps your place.");
+  const reload = button("Reload", () => location.reload());
+  return { element: h("div", { class: "empty" }, ...words, reload), focus: () => reload.focus() };
 }
 
 /** @param {Room} room */

@@ -1,6 +1,7 @@
 -- A real desktop in Podman, in real Chromium. It is installed once, so this is one example in several steps.
 local Browser = require("spec.support.browser")
 local Hosted = require("spec.support.hosted")
+local Line = require("spec.support.line")
 local Socket = require("spec.support.websocket")
 local WebDoor = require("hh.doors.web")
 local engines = require("spec.support.engines")
@@ -13,7 +14,7 @@ local PROGRAMS = "grep -hs . /proc/[0-9]*/comm | grep -E '^(Xtigervnc|jwm|xterm|
 local SHOTS = os.getenv("HH_SCREENSHOTS")
 
 describe("the desktop", function()
-  local hosted, door, browser, room, page
+  local hosted, door, browser, room, cable, page
 
   local steps = {}
 
@@ -73,7 +74,8 @@ describe("the desktop", function()
     assert(hosted.room:command("/sbx desktop"))
     told("Installing the desktop, which.*The desktop is ready")
     browser = Browser.start()
-    page = browser:join(door:link("guest"), "bob")
+    cable = Line.open(door.port, hosted.room.scope)
+    page = browser:join(cable:link(door:link("guest")), "bob")
   end)
 
   step("loads noVNC only for its tab, and takes a driver's clicks and keys", function()
@@ -102,6 +104,22 @@ describe("the desktop", function()
     click_xterm()
     page:press("F2")
     assert.equal("Message", page:evaluate("document.activeElement.ariaLabel"))
+  end)
+
+  step("stays on its tab through a drop and a reload", function()
+    cable.down = true
+    cable:cut()
+    page:see("Reconnecting", ".banner")
+    cable.down = false
+    page:lose(".banner[data-phase=away]")
+    assert.equal(1, page:count("[aria-selected=true]:has-text('Desktop')"))
+    page:reload()
+    assert.equal(1, page:count("[aria-selected=true]:has-text('Desktop')"))
+    click_xterm()
+    page:type("echo yes >returned\n")
+    wait("the typing", function()
+      return has("returned") == "yes"
+    end)
   end)
 
   step("takes a phone's typing, and shows it a part at its actual size", function()

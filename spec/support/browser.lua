@@ -1,4 +1,4 @@
--- Debian's Chromium, driven by Playwright. A page finds things as a person does: by role, label and text.
+-- Debian's Chromium or Firefox, driven by Playwright. A page finds things as a person does: by role, label and text.
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
@@ -7,7 +7,11 @@ local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local PLAYWRIGHT = { "playwright-core@1.66.1", "278b23535e0c0047aba3e773dc6733320afcc029d045664ee56b6e0d272ec743" }
+local PLAYWRIGHT = {
+  chromium = { "playwright-core@1.66.1", "278b23535e0c0047aba3e773dc6733320afcc029d045664ee56b6e0d272ec743" },
+  -- Later ones open each page with a BiDi command that Firefox 153 lacks.
+  firefox = { "playwright-core@1.64.0", "90c8b6b19da0a1b1e9a004cd6ff3e49e82668a0856e01efcc0e2d9c2b4466bb6" },
+}
 
 local Browser = { PHONE = { viewport = { width = 390, height = 800 }, isMobile = true, hasTouch = true } }
 Browser.__index = Browser
@@ -15,9 +19,13 @@ Browser.__index = Browser
 local Page = {}
 Page.__index = Page
 
-function Browser.start()
-  local library = text.trim(assert(process.output(tables.join({ paths.shipped("tools/fetch-npm.sh") }, PLAYWRIGHT))))
-  local argv = { "node", paths.shipped("spec/support/browser.mjs"), library, (assert(fs.which("chromium"))) }
+-- `kind` is "chromium", the default, or "firefox".
+function Browser.start(kind)
+  kind = kind or "chromium"
+  local library =
+    text.trim(assert(process.output(tables.join({ paths.shipped("tools/fetch-npm.sh") }, PLAYWRIGHT[kind]))))
+  local program = assert(fs.which(kind == "firefox" and "firefox-esr" or "chromium"))
+  local argv = { "node", paths.shipped("spec/support/browser.mjs"), library, kind, program }
   return setmetatable({ driver = assert(process.spawn(argv)), count = 0 }, Browser)
 end
 
@@ -78,6 +86,15 @@ function Page:see(words, selector)
     words,
     selector or "body"
   )
+end
+
+-- Waits until a selector finds nothing.
+function Page:lose(selector)
+  self:run("await page.locator(a).first().waitFor({ state: 'detached' })", selector)
+end
+
+function Page:reload()
+  self:run("await page.reload(); await page.locator('.page').waitFor()")
 end
 
 function Page:count(selector)

@@ -1,10 +1,11 @@
-// Drives one Chromium for spec/support/browser.lua. Each line on stdin is a piece of Playwright code and the
+// Drives one Chromium or Firefox for spec/support/browser.lua. Each line on stdin is a piece of Playwright code and the
 // page to run it on, and each line on stdout is its result.
 import { createInterface } from "node:readline";
 
-const [library, executablePath] = process.argv.slice(2);
-const { chromium } = await import(`${library}/index.mjs`);
-const browser = await chromium.launch({ executablePath });
+const [library, kind, executablePath] = process.argv.slice(2);
+const playwright = await import(`${library}/index.mjs`);
+// A Firefox that Playwright has not patched is driven by WebDriver BiDi.
+const browser = await playwright[kind].launch({ executablePath, channel: { firefox: "moz-firefox" }[kind] });
 const AsyncFunction = (async () => {}).constructor;
 const pages = new Map();
 
@@ -16,7 +17,7 @@ async function open(url, options) {
   page.on("pageerror", (error) => page.faults.push(error.stack));
   page.on(
     "console",
-    (message) => /Content Security Policy|Trusted/.test(message.text()) && page.faults.push(message.text()),
+    (message) => /Content.Security.Policy|Trusted/.test(message.text()) && page.faults.push(message.text()),
   );
   page.on(
     "request",

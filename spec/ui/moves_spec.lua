@@ -13,9 +13,7 @@ describe("a driver whose view is moved", function()
     return terminal
   end
   local function view()
-    for client in pairs(stage.room.members.alice.clients) do
-      return stage.house.views:of(client)
-    end
+    return stage.house.views:of((next(stage.room.members.alice.clients)))
   end
   local function all_typed()
     alice:type("ping\r"):see("│ ping")

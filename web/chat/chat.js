@@ -1,5 +1,6 @@
 // The chat's log: people's messages, the room's notices, and a card for each task.
 import { announce, avatar, button, h, icon } from "../dom.js";
+import { recall, rememberOnLeaving } from "../memory.js";
 import { isStep } from "../room.js";
 import { addressed } from "./addressed.js";
 import { markdown } from "./markdown.js";
@@ -41,6 +42,7 @@ export class Chat {
   /** @param {Room} room */
   constructor(room) {
     this.#room = room;
+    this.#keepPlace();
     room.on("reset", () => {
       this.#log.replaceChildren();
       this.#tasks.clear();
@@ -59,6 +61,30 @@ export class Chat {
     });
     room.on("acl", () => [...this.#tasks.values(), ...this.#tries.values()].forEach((card) => card.draw()));
     this.#keepToEnd();
+  }
+
+  /** Each greeting draws the log anew. What was unfolded stays so, and the reader stays where they were. */
+  #keepPlace() {
+    const folds = () =>
+      [...this.#log.querySelectorAll("section")].flatMap((card) =>
+        [...card.querySelectorAll("details")].map((fold, at) => ({ fold, key: `${card.ariaLabel} ${at}` })),
+      );
+    const now = () => ({
+      open: folds().flatMap(({ fold, key }) => (fold.open ? [key] : [])),
+      following: this.#following,
+      top: this.#top,
+    });
+    /** @type {ReturnType<typeof now> | null} */
+    let place = null;
+    const latest = () => (this.#log.hasChildNodes() ? now() : recall("chat"));
+    rememberOnLeaving("chat", latest);
+    this.#room.on("reset", () => (place = latest()));
+    this.#room.on("welcome", () => {
+      if (!place) return;
+      for (const { fold, key } of folds()) fold.open ||= place.open.includes(key);
+      this.#scroller.scrollTop = place.top;
+      this.#follow(place.following);
+    });
   }
 
   /** Stays at the end as the log grows, until the reader scrolls up. */

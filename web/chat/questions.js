@@ -13,6 +13,8 @@ export function questions(room) {
   const element = h("section", { class: "questions", "aria-label": "Questions" });
   /** @type {Map<number, HTMLElement>} */
   const cards = new Map();
+  /** Those that the room has not repeated since the connection came back. @type {Set<number>} */
+  let doubtful = new Set();
   let guard = 0;
 
   /** The cards move whenever one comes or goes. */
@@ -61,13 +63,16 @@ export function questions(room) {
   }
 
   room.on("ask", (question) => {
+    const fresh = card(question);
+    if (doubtful.delete(question.id) && cards.get(question.id)?.textContent === fresh.textContent) return;
     remove(question.id);
-    cards.set(question.id, element.appendChild(card(question)));
+    cards.set(question.id, element.appendChild(fresh));
     moved();
     announce(`A question for you: ${question.text}`);
   });
   room.on("settled", ({ id }) => remove(id));
-  room.on("reset", () => [...cards.keys()].forEach(remove));
+  room.on("reset", () => (doubtful = new Set(cards.keys())));
+  room.on("welcome", () => doubtful.forEach(remove));
   room.on("change", () => room.isHere || [...cards.keys()].forEach(remove));
   return element;
 }

@@ -1,5 +1,6 @@
 // The dialog of /diff: its files, its hunks, and everyone's comments. Each deed is a command for the room to judge.
 import { button, dialog, fill, h, refresh } from "../dom.js";
+import { recall, remember, rememberOnLeaving } from "../memory.js";
 import { diff, totals } from "./diff.js";
 import { locate, parse, quote } from "./patch.js";
 import { count, visible } from "./text.js";
@@ -29,6 +30,7 @@ class Review {
   /** @type {Map<Line | File, HTMLElement>} the row or heading of each */ #rows = new Map();
   /** @type {{ path: string, line: number, quote: string, form: HTMLElement } | undefined} */ #draft;
   /** @type {Element | undefined} where the reader last was */ #cursor;
+  /** @type {Frames["pick"] | undefined} */ #frame;
   #undone = false;
   #top = h("div", { class: "contents" });
   #lost = h("div");
@@ -58,7 +60,13 @@ class Review {
   }
 
   /** @param {Frames["pick"]} frame this diff, or a later one of the same task */
-  show({ title, items: [item], files = [], undone }) {
+  show(frame) {
+    const {
+      title,
+      items: [item],
+      files = [],
+      undone,
+    } = frame;
     const sections = parse(item.diff ?? "");
     const scroller = /** @type {HTMLElement} */ (this.#body.parentElement);
     const top = scroller.scrollTop;
@@ -67,7 +75,7 @@ class Review {
       const lines = sections[index]?.lines ?? (omitted ? [{ look: "other", text: omitted }] : []);
       return { ...sections[index], ...files[index], lines };
     });
-    [this.#undone, this.#cursor] = [undone === true, undefined];
+    [this.#frame, this.#undone, this.#cursor] = [frame, undone === true, undefined];
     this.#rows.clear();
     this.box.ariaLabel = title;
     this.box.querySelector("h2")?.replaceChildren(title);
@@ -82,6 +90,21 @@ class Review {
     this.drawComments();
     scroller.scrollTop = top;
     if (!this.box.contains(document.activeElement)) this.box.focus();
+  }
+
+  /** What `restore` needs after a reload. */
+  get place() {
+    const [draft, top] = [this.#draft, this.#body.parentElement?.scrollTop];
+    return { frame: this.#frame, top, draft: draft && { ...draft, text: draft.form.querySelector("textarea")?.value } };
+  }
+
+  /** @param {Review["place"]} place */
+  restore({ frame, top, draft }) {
+    if (frame) this.show(frame);
+    const line = draft && locate(this.#files, draft);
+    const row = line && this.#rows.get(line);
+    if (row) this.#write(draft, row, draft.text);
+    this.#body.parentElement?.scrollTo({ top });
   }
 
   drawComments() {
@@ -203,9 +226,9 @@ class Review {
    * @param {{ path: string, line: number, quote: string }} place
    * @param {HTMLElement} row
    */
-  #write(place, row) {
+  #write(place, row, text = this.#draft?.form.querySelector("textarea")?.value ?? "") {
     const field = h("textarea", { "aria-label": "Comment", rows: 2, placeholder: "What should change here?" });
-    field.value = this.#draft?.form.querySelector("textarea")?.value ?? "";
+    field.value = text;
     const close = () => {
       this.#draft?.form.remove();
       this.#draft = undefined;
@@ -291,11 +314,27 @@ export function reviews(room) {
     review?.show(frame);
   });
   room.on("comments", () => open()?.drawComments());
-  room.on("notice", async ({ task, undone }) => {
+
+  /** @type {(number | undefined)[]} the tasks that were undone or redone since the open diff was fetched */
+  const changed = [];
+  async function update() {
     const shown = open()?.task;
-    if (undone === undefined || room.replaying || (shown !== task && shown !== "all")) return;
+    if (!changed.splice(0).some((task) => shown === task || shown === "all")) return;
     reloading++;
     await room.say(`/diff ${shown}`);
     reloading--;
+  }
+  room.on("notice", ({ task, undone, ts = 0 }) => {
+    if (undone === undefined || (room.replaying && ts <= recall("undone"))) return;
+    remember("undone", ts);
+    changed.push(task);
+    if (!room.replaying) update();
+  });
+  rememberOnLeaving("review", () => (review ? open()?.place : recall("review")));
+  room.on("welcome", () => {
+    const place = !review && recall("review");
+    if (place) (review = new Review(room, place.frame.task)).restore(place);
+    else open()?.drawComments();
+    update();
   });
 }

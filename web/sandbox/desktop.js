@@ -23,13 +23,16 @@ export function desktop(room, status) {
   const element = h("div", { class: "live" }, h("div", { class: "stage" }, view, cover), seat);
   /** @type {any} */ let rfb;
   let [connected, closed, failures, retry] = [false, false, 0, 0];
-  let fits = true;
+  let [fits, hadFocus] = [true, false];
+  // Each connection has a canvas of its own, and the focus goes with the old one.
+  view.addEventListener("focusin", () => (hadFocus = true));
 
   function connect() {
     rfb = new RFB(view, room.socket("desktop"));
     Object.assign(rfb, { background: "var(--ground)", qualityLevel: 8 });
     rfb.addEventListener("connect", () => {
       [connected, failures] = [true, 0];
+      if (hadFocus && document.activeElement === document.body) rfb.focus();
       update();
     });
     rfb.addEventListener("disconnect", () => {

@@ -1,5 +1,6 @@
 // Gives a terminal the focus when its user has just come to it, and keeps a key meant for it from closing the page.
 import { touch } from "../dom.js";
+import { recall, rememberOnLeaving } from "../memory.js";
 
 /**
  * @param {import("../room.js").Room} room
@@ -10,7 +11,7 @@ export function steerFocus(room, tabs) {
   room.on("result", ({ term }) => term && setTimeout(() => tabs.focus()));
 
   // A learner who has not begun to do anything else starts in their own terminal.
-  let isIdle = true;
+  let isIdle = !recall("focus");
   for (const type of ["keydown", "pointerdown", "input"]) {
     addEventListener(type, () => (isIdle &&= room.phase !== "in"), { capture: true });
   }
@@ -18,6 +19,15 @@ export function steerFocus(room, tabs) {
     const isOwn = room.terminals.list.some(({ name, owner }) => name === room.view.term && owner === room.me);
     if (!isIdle || !isOwn || !room.view.may_type || room.phase !== "in" || touch.matches) return;
     tabs.focus();
+  });
+
+  // After a reload, the focus is where it was.
+  let returns = recall("focus") === "terminal" && !touch.matches;
+  const side = () => (tabs.element.contains(document.activeElement) ? "terminal" : "chat");
+  rememberOnLeaving("focus", () => (room.isHere ? side() : recall("focus")));
+  room.on("welcome", () => {
+    if (returns) tabs.focus();
+    returns = false;
   });
 }
 

@@ -44,21 +44,25 @@ export function openHistory(room, stage, closed) {
   );
   const element = h(
     "div",
-    { class: "history", keydown: (event) => event.key === "Escape" && close() },
+    { class: "history", tabindex: -1, keydown: (event) => event.key === "Escape" && close() },
     screen.element,
     bar,
   );
   const ask = () => element.isConnected && room.send({ _sbx: "history" });
-  const stop = room.on("history", (frame) => {
+  const stops = [room.on("history", show), room.on("welcome", ask)];
+  const stop = () => stops.forEach((each) => each());
+
+  /** @param {import("../frames.d.ts").Frames["history"]} frame */
+  function show(frame) {
     if (frame.retry) return setTimeout(ask, frame.retry * 1000);
     stop();
     screen.resize(frame);
     terminal.write(decode(frame.b64), () => {
       terminal.scrollLines(-FIRST_SCROLL);
       if (query.value) find(true);
-      else if (document.activeElement !== query) terminal.focus();
+      else if (document.activeElement === element) screen.focus();
     });
-  });
+  }
 
   /** @param {boolean} earlier */
   function find(earlier) {
@@ -97,6 +101,7 @@ export function openHistory(room, stage, closed) {
     else terminal.scrollLines(lines);
   };
   stage.append(element);
+  element.focus();
   ask();
-  return { close, find: () => query.focus(), screen };
+  return { close, focus: () => screen.focus(), find: () => query.focus(), screen };
 }

@@ -3,7 +3,9 @@ import { absence, button, h, icon, narrow, refresh } from "../dom.js";
 import { placeInLine } from "../hands.js";
 import { watching, words } from "../seat.js";
 import { onTheme } from "../theme.js";
+import { Aim } from "./aim.js";
 import { copyOffers } from "./clipboard.js";
+import { openHistory } from "./history.js";
 import { KeyBar } from "./keybar.js";
 import { Screen, copies, decode } from "./screen.js";
 import { showText } from "./touch.js";
@@ -12,6 +14,7 @@ import { showText } from "./touch.js";
 
 const PIECE_BYTES = 24 * 1024;
 const SETTLE_MS = 80; // a window that is being dragged is resized once
+const REPORT = /^\[[IO<M]/; // after an ESC: of the focus or the mouse
 const encoder = new TextEncoder();
 
 export class LiveTerminal {
@@ -20,18 +23,24 @@ export class LiveTerminal {
   #cover = h("div", { class: "empty" });
   #stage = h("div", { class: "stage" }, this.#screen.element, this.#cover);
   #bar = h("div", { class: "seat" });
-  /** @type {Promise<{ close: () => void, find: () => void, screen: Screen }> | undefined} */ #history;
+  /** @type {ReturnType<typeof openHistory> | undefined} */ #history;
   #toldSize = "";
   #settling = 0;
-  #room;
+  /** @type {Aim} */ #aim;
+  /** @type {Room} */ #room;
 
   element = h("div", { class: "live" }, this.#stage, this.#keys.element, this.#bar);
 
   /** @param {Room} room */
   constructor(room) {
     const { terminal } = this.#screen;
-    this.#room = room;
+    [this.#room, this.#aim] = [room, new Aim(room, this.#screen.element)];
+    let [viewed, painted] = [0, 0];
+    // The last terminal's text must not stand for the next one's, which may be slow to come.
+    const hideStale = () => (this.#screen.element.style.opacity = viewed === painted ? "" : "0");
     room.on("data", ({ b64, rows, cols }) => {
+      painted = viewed;
+      hideStale();
       if (rows && cols) this.#screen.write("", () => this.#screen.resize({ rows, cols }));
       this.#screen.write(decode(b64));
     });
@@ -43,20 +52,23 @@ export class LiveTerminal {
     room.on("welcome", tellColours);
     onTheme(tellColours);
     room.on("change", () => this.#draw());
-    room.on("reset", () => (this.#toldSize = ""));
-    let term = "";
-    room.on("view", (view) => {
-      if (view.term !== term) this.#history?.then((history) => history.close());
-      if (view.term !== term && view.by) terminal.blur(); // keys meant for the last one must not go to this one
-      term = view.term;
+    room.on("welcome", () => {
+      this.#toldSize = "";
+      this.#tellSize();
+    });
+    room.on("view", ({ id }) => {
+      if (id !== viewed) this.#history?.close();
+      if (id !== viewed && this.#aim.isLost) terminal.blur();
+      viewed = id;
+      hideStale();
       this.#tellSize();
     });
     this.#screen.onSpace = () => {
       clearTimeout(this.#settling);
       this.#settling = setTimeout(() => this.#tellSize(), SETTLE_MS);
     };
-    this.#screen.onSwipe = async (lines) => {
-      if (lines < 0 || this.#history) (await this.#scrollBack()).screen.terminal.scrollLines(lines);
+    this.#screen.onSwipe = (lines) => {
+      if (lines < 0 || this.#history) this.#scrollBack().screen.terminal.scrollLines(lines);
     };
     this.#screen.element.addEventListener("focusin", () => this.#tellSize());
     terminal.onData((text) => text && this.#type(encoder.encode(this.#keys.modified(text))));
@@ -70,24 +82,23 @@ export class LiveTerminal {
   }
 
   focus() {
-    this.#screen.terminal.focus();
+    (this.#history ?? this.#screen).focus();
   }
 
-  async search() {
-    (await this.#scrollBack()).find();
+  search() {
+    this.#scrollBack().find();
   }
 
-  async select() {
-    showText(((await this.#history)?.screen ?? this.#screen).terminal);
+  select() {
+    showText((this.#history?.screen ?? this.#screen).terminal);
   }
 
   #scrollBack() {
-    this.#history ??= import("./history.js").then(({ openHistory }) =>
-      openHistory(this.#room, this.#stage, (wasFocused) => {
-        this.#history = undefined;
-        if (wasFocused) this.focus();
-      }),
-    );
+    this.#history ??= openHistory(this.#room, this.#stage, (wasFocused) => {
+      [this.#history, this.#keys.element.inert] = [undefined, false];
+      if (wasFocused) this.focus();
+    });
+    this.#keys.element.inert = true;
     return this.#history;
   }
 
@@ -117,14 +128,16 @@ export class LiveTerminal {
    */
   #type(bytes, key) {
     const room = this.#room;
-    if (!room.view.may_type || room.phase !== "in") {
-      const isReport = bytes[0] === 0x1b && bytes.length > 1; // of the mouse or the focus, perhaps
-      if (!isReport) this.#bar.animate({ backgroundColor: ["var(--warn-soft)", "transparent"] }, 900);
-      return;
+    const { term, id, may_type } = room.view;
+    const isReport = bytes[0] === 0x1b && REPORT.test(String.fromCharCode(...bytes.subarray(1, 3)));
+    const isTaken = may_type && !this.#history && (isReport ? room.phase === "in" : this.#aim.takesKey());
+    if (!isReport && !(isTaken && room.phase === "in")) {
+      this.#bar.animate({ backgroundColor: ["var(--warn-soft)", "transparent"] }, 900);
     }
+    if (!isTaken) return;
     for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
       const b64 = btoa(String.fromCharCode(...bytes.subarray(at, at + PIECE_BYTES)));
-      room.send({ _sbx: "input", term: room.view.term, b64, key });
+      room.send({ _sbx: "input", term, id, b64, key });
     }
   }
 
@@ -145,7 +158,9 @@ export class LiveTerminal {
     const { typist, owner, root } = terminals.list.find(({ name }) => name === view.term) ?? {};
     const other = typist !== me && typist;
     const followed = view.following && `following ${view.following}`;
-    if (view.may_type) {
+    if (view.may_type && this.#aim.isLost) {
+      return [icon("warning"), words(`This is now ${view.term}`, "click the terminal or press F2 to type in it")];
+    } else if (view.may_type) {
       const raised = terminals.hands.includes(me);
       return [
         icon("keyboard"),

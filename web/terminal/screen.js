@@ -53,6 +53,7 @@ export class Screen {
   /** The reader has not scrolled away from the cursor. */ #follows = true;
   /** Pixels of a cell, in the font's full size. */ #cell = { width: 0, height: 0 };
   #space = { width: 0, height: 0 };
+  #wantsFocus = false;
   #observer = new ResizeObserver(([entry]) => this.#measure(entry.contentRect));
   #stopTheme = onTheme(() => (this.terminal.options.theme = theme()));
 
@@ -101,6 +102,11 @@ export class Screen {
     this.#fit();
   }
 
+  focus() {
+    this.#wantsFocus = !this.terminal.element; // it has yet to be opened
+    this.terminal.focus();
+  }
+
   dispose() {
     this.#observer.disconnect();
     this.#stopTheme();
@@ -121,6 +127,7 @@ export class Screen {
     if (!space.width) return;
     if (!terminal.element) {
       terminal.open(this.element); // it can measure its font only while it shows
+      if (this.#wantsFocus) terminal.focus();
       const { width, height } = this.#drawn();
       this.#cell = { width: width / terminal.cols, height: height / terminal.rows };
     }

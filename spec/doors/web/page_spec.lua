@@ -2,8 +2,8 @@
 -- The examples follow on from one another.
 local Browser = require("spec.support.browser")
 local Hosted = require("spec.support.hosted")
+local Line = require("spec.support.line")
 local Model = require("spec.support.model")
-local Stream = require("hh.async.stream")
 local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
@@ -49,17 +49,10 @@ describe("the page", function()
       agents = { oracle = { host = "http://" .. model.host, model = "m" } },
     })
     -- bob comes by way of a line that can be cut.
-    line = { streams = {} }
-    line.listener = assert(net.listen("127.0.0.1", 0, function(near)
-      if not line.down then
-        local far <close> = assert(net.connect("127.0.0.1", hosted.web.port))
-        table.insert(line.streams, near)
-        Stream.splice(near, far)
-      end
-    end, hosted.room.scope))
+    line = Line.open(hosted.web.port, hosted.room.scope)
     link = hosted.web:link("guest")
     carol = ssh.frames(hosted.door, { name = "carol", password = hosted.door.password })
-    bob = browser:join(link:gsub(":%d+/", (":%d/"):format(line.listener.port)), "bob")
+    bob = browser:join(line:link(link), "bob")
     alice = browser:open(hosted.web:link("owner"), Browser.PHONE)
     alice:click("Enter")
   end)
@@ -257,9 +250,7 @@ describe("the page", function()
 
   it("says so while its connection is down, and comes back with what it missed", function()
     line.down = true
-    for _, stream in ipairs(line.streams) do
-      stream:close()
-    end
+    line:cut()
     bob:see("Reconnecting", ".banner")
     carol:say("while you were out")
     line.down = false

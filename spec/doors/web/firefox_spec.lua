@@ -1,0 +1,91 @@
+-- The page's main paths in Debian's Firefox. The examples follow on from one another.
+local Browser = require("spec.support.browser")
+local Line = require("spec.support.line")
+local Reviewed = require("spec.support.reviewed")
+local WebDoor = require("hh.doors.web")
+local sandboxes = require("spec.support.sandboxes")
+local wait = require("spec.support.wait")
+
+local ROWS = ".stage > .screen .xterm-rows"
+
+describe("the page in Firefox", function()
+  local browser, place, line, alice, bob
+  local function holds(file, contents)
+    wait(file, function()
+      local found = place:sh(("cat %s 2>&1 || true"):format(file))
+      return found == contents, found
+    end)
+  end
+
+  lazy_setup(function()
+    browser, place = Browser.start("firefox"), Reviewed.open({ web = "127.0.0.1:0" })
+    local web = assert(WebDoor.add(place.house, {}))
+    line = Line.open(web.port, place.room.scope)
+    alice = browser:open(web:link("owner"))
+    alice:click("Enter")
+    bob = browser:join(line:link(web:link("guest")), "bob")
+  end)
+  lazy_teardown(function()
+    sandboxes.release({ browser, place, alice, bob })
+  end)
+
+  it("chats, completes a command, and gets the keyboard from the owner's page", function()
+    assert.matches("Firefox/", bob:evaluate("navigator.userAgent"))
+    bob:say("<b>hello</b>")
+    alice:see("<b>hello</b>", ".said")
+    bob:fill("Message", "/wh")
+    bob:see("List the members", "[role=option]")
+    bob:press("Tab", "Enter")
+    bob:see("bob: watcher", ".reply")
+    bob:click("Ask for the keyboard")
+    alice:click("Yes")
+    bob:see("You can type")
+  end)
+
+  it("edits in vim through a drop and a reload", function()
+    bob:run("await page.locator('.stage > .screen').click()")
+    bob:type("vim -u NONE -N notes\n")
+    bob:see('"notes" [New]', ROWS)
+    line:deaden()
+    bob:type("ifirst ")
+    line:cut()
+    bob:see("first", ROWS)
+    bob:reload()
+    bob:see("first", ROWS)
+    bob:type("two")
+    bob:press("Escape")
+    bob:type(":wq\n")
+    holds("notes", "first two")
+  end)
+
+  it("searches the scrollback", function()
+    bob:type("seq -f 'row%gx' 200\n")
+    bob:see("row200x", ROWS)
+    bob:click("Scroll back and search")
+    bob:fill("Search the scrollback", "row17x")
+    bob:see("1 of 1", "output")
+    bob:see("row17x", ".history .xterm-rows")
+    bob:click("Back to live")
+  end)
+
+  it("reviews a task, comments on it and undoes it", function()
+    place:edit()
+    bob:click("Diff")
+    bob:run("await page.locator('.added', { hasText: 'eighteen' }).click()")
+    bob:type("Use digits\n")
+    bob:see("Use digits", ".added + .comment")
+    bob:click("Close")
+    bob:click("Undo")
+    alice:see("Redo", ".task")
+    assert.equal("18", place:sh("sed -n 18p app"))
+  end)
+
+  it("uploads a dropped file", function()
+    bob:evaluate([[{
+      const dataTransfer = new DataTransfer();
+      dataTransfer.items.add(new File(["dropped"], "sent"));
+      dispatchEvent(new DragEvent("drop", { dataTransfer }));
+    }]])
+    holds("sent", "dropped")
+  end)
+end)
