@@ -16,7 +16,7 @@ mkdir -p "$own" && chmod -R u+rwX "$own" && rm -f "$HOME/.claude.json" || exit 3
 find "$own" -mindepth 1 -maxdepth 1 ! -name projects -exec rm -rf {} + || exit 3
 exec "$@"]]
 
-return acp.harness(tables.merge(acp.TERMINAL, {
+return acp.harness(tables.merge(acp.ADAPTER, {
   title = "Claude Code",
   needs = { harness.NODE, { name = "claude", title = "Claude Code", fetch = paths.shipped("tools/fetch-claude.sh") } },
   mode = "default",
@@ -43,6 +43,7 @@ return acp.harness(tables.merge(acp.TERMINAL, {
         CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS = "1",
         CLAUDE_CODE_DISABLE_FILE_MENTIONS = "1", -- or it reads each @path in a task, unasked
         CLAUDE_CODE_DISABLE_AUTO_MEMORY = "1",
+        CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR = "1", -- or a question would not say where its command runs
         ENABLE_TOOL_SEARCH = "false",
         API_TIMEOUT_MS = patience, -- the task's limit is the one that counts
         MCP_TOOL_TIMEOUT = patience,
@@ -58,6 +59,10 @@ return acp.harness(tables.merge(acp.TERMINAL, {
       settings = { disableAllHooks = true, disableSkillShellExecution = true, permissions = { ask = { "*" } } },
     }
     return { claudeCode = { options = options }, systemPrompt = { append = instructions } }
+  end,
+
+  own_words = function(words)
+    return (words:find("^API Error: ") or words:find("^Failed to authenticate%. API Error")) and "failure" or nil
   end,
 
   describe = function(call)

@@ -51,13 +51,14 @@ local function config(place)
   end))
 end
 
-return acp.harness(tables.merge(acp.TERMINAL, {
+return acp.harness(tables.merge(acp.ADAPTER, {
   title = "Codex",
   needs = { harness.NODE, { name = "codex", title = "Codex", fetch = paths.shipped("tools/fetch-codex.sh") } },
   mode = "agent-full-access", -- with no sandbox of its own; fetch-codex.sh has this mode ask before each call
   has_tools = true,
   takes_instructions = true,
   stops_at_refusal = true,
+  own_processes = { "/codex%-code%-mode%-host " },
 
   start = function(place, instructions)
     local lease = place.lease
@@ -79,6 +80,10 @@ return acp.harness(tables.merge(acp.TERMINAL, {
 
   own_words = function(words)
     return words:find("^unexpected status %d+ ") and "failure" or nil
+  end,
+
+  never_asks = function(call) -- these only ask hh's server what it has
+    return not call.command and (at(call.arguments, "string", "tool") or ""):find("^%a+_mcp_resource") ~= nil
   end,
 
   describe = function(call)

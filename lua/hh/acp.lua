@@ -1,5 +1,6 @@
 -- A client of the Agent Client Protocol (ACP), version 1. `acp.harness` makes a harness of any agent that
 -- speaks it: the agent's process is kept, and each task is a prompt in the same session.
+local Condition = require("hh.async.condition")
 local Rpc = require("hh.agent.acp.rpc")
 local Turn = require("hh.agent.acp.turn")
 local calls = require("hh.agent.acp.calls")
@@ -14,7 +15,7 @@ local at = tables.typed
 
 local PROTOCOL = 1
 local CANCEL_SECONDS = 1
-local EXIT_SECONDS = 2
+local EXIT_SECONDS, LISTING_SECONDS = 2, 10
 local LIMITS = { max_tokens = "its reply reached the output limit, max_tokens", refusal = "the model refused" }
 -- The agent's own commands that are offered. Others change its settings, its login or its model.
 local HARMLESS = { compact = true, init = true }
@@ -30,6 +31,7 @@ local CHANGED = "The project's instructions are now as follows, in place of any 
 ---@field reads? string the file of instructions that it reads by itself
 ---@field capabilities? table the client's
 ---@field meta? fun(place: hh.Place, instructions: string): table the `_meta` of a session
+---@field own_processes? string[] as a harness has them
 ---@field mode? string the one that each session is put in
 ---@field stops_at_refusal? boolean a no ends its prompt, so the reason goes into the next
 ---@field cwd? fun(place: hh.Place): string where the session works; the workspace by default
@@ -41,6 +43,7 @@ local CHANGED = "The project's instructions are now as follows, in place of any 
 ---@field never_asks? fun(call: hh.AcpCall): boolean it is known to do nothing, and to ask nothing
 ---@field live? fun(update: table): string? a running command's new output
 ---@field prints_errors? boolean it gives the error of a call that never ran as such output
+---@field numbers_messages? boolean each of its messages has one `messageId` throughout, so a new one is a new paragraph
 ---@field outcome? fun(update: table): { output?: string, code?: integer, label?: string }?
 ---@field plan? fun(call: hh.AcpCall): table? the entries of a plan that it keeps with a tool
 ---@field own_words? fun(words: string): "limit"|"failure"|nil for prose that is the agent's, not the model's
@@ -60,6 +63,7 @@ local CHANGED = "The project's instructions are now as follows, in place of any 
 ---@field package can_steer? boolean it has the extension that several adapters share
 ---@field package can_see? boolean it takes images
 ---@field package offered { name: string, description: string }[] its own commands
+---@field package listed hh.Condition
 ---@field package project hh.Project as of the last task
 ---@field package instructions string those of the project's that the model has
 ---@field package owed string[] what the model has yet to be told
@@ -82,6 +86,7 @@ function Client:on_update(params)
       local name, description = at(command, "string", "name"), at(command, "string", "description")
       return HARMLESS[name] and { name = name, description = text.brief(description or "", 200) } or nil
     end)
+    self.listed:notify()
   elseif params.sessionId ~= self.session then
     return
   elseif update.sessionUpdate == "session_info_update" then
@@ -201,13 +206,15 @@ local function open(agent, place)
   if not argv then
     return nil, "failed", tostring(env)
   end
-  local process, problem = place.spawn(argv, { env = env })
+  local process, problem = place.spawn(argv, {
+    env = env --[[@as table]],
+  })
   if not process then
     return nil, "failed", problem
   end
   local self = setmetatable({ agent = agent, process = process, settings = settings, offered = {}, owed = {} }, Client)
   self.project, self.instructions, self.remark = project, instructions, agent.remark and agent.remark()
-  self.stderr = fiber.spawn(outcomes.tail, process.stderr)
+  self.stderr, self.listed = fiber.spawn(outcomes.tail, process.stderr), Condition.new()
   self.rpc = Rpc.start(process.stdout, process.stdin, {
     notifications = {
       ["session/update"] = function(params)
@@ -237,6 +244,9 @@ function Client:first_prompt(work)
   self.project = work.project()
   local name, arguments = work.text:match("^/(%S+)%s*(.*)$")
   local command = self.project:command(name)
+  if not command and HARMLESS[name] and not self.offered[1] then -- a new process lists them a moment after it is ready
+    fiber.timeout(LISTING_SECONDS, self.listed.wait, self.listed)
+  end
   if not command and tables.find(tables.pluck(self.offered, "name"), name) then
     self.owed = tables.join(self.owed, { work.prompt:match("^(.+)Task: /") })
     -- an agent knows its command only if it stands alone
@@ -278,16 +288,14 @@ function Client:converse(work)
     stopped = true
     self.rpc:notify("session/cancel", { sessionId = self.session })
   end
-  local turn ---@type hh.AcpTurn
   local function tell(words, later)
     local sent = pending and not later and self:steer(words)
     table.insert(sent and steers or untold, sent and { pending = sent, words = words } or words)
-    turn.was_told = true
   end
   local function refused(words)
     tell(words, self.agent.stops_at_refusal)
   end
-  turn = Turn.new(work, self.agent, { refused = refused, stop = stop })
+  local turn = Turn.new(work, self.agent, { refused = refused, stop = stop })
   self.turn = turn
   work.on_steer(tell)
   if self.agent.held then
@@ -351,7 +359,7 @@ local function run(work)
   })
 end
 
-local acp = { TERMINAL = calls.TERMINAL }
+local acp = { ADAPTER = calls.ADAPTER }
 
 ---@param agent hh.AcpAgent
 ---@return hh.Harness harness whose `agent` is the argument, for a harness of your own to build on
@@ -364,6 +372,7 @@ function acp.harness(agent)
     open = function(place)
       return open(agent, place)
     end,
+    own_processes = agent.own_processes,
     session = function(client)
       return client.session, client.is_resumed
     end,

@@ -115,6 +115,8 @@ for _, agent in ipairs(AGENTS) do
     end)
 
     it("runs a command, remembers it, and calls the model for nothing else", function()
+      local mark = fixture:mark()
+      sent.context = nil
       local result = task(name, "work it out", { shell("echo $((6000 + 287)); exit 3"), "A or B?" })
       local outcome = Fixture.events(result, "result")[1]
       assert.same({ "A or B?", 3, 2 }, { result.text, outcome.code, #model.requests })
@@ -124,6 +126,10 @@ for _, agent in ipairs(AGENTS) do
       local body = model.requests[1].body
       local limit = body.max_tokens or body.max_output_tokens or tables.at(body, "options", "num_predict")
       assert.equal(name ~= "codex" and 23456 or nil, limit) -- Codex has no setting for it
+      wait("its context size", function()
+        return sent.context == (name == "codex" and 142500 or 150000), tostring(sent.context) -- Codex keeps 5% back
+      end)
+      assert.not_matches("left running", fixture:chat(mark))
     end)
 
     it("has the project's instructions, skills and commands, and runs none of its programs", function()
@@ -237,6 +243,14 @@ for _, agent in ipairs(AGENTS) do
       assert.not_matches("is gone", fixture:chat(mark))
       assert.not_matches("may not reach", fixture:chat())
     end)
+
+    if name == "claude" or name == "codex" then
+      it("may summarise its history, which it reports as a call", function()
+        local result, request = task(name, "/compact", { "<summary>Short.</summary>" })
+        assert.equal("Compact conversation", Fixture.events(result, "tool")[1].tool)
+        assert.not_matches("Task: /compact", request)
+      end)
+    end
   end)
 end
 
@@ -251,6 +265,22 @@ describe("opencode, with a model of OpenAI's that reasons", function()
     assert.equal(23456, model.requests[1].body.max_output_tokens)
     assert.matches("was refused: the owner said no", request)
     assert(room:command("/ai stop reasoner"))
+  end)
+end)
+
+describe("Codex, with a model that calls tools from a script", function()
+  it("asks for each call in it, task after task", function()
+    start("scripter", { harness = "codex", provider = "openai", model = "gpt-6.3-astra" })
+    assert(room:grant("scripter", "ask"))
+    local asked <close> = sandboxes.answering(room, true, true)
+    local mark = fixture:mark()
+    for _, file in ipairs({ "first", "second" }) do
+      local source = ('await tools.list_mcp_resources({}); await tools.exec_command({ cmd: "> %s" });'):format(file)
+      assert.same({ file }, task("scripter", "go", { { tool = "exec", namespace = "functions", free = source } }).files)
+    end
+    assert.equal(2, #asked)
+    assert.not_matches("left running", fixture:chat(mark))
+    assert(room:command("/ai stop scripter"))
   end)
 end)
 

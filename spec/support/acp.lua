@@ -37,15 +37,20 @@ print(*sorted(seen))]]
 
 local acp = {}
 
+-- Its `context` is the size that an agent last reported.
 function acp.record()
-  local write, lines = Rpc.write, {}
+  local write, receive, lines = Rpc.write, Rpc.receive, {}
+  function Rpc.receive(self, line)
+    lines.context = line:find('"usage_update"', 1, true) and tonumber(line:match('"size":(%d+)')) or lines.context
+    return receive(self, line)
+  end
   function Rpc.write(self, message)
     write(self, message)
     table.insert(lines, frame.encode(message))
   end
   return setmetatable(lines, {
     __close = function()
-      Rpc.write = write
+      Rpc.write, Rpc.receive = write, receive
     end,
   })
 end

@@ -268,7 +268,7 @@ function Conversation:end_task(keep)
   self.agents.changed:notify()
   self:await_killed()
   return tables.filter(killed or {}, function(command)
-    return not command:find(unattended.RELAY, 1, true)
+    return not (command:find(unattended.RELAY, 1, true) or text.fits(command, self.harness.own_processes or {}))
   end)
 end
 

@@ -26,6 +26,7 @@ local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the q
 ---@field asks? boolean it puts every call to `work.permit`. One that does not is refused where calls must be judged.
 ---@field open? fun(place: hh.Place): any, string?, string? starts a process that outlives tasks; or nil, a status and a text
 ---@field session? fun(conversation: any): string?, boolean? an id for a later `open`; whether it is `place.session`, resumed
+---@field own_processes? string[] patterns of commands that its program starts for itself, whose end chat is not told of
 ---@field stale? fun(conversation: any): string? why what `open` gave cannot serve the next task
 
 ---What a harness is given for one task.

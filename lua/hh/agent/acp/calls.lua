@@ -29,6 +29,7 @@ local FETCHES = { fetch = true, search = true }
 ---@field printed? hh.Bounded all of that, for agents that do not repeat it at the end
 ---@field announced? boolean the agent has told of it
 ---@field held? boolean it was judged at the model gate
+---@field is_thought? boolean it is the agent's own work on its memory, such as a summary, and needs no yes
 ---@field shown? boolean
 ---@field allowed? boolean nil until it has been judged
 
@@ -36,7 +37,7 @@ local calls = {}
 
 ---@param fields table
 ---@return table? arguments unless they are empty, as they are while the model still writes them
-function calls.input(fields)
+local function input_of(fields)
   local input = at(fields, "table", "rawInput")
   return input and next(input) ~= nil and input or nil
 end
@@ -64,7 +65,8 @@ function calls.absorb(call, fields)
   call.name = call.held and call.name or at(fields, "string", "name") or call.name
   call.title = at(fields, "string", "title") or call.title
   call.kind = at(fields, "string", "kind") and (KINDS[fields.kind] or "other") or call.kind or "other"
-  call.arguments = calls.input(fields) or call.arguments or {}
+  call.is_thought = fields.kind == "think" or fields.kind == nil and call.is_thought
+  call.arguments = input_of(fields) or call.arguments or {}
   call.command = call.kind == "execute" and at(call.arguments, "string", "command") or nil
   local paths = tables.map(at(fields, "table", "locations") or {}, function(location)
     return at(location, "string", "path")
@@ -114,10 +116,11 @@ function calls.new_output(call, update)
   return all:sub(1, #before) == before and all:sub(#before + 1) or "\n" .. all:sub(-1024)
 end
 
----A command's output and exit code in the `_meta` that the adapters of Claude Code and Codex share.
-calls.TERMINAL = {
+---What the adapters of Claude Code and Codex share. A command's output and exit code are in a `_meta`.
+calls.ADAPTER = {
   capabilities = { _meta = { terminal_output = true, terminal_output_delta = true } },
   prints_errors = true,
+  numbers_messages = true,
   live = function(update)
     return at(update, "string", "_meta", "terminal_output_delta", "data")
       or at(update, "string", "_meta", "terminal_output", "data")

@@ -22,8 +22,7 @@ local TOO_MANY = "%s had more than %d calls open at once, so hh ended its conver
 ---@field problem? string the agent's own word that it has given up
 ---@field at_limit? boolean
 ---@field breach? string why the conversation must end
----@field was_told? boolean more has been sent to the model, so a second answer may follow its first
----@field private message? any the id of the latest one
+---@field private message? any the id of the latest message
 ---@field private work hh.Work
 ---@field private agent hh.AcpAgent
 ---@field private client { refused: fun(words: string), stop: fun() }
@@ -87,7 +86,8 @@ function Turn:call_of(fields)
   local id = at(fields, "string", "toolCallId")
   if not id then
     return nil
-  elseif not self.open[id] and self.unclaimed[1] then -- an agent with ids of its own keeps the calls' order
+  elseif not self.open[id] and self.unclaimed[1] and fields.kind ~= "think" then
+    -- an agent with ids of its own keeps the calls' order
     self.open[id], self.open[self.unclaimed[1].id] = self.unclaimed[1], nil
   end
   local call = self.open[id] or self:begin(id)
@@ -113,7 +113,7 @@ end
 ---@param call hh.AcpCall
 function Turn:saw_running(call)
   self:show(call)
-  if not (call.allowed or call.served or self.agent.never_asks and self.agent.never_asks(call)) then
+  if not (call.allowed or call.served or call.is_thought or self.agent.never_asks and self.agent.never_asks(call)) then
     self:abort(UNASKED:format(self.agent.title, text.brief(summarize(call), 200)))
   end
 end
@@ -188,8 +188,8 @@ function Turn:update(update)
     elseif own then
       self.problem = ("%s says: %s"):format(self.agent.title, text.brief(words, 500))
     else
-      local is_next = self.was_told and self.message and update.messageId ~= self.message
-      self.problem, self.message, self.was_told = nil, update.messageId, self.was_told and not is_next
+      local is_next = self.agent.numbers_messages and update.messageId ~= self.message
+      self.problem, self.message = nil, update.messageId
       report:text(is_next and "\n\n" .. words or words)
     end
   elseif kind == "agent_thought_chunk" and words then

@@ -153,7 +153,7 @@ end
 function Held:judge(hold)
   local ids = {}
   for _, call in ipairs(self.calls) do
-    local id = call.id or "call_" .. text.token(8)
+    local id = call.id or ("call_" .. text.token(8))
     local yes, name = hold({ id = id, name = call.name, arguments = arguments_of(call), is_twin = ids[id] })
     ids[id] = true
     for _, named in ipairs(call.named) do
