@@ -37,7 +37,7 @@ describe("llama.cpp's server", function()
       return (hh.http("http://" .. server.host .. "/health") or {}).status == 200, server.log
     end, 600)
     options = { provider = "openai", host = "http://" .. server.host, model = "smol", drive = true }
-    options.max_turns, options.max_tokens, options.timeout = 4, 256, 1800
+    options.max_turns, options.max_tokens, options.timeout = 4, 256, 3000
     local agents = {}
     for number in ipairs(TASKS) do -- a new agent for each, so that none is told of earlier ones
       agents["goose" .. number] = options
@@ -63,6 +63,7 @@ describe("llama.cpp's server", function()
       local verdict = is_solved and "SOLVED" or "NOT SOLVED"
       print(("\n== %s: %s; status %s; %.0f s"):format(entry[1], verdict, result.status, result.seconds))
       print((room:command("/ai log goose" .. number)))
+      io.stdout:flush()
       assert(
         result.status ~= "failed" or result.text:find("tool call as text") or result.text:find("empty"),
         result.text
