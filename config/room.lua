@@ -22,7 +22,8 @@ return {
   },
 
   agents = {
-    -- Ollama, once it answers. Until then a rehearsal, which runs only a task such as `!$ ls`, as a shell command.
+    -- The model that you chose, or else Ollama, once it answers.
+    -- Until then a rehearsal, which runs only a task such as `!$ ls`, as a shell command.
     oracle = { fallback = "rehearsal" },
   },
 }

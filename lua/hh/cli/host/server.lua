@@ -8,6 +8,7 @@ local config = require("hh.config.room")
 local confirm = require("hh.cli.shared.confirm")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
+local first_model = require("hh.cli.host.first_model")
 local first_opening = require("hh.cli.host.first_opening")
 local frame = require("hh.core.frame")
 local frames = require("hh.doors.frames")
@@ -126,6 +127,9 @@ end
 local function host(settings, options, line)
   local opening = { hosted = true, folder = options.folder, fresh = options.fresh }
   opening.ask = line and confirm.ask
+  if line and options.folder then
+    first_model(settings)
+  end
   local house <close>, problem, open = House.open(settings, opening)
   if open and line and not options.fresh then
     frames.send(line, { open = open })
