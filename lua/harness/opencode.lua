@@ -9,6 +9,7 @@ local text = require("hh.util.text")
 
 local at = tables.typed
 
+local REPLY_TOKENS = 8192 -- where the limit is unknown. Many servers refuse opencode's own 32,000.
 local DISABLED =
   { "MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "PROJECT_CONFIG", "EXTERNAL_SKILLS", "LSP_DOWNLOAD", "SHARE" }
 local KINDS =
@@ -22,7 +23,7 @@ local function config(place, sdk)
   local profile = place.profile
   local gate = { baseURL = place.lease.gate .. "/v1", apiKey = "added-by-the-gate", timeout = false }
   local model = { modalities = { input = { "text", profile.vision and "image" or nil }, output = { "text" } } }
-  model.limit = { context = profile.context or 0, output = profile.max_tokens or 0 }
+  model.limit = { context = profile.context or 0, output = profile.max_tokens or REPLY_TOKENS }
   -- Subagents' calls would not be shown, and nobody is there for its own questions.
   local denied = { "task", "question", "skill", "webfetch" }
   if profile.tools == "approved" then

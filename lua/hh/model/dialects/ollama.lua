@@ -105,11 +105,11 @@ local function completion(line, reply)
   local calls = tables.map(at(own, "table", "message", "tool_calls") or {}, function(call)
     local arguments = frame.encode(at(call, "table", "function", "arguments") or frame.object())
     local made = { name = at(call, "string", "function", "name"), arguments = arguments }
-    local id = at(call, "string", "id") or "call_" .. text.token(8)
+    local id = at(call, "string", "id") or ("call_" .. text.token(8))
     reply.calls = reply.calls + 1
     return { index = reply.calls - 1, id = id, type = "function", ["function"] = made }
   end)
-  local choice = { index = 0 }
+  local choice = { index = 0 } ---@type table<string, any>
   choice[reply.field] = {
     role = "assistant",
     content = at(own, "string", "message", "content"),

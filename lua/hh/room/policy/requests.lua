@@ -63,6 +63,7 @@ local text = require("hh.util.text")
 ---@field model string
 ---@field budget? integer
 ---@field tokens { task: integer, room: integer } this agent's, so far
+---@field cost? { task: number, room: number } the same in dollars, if its model has a price
 
 ---Its actor gave the task, or steered it.
 ---@class hh.ToolRequest: hh.Request
