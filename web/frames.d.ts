@@ -100,7 +100,7 @@ export interface Item {
 export interface Frames {
   welcome: { room: string; name: string };
   ticket: { ticket: string; watch_only?: boolean };
-  placed: { resumed: boolean; heard: number };
+  placed: { place: string; heard: number };
   heard: { to: number };
   bye: { text: string; closing?: boolean };
   quit: object;

@@ -100,11 +100,10 @@ export function banner(room) {
   room.on("change", () => {
     element.dataset.phase = room.phase;
     if (room.phase === "away") {
-      const words = h("span", {}, h("b", {}, "Reconnecting… "), "Your place is kept for a while.");
       refresh(
         element,
         spinner(),
-        words,
+        h("b", {}, "Reconnecting…"),
         button("Try now", () => room.retry()),
       );
     } else if (room.phase === "ended") {

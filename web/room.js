@@ -209,10 +209,10 @@ export class Room {
   /** The hello of a new connection, which names this tab so that the room can give it back its place. */
   #greet() {
     const { tab = crypto.getRandomValues(new Uint32Array(2)).join("-"), attempt = 0 } = recall("tab") ?? {};
-    const place = { tab, attempt: attempt + 1 };
-    remember("tab", place);
+    const named = { tab, attempt: attempt + 1 };
+    remember("tab", named);
     this.#greeting = [];
-    return { _room: "hello", page: true, term: recall("term") ?? undefined, ...place, ...this.#hello };
+    return { _room: "hello", page: true, term: recall("term") ?? undefined, ...named, ...this.#hello };
   }
 
   #lost() {
@@ -255,7 +255,9 @@ export class Room {
    * Takes the whole greeting at once, so that the page never shows a part of it.
    * @param {Frames["placed"]} placed
    */
-  #arrive({ resumed, heard }) {
+  #arrive({ place, heard }) {
+    const resumed = place === recall("place");
+    remember("place", place);
     const frames = this.#greeting.splice(0);
     const history = frames.splice(
       0,

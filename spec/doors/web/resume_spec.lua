@@ -28,14 +28,14 @@ describe("a tab at the browser door", function()
   it("has a numbered frame count once, and is sent again what it has not acknowledged", function()
     local hosted <close> = open()
     local first <close> = hosted.connect("t", 1)
-    assert.same({ _room = "placed", resumed = false, heard = 0 }, first.placed)
+    assert.equal(0, first.placed.heard)
     first:send({ _chat = "say", text = "one", id = 1, n = 1 })
     first:send({ _room = "heard", to = first:expect({ id = 1 }).n })
     first:send({ _chat = "say", text = "two", id = 2, n = 2 })
     first:expect({ _room = "heard", to = 2 })
     local second <close> = hosted.connect("t", 2)
     assert.is_true(first:expect({ _room = "bye" }).taken)
-    assert.same({ _room = "placed", resumed = true, heard = 2 }, second.placed)
+    assert.same({ _room = "placed", place = first.placed.place, heard = 2 }, second.placed)
     assert.equal(2, second:expect({ _chat = "result" }).id)
     second:send({ _chat = "say", text = "two", id = 2, n = 2 })
     second:send({ _chat = "say", text = "three", id = 3, n = 3 })
@@ -78,14 +78,17 @@ describe("a tab at the browser door", function()
 
   it("is one of four that a member may have away, and none outlasts a kick", function()
     local hosted <close> = open()
-    for tab = 1, 6 do
-      hosted.drop(hosted.connect("t" .. tab, 1))
-    end
-    for _, tab in ipairs({ "t2", "t1" }) do
-      local socket = hosted.connect(tab, 2)
-      assert.equal(tab == "t2", socket.placed.resumed)
+    local function place_of(tab, attempt)
+      local socket = hosted.connect("t" .. tab, attempt)
       hosted.drop(socket)
+      return socket.placed.place
     end
+    local places = {}
+    for tab = 1, 6 do
+      places[tab] = place_of(tab, 1)
+    end
+    assert.equal(places[2], place_of(2, 2))
+    assert.not_equal(places[1], place_of(1, 2))
     local member = hosted.room.members.bob
     hosted.house.views:raise("bob", true)
     hosted:run("/kick bob")

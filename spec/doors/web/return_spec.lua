@@ -132,7 +132,10 @@ describe("a page that comes back", function()
     bob:type("vim -u NONE -N notes\n")
     bob:see('"notes" [New]', ROWS)
     bob:type("ione ")
+    local stage = "document.querySelector('.stage').clientHeight"
+    local height = bob:evaluate(stage)
     go_offline()
+    assert.equal(height, bob:evaluate(stage))
     bob:type("two ")
     go_online()
     bob:type("three ")
@@ -258,6 +261,7 @@ describe("a page that comes back", function()
     local round = sandboxes.unique():gsub("%W", ""):sub(-8)
     local terms = { "a" .. round, "b" .. round }
     local typed, messages, answers, hands = { [terms[1]] = {}, [terms[2]] = {} }, {}, {}, 0
+    run("/grant bob")
     open_recorder(terms[1])
     open_recorder(terms[2])
     local term = terms[2]
@@ -266,10 +270,9 @@ describe("a page that comes back", function()
         holds(name, table.concat(lines, "\n"))
       end
     end
-    local function replies()
-      return bob:count(".reply:has-text('Your hand')")
+    local function replies() -- since this round's first terminal was opened
+      return bob:count((".notice:has-text('terminal %s') ~ .reply:has-text('Your hand')"):format(terms[1]))
     end
-    local replied = replies()
     local acts = {}
     function acts.keys(word)
       into_shell()
@@ -331,7 +334,7 @@ describe("a page that comes back", function()
       local yes, _, answered = answer.asking:join()
       assert.same({ answer.yes, "bob" }, { yes, answered.by })
     end
-    assert.same({ hands, {} }, { replies() - replied, place.house.views.hands })
+    assert.same({ hands, {} }, { replies(), place.house.views.hands })
     assert.equal(0, bob:count(".unsent li, .question, .notice:has-text('no longer open')"))
     assert.equal(#messages, bob:count((".said:has-text('%s')"):format(round)))
     run("/term close " .. terms[1])
@@ -357,6 +360,10 @@ describe("a page that comes back", function()
     assert.same({}, place.house.views.hands)
     web.limits.away_seconds = 120
     bob:say("long waiting")
+    local _ <close> = room.events:on("join", function()
+      line:deaden("down") -- the page misses the greeting that tells it of its new place
+      room.scope:spawn(line.cut, line)
+    end)
     go_online()
     bob:click("Send again")
     catch_up()

@@ -4,6 +4,7 @@ local Mutex = require("hh.async.mutex")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local PAGES_AWAY = 4 -- of one seat
 local UNHEARD_FRAMES, UNHEARD_BYTES = 256, 4 * 1024 * 1024
@@ -13,6 +14,7 @@ local TAKEN = { _room = "bye", text = "A copy of this tab has taken its place.",
 ---@class hh.WebPage
 ---@field private room hh.Room
 ---@field package tab string the name that it gives itself
+---@field private place string tells the tab whether this is the page that it last knew
 ---@field private attempt number counts its connections, so that a late hello cannot displace a newer one
 ---@field private connected hh.Mutex held by its connection
 ---@field package client? hh.Client
@@ -46,6 +48,7 @@ local function new(room, hello)
   return setmetatable({
     room = room,
     tab = hello.tab,
+    place = text.token(8),
     attempt = hello.attempt,
     watches = type(hello.term) == "string" and hello.term or true,
     connected = Mutex.new(),
@@ -143,7 +146,7 @@ end
 ---@param client hh.Client
 function Page:begin(seat, client)
   local out = assert(self.out)
-  out({ _room = "placed", resumed = self.client ~= nil, heard = self.heard })
+  out({ _room = "placed", place = self.place, heard = self.heard })
   self.client, self.greeting, client.kept = client, nil, true
   for _, entry in ipairs(self.unheard) do
     out(entry.frame)
