@@ -2,6 +2,7 @@
 -- the heart of this.
 local Fixture = require("spec.support.agents")
 local fs = require("hh.util.fs")
+local hh = require("hh")
 local process = require("hh.async.process")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
@@ -167,6 +168,19 @@ describe("workspace files", function()
     assert.equal("664\n644\n2755\nold", sh(room, "stat -c %a build.sh src/old src; ls src"))
   end)
 
+  it("are their owners' alone where the engine allows no filter, which the room hears, and sudo still works", function()
+    local folder <close> = fs.scratch()
+    local profile = folder.path .. "/seccomp.json"
+    local rule = '{"names": ["seccomp"], "action": "SCMP_ACT_ERRNO"}'
+    assert(fs.write(profile, ('{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [%s]}'):format(rule)))
+    local options = { run_flags = { "--security-opt=seccomp=" .. profile } }
+    local plain <close> =
+      hh.room({ owner = "alice", sandbox = { backend = "podman", image = "hh-base", options = options } })
+    has(sandboxes.told(plain), "only a file's owner can change its mode")
+    sh(plain, ": >file")
+    assert.equal("root", sh(plain, "! chmod +x file && sudo id -un", ALICE))
+  end)
+
   describe("and sudo, which the steward starts,", function()
     it("gets its caller's words, streams, folder and variables, and gives its exit code", function()
       local line = [[cd /tmp; umask 027; echo in | KEPT=yes /usr/bin/sudo -E sh -c 'read l
@@ -185,14 +199,17 @@ describe("workspace files", function()
         assert(terminal:type(keys))
         assert(terminal:expect(expected))
       end
-      types("sudo sh -c 'echo on$((1 + 1)) >/dev/tty; cat'; echo code$?\n", "on2")
+      types("sudo sh -c 'echo on$((1 + 1)) >/dev/tty; cat'\n", "on2")
       types("\26", "Stopped")
-      types("clear; fg; echo code$?\n", "sudo sh")
+      assert(terminal:type("fg\n"))
       wait("the job to run on", function()
         return sh(room, "ps -o stat= -C cat") == "S+"
       end)
-      types("\3", "%^C")
-      types("pgrep -x cat; echo left$?\n", "left1")
+      assert(terminal:type("\3"))
+      wait("the job to end", function()
+        return sh(room, "pgrep -c -f 'sudo s[h] -c'; true") == "0"
+      end)
+      types("echo code$?\n", "code130")
     end)
 
     it("works in another session, and ends with its caller", function()

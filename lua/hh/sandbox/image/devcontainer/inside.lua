@@ -124,13 +124,19 @@ function DevContainer:run_creation()
   return ok
 end
 
+---@private
+---@param key string one of ORDER
+function DevContainer:await_step_after(key)
+  while not self.step or tables.find(ORDER, self.step.key) <= tables.find(ORDER, key) do
+    self.changed:wait()
+  end
+end
+
 ---Returns once the commands that `waitFor` names are done, the rest have had a while, and the owner has said yes.
 ---@private
 function DevContainer:await_leave()
-  local awaited = tables.find(ORDER, self.plan:last("waitFor")) or tables.find(ORDER, "updateContentCommand")
-  while not self.step or tables.find(ORDER, self.step.key) <= awaited do
-    self.changed:wait()
-  end
+  local awaited = self.plan:last("waitFor")
+  self:await_step_after(awaited and tables.find(ORDER, awaited) and awaited or "updateContentCommand")
   fiber.sleep(PATIENCE_SECONDS)
   local question = "The dev container's %s still runs. Open the sandbox meanwhile? Drivers could gain root through it."
   if self.is_alone and not self.context.ask(question:format(self.step.key), { timeout = COMMAND_SECONDS }) then
@@ -156,18 +162,16 @@ function DevContainer:create()
 end
 
 ---@private
----@param steps hh.DevStep[]
----@return boolean whether one of them says sudo, or a file that it names does
-function DevContainer:needs_sudo(steps)
+---@param step hh.DevStep
+---@return boolean whether it says sudo, or a file that it names does
+function DevContainer:needs_sudo(step)
   local words = {}
-  for _, step in ipairs(steps) do
-    for _, one in ipairs(step.commands) do
-      for word in table.concat(one.argv, " ", one.argv[1] == "/bin/sh" and 2 or 1):gmatch("[%w_./-]+") do
-        if word:match("[^/]*$") == "sudo" then
-          return true
-        end
-        words[#words + 1] = #words < MOST_WORDS and word or nil
+  for _, one in ipairs(step.commands) do
+    for word in table.concat(one.argv, " ", one.argv[1] == "/bin/sh" and 2 or 1):gmatch("[%w_./-]+") do
+      if word:match("[^/]*$") == "sudo" then
+        return true
       end
+      words[#words + 1] = #words < MOST_WORDS and word or nil
     end
   end
   local argv = tables.join({ "grep", "-IqswD", "skip", "sudo", "--" }, words)
@@ -175,6 +179,7 @@ function DevContainer:needs_sudo(steps)
   return words[1] ~= nil and (self.sandbox:exec(argv, options) or {}).code == 0
 end
 
+---The steps up to the last that needs sudo have it for a while, and members wait for that while to end.
 ---@private
 ---@param released fun() is called once members may come in
 function DevContainer:run_start(released)
@@ -183,19 +188,29 @@ function DevContainer:run_start(released)
     released()
   end
   local steps = (not self.creation or self.creation:join()) and self:steps(START) or {}
-  local question = "The dev container's start commands use sudo. Allow that? Drivers may have changed what they run."
-  local gets_sudo = self:needs_sudo(steps) and (self.is_alone or self.context.ask(question))
-  local running
-  do
-    local _ <close> = gets_sudo and self.user:lend_sudo()
-    running = fiber.spawn(self.run, self, steps, self.user.options)
-    fiber.timeout(gets_sudo and SUDO_SECONDS or 0, running.ended, running)
+  local last = #steps
+  while last > 0 and not self:needs_sudo(steps[last]) do
+    last = last - 1
   end
+  local question = "The dev container's start commands use sudo. Allow that? Drivers may have changed what they run."
+  local first
+  do
+    local _ <close> = last > 0 and (self.is_alone or self.context.ask(question)) and self.user:lend_sudo()
+    first = fiber.spawn(self.run, self, tables.head(steps, last), self.user.options)
+    fiber.timeout(SUDO_SECONDS, first.ended, first)
+  end
+  local rest = fiber.spawn(function()
+    return first:join() and self:run(table.move(steps, last + 1, #steps, 1, {}), self.user.options)
+  end)
   if self.plan:last("waitFor") == "postStartCommand" then
-    fiber.timeout(COMMAND_SECONDS, running.ended, running)
+    fiber.timeout(COMMAND_SECONDS, fiber.race, function()
+      rest:ended()
+    end, function()
+      self:await_step_after("postStartCommand")
+    end)
   end
   released()
-  running:ended()
+  rest:ended()
 end
 
 ---Runs the commands for every launch, in the background and for as long as they take. They never run as root.

@@ -51,7 +51,9 @@ end
 function Plan:memory()
   local most = 0
   for _, entry in ipairs(self.all) do
-    local number, unit = (tables.typed(entry, "string", "hostRequirements", "memory") or ""):match("^(%d%d?%d?%d?%d?%d?)([kmgt])b$")
+    local number, unit = (tables.typed(entry, "string", "hostRequirements", "memory") or ""):match(
+      "^(%d%d?%d?%d?%d?%d?)([kmgt])b$"
+    )
     most = math.max(most, number and tonumber(number) << 10 * ("kmgt"):find(unit) or 0)
   end
   return most
