@@ -32,6 +32,7 @@ end
 ---@type hh.Harness
 return {
   needs = kept.needs,
+  alias = kept.alias,
 
   run = function(work)
     local remark, instructions = config.remark(), work.project():instructions(kept.agent.reads)

@@ -13,6 +13,8 @@ local tables = require("hh.util.tables")
 
 local at = tables.typed
 
+local SEEING_MODEL = "pixtral-12b"
+
 -- Goose calls every tool's kind "other".
 local KINDS = {
   shell = "execute",
@@ -51,6 +53,16 @@ local function to_model(place)
   return tables.merge(openai, given)
 end
 
+---In chat completions Goose drops each image, unless its own catalogue says that the model sees; no setting can.
+---So it is given the name of one that does, and for which it sends all else as for an unknown model.
+---@param profile hh.Profile
+---@param format string
+---@return string
+local function model_name(profile, format)
+  local is_openais = profile.model:find("^gpt%-%d") or profile.model:find("^o%d")
+  return profile.vision and format == "openai" and not is_openais and SEEING_MODEL or profile.model
+end
+
 ---@param place hh.Place
 ---@param arguments string[] Goose's
 ---@param mode "auto"|"approve" whether Goose asks before each call
@@ -64,7 +76,7 @@ local function invocation(place, arguments, mode, instructions)
   return argv,
     tables.merge(model, {
       HH_GOOSE_CONFIG = config.fill(place, model.GOOSE_PROVIDER),
-      GOOSE_MODEL = profile.model,
+      GOOSE_MODEL = model_name(profile, place.format),
       GOOSE_MODE = mode,
       GOOSE_MAX_TURNS = "1000000", -- the gate counts them
       GOOSE_CONTEXT_LIMIT = profile.context and tostring(profile.context),
@@ -137,4 +149,4 @@ local goose = acp.harness({
   end,
 })
 
-return tables.merge(goose, { invocation = invocation })
+return tables.merge(goose, { invocation = invocation, alias = SEEING_MODEL })

@@ -1,5 +1,5 @@
 -- Judges an agent's tool calls before they run: by the policy's `tool` hook, and then perhaps by a person.
--- It is a guard rail. The agent's own program reports its calls, and only the sandbox is a wall.
+-- For the agent's own tools it is a guard rail, since its program reports those calls. The gate's tools all come here.
 local edits = require("hh.agent.report.edits")
 local frame = require("hh.core.frame")
 local paths = require("hh.util.paths")
@@ -11,7 +11,7 @@ local ANSWER_SECONDS = 15 * 60
 local SHOWN_BYTES = 256 * 1024 -- nobody is asked about what they cannot be shown
 local TOO_LONG = ("it is too long to show for approval; keep each call under %s"):format(text.size(SHOWN_BYTES))
 local READ_SECONDS, CONTEXT_LINES, MOST_PATHS = 5, 3, 256
-local MOST_TICKETS = 64
+local MOST_TICKETS = 256
 local REST_OF_TASK = { key = "t", label = "yes, for the rest of this task" }
 
 ---A call, as a harness describes it to `work.permit`.
@@ -25,6 +25,8 @@ local REST_OF_TASK = { key = "t", label = "yes, for the rest of this task" }
 ---@field arguments? table
 ---@field before? string the text that an edit replaces; without it, the whole file's
 ---@field after? string
+---@field served? boolean it is to a tool of hh's, at the gate
+---@field too_long? boolean to be judged, so only its tool is known
 ---@field ambiguous? boolean
 ---@field changes? { path: string, before?: string, after: string }[] in place of those two, for an edit in several places
 ---@field adapts? boolean an edit whose tool gives the new text the file's line endings
@@ -60,6 +62,15 @@ local function plans_in_place(task)
   return task.is_plan == true and not task.bridge.site
 end
 
+---An agent may have a tool of its own with the same name. Such a call has a command or paths, and is judged by those.
+---@param task hh.Task
+---@param call table
+---@return hh.Tool? tool of the gate's, if the call is to one
+local function served(task, call)
+  local is_own = not call.served and (call.command or tables.at(call, "paths", 1))
+  return not is_own and task.conversation.toolbox:find(call.tool) or nil
+end
+
 ---@param task hh.Task
 ---@param call table as the harness gave it
 ---@return table what the hook gets
@@ -67,16 +78,21 @@ local function request_for(task, call)
   local named = tables.map(tables.typed(call, "table", "paths") or {}, function(path)
     return type(path) == "string" and absolute(path, task) or nil
   end)
-  local served = call.tool == approvals.SERVER_TOOL and tables.typed(call, "string", "arguments", "command")
-  return {
+  local request = {
     agent = task.agent,
     tool = text.brief(tostring(call.tool), 80),
-    kind = served and "execute" or tables.find(KINDS, call.kind) and call.kind or "other",
-    command = served or tables.typed(call, "string", "command"),
+    kind = tables.find(KINDS, call.kind) and call.kind or "other",
+    command = tables.typed(call, "string", "command"),
     paths = named,
     arguments = tables.typed(call, "table", "arguments") or {},
     ask = is_asking(task.room, task.agent),
   }
+  local tool = served(task, call)
+  if tool then -- hh knows these better than the agent does
+    request.command = tool.is_shell and tables.typed(call, "string", "arguments", "command") or nil
+    request.kind, request.server, request.paths = request.command and "execute" or tool.kind or "other", tool.server, {}
+  end
+  return request
 end
 
 ---@param task hh.Task
@@ -207,36 +223,39 @@ function approvals.judge(task, call)
     asked = asked or decision.answer == true
     given = decision.approvers and decision or given
   end
-  task.yeses[call.id or ""] = given
-  if plans_in_place(task) and request.kind ~= "read" and not asked then -- whatever the policy lets through
-    local yes, reason = ask(task, request, call, { hook = "tool", asker = task.from.name })
+  local outlasts_plan = plans_in_place(task) or task.is_plan and tables.at(served(task, call), "is_outside")
+  if outlasts_plan and request.kind ~= "read" and not asked then -- whatever the policy lets through
+    local yes, reason, answered = ask(task, request, call, { hook = "tool", asker = task.from.name })
     if not yes then
       return false, reason
     end
-    asked = true
+    asked, given = true, answered --[[@as hh.Decision]]
   end
-  if request.tool == approvals.SERVER_TOOL and request.command then
-    task.tickets = task.tickets or {}
-    tables.keep(task.tickets, request.command, MOST_TICKETS)
-  end
+  task.yeses[call.id or ""] = given
   return true, nil, asked
 end
 
----Judges a server's command as it reaches the gate, unless its harness has already asked about it. Either
----way the hook sees it once, and one yes starts one server.
+---Remembers a harness's yes to one of the gate's tools, so that the hook sees the call once, and a person too.
 ---@param task hh.Task
----@param arguments { name: string, command: string }
----@return boolean yes
----@return string? reason for a no
-function approvals.redeem(task, arguments)
-  if not tables.find(task.tickets or {}, arguments.command) then
-    local yes, reason = approvals.judge(task, { tool = approvals.SERVER_TOOL, arguments = arguments })
-    if not yes then
-      return false, reason
+---@param call hh.ToolCall
+function approvals.give_ticket(task, call)
+  if served(task, call) and not call.too_long then
+    task.tickets = task.tickets or {}
+    tables.keep(task.tickets, { tool = call.tool, arguments = call.arguments or {} }, MOST_TICKETS)
+  end
+end
+
+---@param task hh.Task
+---@param call hh.ToolCall as it reaches the gate
+---@return boolean whether just that call has had its yes, which is good for once
+function approvals.redeem(task, call)
+  for index, ticket in ipairs(task.tickets or {}) do
+    if ticket.tool == call.tool and tables.same(ticket.arguments, call.arguments) then
+      table.remove(task.tickets, index)
+      return true
     end
   end
-  table.remove(task.tickets, tables.find(task.tickets, arguments.command))
-  return true
+  return false
 end
 
 return approvals

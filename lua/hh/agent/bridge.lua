@@ -5,6 +5,7 @@ local Member = require("hh.room.member")
 local Memory = require("hh.agent.memory")
 local Task = require("hh.agent.task")
 local approvals = require("hh.agent.approvals")
+local attachments = require("hh.agent.attachments")
 local model = require("hh.model")
 local modules = require("hh.modules")
 local outside = require("hh.agent.outside")
@@ -155,6 +156,12 @@ function Bridge:warm_up()
   end
 end
 
+---@return { name: string, description?: string }[] those of its program, once that runs
+function Bridge:commands()
+  local last = self.conversation
+  return last and last.state and last.harness.commands and last.harness.commands(last.state) or {}
+end
+
 ---@param from hh.Member
 ---@param count integer
 ---@return string? problem if the agent has no room for so many more tasks of theirs
@@ -218,13 +225,14 @@ function Bridge:steer(from, words)
   end
   local question = ("Let %s add this to %s's task?\n%s"):format(from.name, name, words)
   local allowed, reason = self.room:decide("task", from, { agent = name, text = words, steer = true }, question)
+  local attached = allowed and task.report and attachments.read(task, from, words, false).text or ""
   if not allowed or task.result then
     return nil, allowed and "The task has ended meanwhile." or ("Refused: %s."):format(reason)
   elseif not task.steer then
     return nil, ("%s's harness takes nothing more during a task. Give it a follow-up instead."):format(name)
   end
   approvals.join(task, from)
-  local problem = task.steer(words)
+  local problem = task.steer(words .. attached)
   if problem then
     return nil, problem
   end

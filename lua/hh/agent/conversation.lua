@@ -28,6 +28,7 @@ local AUDIT_SECONDS = 1 -- after a task, before the engine is asked what still r
 ---@field token string secret
 ---@field tag string public; it names its supervisors
 ---@field account hh.Account once it may have processes
+---@field toolbox hh.Toolbox what the gate offers it
 ---@field state? any what the harness's `open` gave
 ---@field spared? string[] the pids that outlive each task
 ---@field remembers? boolean its program has the agent's earlier tasks: one has run in it, or it resumed a session
@@ -35,7 +36,6 @@ local AUDIT_SECONDS = 1 -- after a task, before the engine is asked what still r
 ---@field life hh.Fiber ends once its processes are confirmed gone
 ---@field private agents hh.Agents
 ---@field private scope hh.Fiber ends when it closes
----@field private tools string the version of those on offer when it began
 ---@field private basis string what its session depends on
 ---@field private session? string its id
 ---@field private ready? boolean
@@ -60,7 +60,6 @@ function Conversation.open(bridge, sandbox, harness)
     profile = bridge.profile,
     token = text.token(24),
     tag = "task-" .. text.token(6),
-    tools = agents.gate:tools_version(),
     basis = bridge:session_basis(),
   }, Conversation)
   debug("%s begins %s", self.agent, self.tag)
@@ -94,6 +93,7 @@ function Conversation:live()
     end
     self:serve()
   end)
+  self.toolbox = agents.gate:toolbox(self, self.scope)
   while not self.closed do
     agents.changed:wait()
   end
@@ -145,6 +145,7 @@ end
 ---@private
 ---@return hh.Running? program the first that it started
 function Conversation:start_program()
+  self.toolbox:connect() -- first, since an agent waits only seconds for its tools, and `spared` must hold the servers
   local starting <close> = fiber.spawn(function()
     fiber.sleep(START_SECONDS)
     self:close(("its program was not ready within %d s"):format(START_SECONDS), "failed")
@@ -228,9 +229,8 @@ end
 
 ---@param harness hh.Harness the one that the next task is to use
 function Conversation:close_if_stale(harness)
-  -- An agent reads its list of tools once. The gate refuses a withdrawn one at once, but a new one needs a new list.
   local reason = self.harness ~= harness and "its harness was edited"
-    or self.tools ~= self.agents.gate:tools_version() and "its tools changed"
+    or self.toolbox:stale()
     or not self.closed and self.state and harness.stale and harness.stale(self.state)
   if reason then
     self:close(reason)

@@ -2,6 +2,7 @@
 local Client = require("hh.room.client")
 local Report = require("hh.agent.report")
 local approvals = require("hh.agent.approvals")
+local attachments = require("hh.agent.attachments")
 local failures = require("hh.model.failures")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -24,6 +25,8 @@ local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the q
 ---@field run fun(work: hh.Work): "ok"|"advised"|"failed"|"max_turns"|"unusable", string "unusable" falls back to `simple`
 ---@field needs? hh.Program[] what must be installed in the sandbox
 ---@field asks? boolean it puts every call to `work.permit`. One that does not is refused where calls must be judged.
+---@field takes_images? boolean it passes `work.attachments` on. Otherwise the user is told that their image is left out.
+---@field alias? string a name by which its program may call the model; the gate puts the real one back
 ---@field open? fun(place: hh.Place): any, string?, string? starts a process that outlives tasks; or nil, a status and a text
 ---@field session? fun(conversation: any): string?, boolean? an id for a later `open`; whether it is `place.session`, resumed
 ---@field own_processes? string[] patterns of commands that its program starts for itself, whose end chat is not told of
@@ -33,6 +36,7 @@ local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the q
 ---@class hh.Work: hh.Place
 ---@field text string the task as it was typed
 ---@field prompt string the same for a model, after a summary of earlier tasks if it does not remember them
+---@field attachments hh.Image[] that go with the prompt, if the harness has `takes_images`
 ---@field conversation? any what the harness's `open` gave
 ---@field report hh.Report
 ---@field model { calls: integer, problem?: string, no_tools?: boolean } what the gate saw of the latest model call
@@ -73,6 +77,8 @@ local function admit(task, call)
     task.progress:mark(call.id, "running")
   end
   if yes and not call.again then
+    approvals.give_ticket(task, call)
+    attachments.check_read(task, call)
     task.around:before_call(call)
   end
   return yes, reason, asked
@@ -240,7 +246,9 @@ function harnesses.act(task)
     local cause = bridge.lost and (" (%s)"):format(bridge.lost) or ""
     report:note(("The last conversation is gone%s, so I go on from a summary of it."):format(cause))
   end
+  local attached = attachments.read(task, task.from, task.own_words or task.text, conversation.harness.takes_images)
   local work = work_for(task)
+  work.prompt, work.attachments = work.prompt .. attached.text, attached.images
   work.exec = as_call(task, work.exec)
   bridge.lost = nil
   bridge.memory:begin(task.text)
@@ -261,7 +269,10 @@ function harnesses.advise(task, refusal)
   if refusal then
     task.report:note(("Advice only: %s."):format(refusal))
   end
-  local reply, problem = chat(task, task.bridge.memory:advice(task), task.report)
+  local prompt = task.bridge.memory:advice(task)
+  local attached = attachments.read(task, task.from, task.own_words or task.text, true)
+  prompt.user, prompt.images = prompt.user .. attached.text, attached.images
+  local reply, problem = chat(task, prompt, task.report)
   return not reply and "failed" or refusal and "advised" or "ok", reply or tostring(problem)
 end
 

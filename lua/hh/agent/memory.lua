@@ -182,7 +182,7 @@ end
 
 ---The prompt for a question, or for a task that may not act.
 ---@param task hh.Task
----@return { system: string, user: string, purpose: string, text: string }
+---@return hh.Prompt
 function Memory:advice(task)
   local is_task = task.kind == "task"
   local context = self:summary(task.from) .. self:background(task)

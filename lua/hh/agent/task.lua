@@ -19,6 +19,7 @@ local throttle = require("hh.core.throttle")
 ---@field kind "task"|"question"
 ---@field text string as it was typed
 ---@field from hh.Member who gave it
+---@field own_words? string all of `text` that they wrote, if others wrote part; only these can attach a file
 ---@field room hh.Room
 ---@field bridge hh.Bridge
 ---@field agent string
@@ -47,7 +48,7 @@ local throttle = require("hh.core.throttle")
 ---@field hold? hh.Hold judges the model's calls at the gate
 ---@field yeses? table<string, hh.Decision> people's, by the id of the call
 ---@field trusted? hh.Member who said yes for the rest of the task
----@field tickets? string[] servers' commands that have had a yes, and have not reached the gate yet
+---@field tickets? hh.ToolCall[] calls to the gate's tools that have had a yes, and have not reached it yet
 ---@field private agents hh.Agents
 ---@field private worker? hh.Fiber the part of `run` that a stop cuts short
 ---@field private began? number when its turn came

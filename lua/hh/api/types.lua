@@ -23,7 +23,7 @@
 ---@field notice (fun(self, level: hh.Level, message: string)) Tells everyone.
 ---@field record (fun(self, folder: string): hh.Recording?, string?) Starts a record in this folder. It takes in the terminal by itself, and events through its `log`, or all of them after `follow`.
 ---@field redo (fun(self, task?: integer|hh.TaskResult): hh.UndoResult?, string?) For drivers: bring back what has been undone of a task.
----@field reload (fun(self): string[], string[]) Load your policy, plugins and modules again. Saving one does that too.
+---@field reload (fun(self): string[], string[]) Load your policy, plugins, modules and tools again. Saving a Lua file loads it too.
 ---@field review (fun(self, task: integer|hh.TaskResult|"all", sure?: "yes"): integer?, string?) Give a diff's comments to its agent, as one follow-up. `yes` includes watchers' without asking.
 ---@field revoke (fun(self, name: string): boolean?, string?) Take drive away, or else own, and end that member's task and terminals.
 ---@field sudo (fun(self, name: string, term?: string): boolean?, string?) Give someone's account sudo in the sandbox.

@@ -9,6 +9,7 @@ local backends = require("hh.sandbox.backends")
 local build = require("hh.sandbox.image.build")
 local events = require("hh.room.events")
 local fs = require("hh.util.fs")
+local mcp = require("hh.gates.tools.mcp")
 local modules = require("hh.modules")
 local names = require("hh.room.names")
 local net = require("hh.async.net")
@@ -65,6 +66,7 @@ local uv = require("luv")
 ---@field members? table<string, hh.MemberOptions>
 ---@field sandbox? hh.SandboxOptions
 ---@field agents? table<string, hh.AgentOptions>
+---@field mcp? table<string, hh.McpOptions> servers whose tools every agent has
 ---@field models? string a models.toml
 ---@field policy? string|hh.Hooks
 ---@field plugins? string[] files
@@ -255,6 +257,7 @@ local function rules(folder)
         sudo = schema.boolean,
       }))
     ),
+    mcp = mcp.RULE,
     models = file,
     policy = schema.either({
       table = schema.rule("", function(hooks)

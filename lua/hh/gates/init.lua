@@ -1,12 +1,14 @@
 -- The gate: `/TOKEN/…` on the sandbox's loopback leads to one agent's model and tools, and to nothing
 -- else. It is open to a token only while that agent's task runs.
+local Toolbox = require("hh.gates.tools.toolbox")
 local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
+local frame = require("hh.core.frame")
 local http = require("hh.http")
 local model_gate = require("hh.gates.model")
+local serve_tools = require("hh.gates.tools.mcp.endpoint")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
-local tools = require("hh.gates.tools")
 
 local HEAD_SECONDS = 30
 local BODY_BYTES = 32 * 1024 * 1024
@@ -19,18 +21,15 @@ local REQUESTS_AT_ONCE = 16
 ---@field requests integer under way
 
 ---@class hh.Gate
----@field private room hh.Room
----@field private scripts hh.Scripts
----@field private added hh.Tool[]
+---@field private tools hh.Tools
 ---@field private openings hh.GatePass[]
 local Gate = {}
 Gate.__index = Gate
 
----@param room hh.Room
----@param scripts hh.Scripts
+---@param tools hh.Tools
 ---@return hh.Gate
-function Gate.new(room, scripts)
-  return setmetatable({ room = room, scripts = scripts, openings = {}, added = {} }, Gate)
+function Gate.new(tools)
+  return setmetatable({ tools = tools, openings = {} }, Gate)
 end
 
 ---Serves a conversation's token until `scope` ends.
@@ -44,28 +43,11 @@ function Gate:open(conversation, scope, task)
   table.insert(self.openings, { conversation = conversation, scope = scope, task = task, requests = 0 })
 end
 
----Offers a tool that needs a part of the room which is made after the gate.
----@param tool hh.Tool
-function Gate:add(tool)
-  table.insert(self.added, tool)
-end
-
----@private
----@param profile hh.Profile
----@return hh.Tool[]
-function Gate:tools_for(profile)
-  local added = tables.filter(self.added, function(tool)
-    return not (self.scripts.approved[tool.name] or tool.is_shell and profile.tools == "approved")
-  end)
-  return tables.join(tools.offered(self.room, self.scripts), added)
-end
-
----@return string what changes whenever the tools on offer do
-function Gate:tools_version()
-  local described = tables.map(tools.offered(self.room, self.scripts), function(tool)
-    return tool.name .. "\0" .. tool.description
-  end)
-  return sys.base64(sys.sha256(table.concat(described, "\0")))
+---@param conversation hh.Conversation
+---@param scope hh.Fiber its MCP servers end with it
+---@return hh.Toolbox
+function Gate:toolbox(conversation, scope)
+  return Toolbox.new(self.tools, conversation, scope)
 end
 
 ---@private
@@ -75,6 +57,17 @@ function Gate:find(token)
   return tables.first(self.openings, function(opening)
     return not opening.scope.cancelled and sys.same_secret(opening.conversation.token, token)
   end)
+end
+
+---@param task hh.Task
+---@param body string of a request to the model
+---@return string
+local function with_real_model(task, body)
+  local alias = task.conversation.harness.alias
+  local named = alias and '"model":' .. frame.encode(alias)
+  local first = named and body:find(named, 1, true)
+  local real = '"model":' .. frame.encode(task.profile.model)
+  return first and body:sub(1, first - 1) .. real .. body:sub(first + #named) or body
 end
 
 ---@private
@@ -93,14 +86,18 @@ function Gate:answer(opening, request, route, stream)
   if not body then
     return model_gate.refuse(stream, status or 400, problem or "the body was cut")
   elseif route == "/mcp" then
-    tools.serve(task, self:tools_for(profile), request, body, stream)
-    return true
+    return fiber.race(function()
+      serve_tools(opening.conversation.toolbox, task, request, body, stream)
+      return true
+    end, function()
+      stream:await_end() -- the agent has given the call up, so it must not run after a late yes
+    end)
   elseif request.method == "GET" then
     return model_gate.list(profile, request, route, stream)
   elseif not task then
     return model_gate.refuse(stream, 403, "this gate serves the model only to a task that is running")
   end
-  model_gate.infer(task, request, route, body, stream)
+  model_gate.infer(task, request, route, with_real_model(task, body), stream)
 end
 
 ---Serves one connection from the sandbox.

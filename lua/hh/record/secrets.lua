@@ -36,9 +36,11 @@ function Secrets.new(room, admission)
   for _, agent in pairs(room.config.agents) do
     self:add(agent.key_env and os.getenv(agent.key_env))
   end
-  for _, api in pairs(room.config.sandbox.apis or {}) do
-    for _, secret in ipairs(apis.secrets(api)) do
-      self:add(secret)
+  for _, group in pairs({ room.config.sandbox.apis, room.config.mcp }) do
+    for _, api in pairs(group) do
+      for _, secret in ipairs(apis.secrets(api)) do
+        self:add(secret)
+      end
     end
   end
   room.events:on("conversation", function(conversation)

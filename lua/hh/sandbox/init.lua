@@ -235,6 +235,15 @@ function Sandbox:expand(path, user)
   return account and account.home .. path:sub(2) or path
 end
 
+---A path that a member typed, as an argument that no program takes for an option. `~/` is their own home.
+---@param name string
+---@param path string
+---@return string
+function Sandbox:path_for(name, path)
+  local account = path:find("^~/") and self.accounts:get(name, true)
+  return account and account.home .. path:sub(2) or path:find("^/") and path or "./" .. path
+end
+
 ---@param argv string[]
 ---@param options? hh.ExecOptions|{ rows?: integer, cols?: integer }
 ---@return hh.SandboxProcess?

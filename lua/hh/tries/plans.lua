@@ -10,6 +10,7 @@ local GO = "Carry out your plan for this request: %s\n\nYour plan:\n%s%s"
 local COMMENTS = "\n\nPeople's comments on it, which come first where they differ:\n"
 
 ---@class hh.Plan
+---@field from hh.Member
 ---@field request string
 ---@field text? string once the agent has answered
 ---@field comments string[] what drivers have said since
@@ -94,7 +95,8 @@ function Plans:propose(from, agent, request)
     task.fiber:ended()
     local result = assert(task.result)
     if result.status == "ok" and room.members[agent] then
-      self.latest[agent] = { request = request, text = text.shorten(result.text, PLAN_BYTES), comments = {} }
+      self.latest[agent] =
+        { from = from, request = request, text = text.shorten(result.text, PLAN_BYTES), comments = {} }
       local command = "/ai go " .. agent
       local said = ("Drivers may comment on %s's plan in chat. %s carries it out."):format(agent, command)
       room:notice("info", said, { actions = { { key = "g", label = "carry it out", command = command } } })
@@ -118,7 +120,7 @@ function Plans:carry_out(from, agent)
   self.room:say(from.name, "/ai go " .. agent)
   local comments = plan.comments[1] and COMMENTS .. table.concat(plan.comments, "\n") or ""
   local task = bridge:begin(from, GO:format(plan.request, plan.text, comments), "task")
-  self.latest[agent] = nil
+  task.own_words, self.latest[agent] = plan.from == from and plan.request or "", nil
   self.room.scope:spawn(function()
     task.fiber:ended()
     self.latest[agent] = self.latest[agent] or not task.acting and plan or nil -- it was refused, so the plan stands

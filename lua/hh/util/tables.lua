@@ -155,6 +155,22 @@ function tables.typed(value, wanted, ...)
   return type(found) == wanted and found or nil
 end
 
+---Whether two values of plain data are equal throughout.
+---@param a any
+---@param b any
+---@return boolean
+function tables.same(a, b)
+  if type(a) ~= "table" or type(b) ~= "table" then
+    return a == b
+  end
+  for key, value in pairs(a) do
+    if not tables.same(value, b[key]) then
+      return false
+    end
+  end
+  return tables.size(a) == tables.size(b)
+end
+
 ---Appends to a list that keeps only its newest `limit` items.
 ---@generic T
 ---@param list T[]

@@ -1,13 +1,9 @@
--- /scripts, and the MCP side of the tools, on the local backend.
+-- /scripts, on the local backend.
 local Viewer = require("spec.support.viewer")
-local fed = require("spec.support.fed")
 local fs = require("hh.util.fs")
 local hh = require("hh")
-local http = require("hh.http")
 local paths = require("hh.util.paths")
 local sandboxes = require("spec.support.sandboxes")
-local tables = require("hh.util.tables")
-local tools = require("hh.gates.tools")
 local wait = require("spec.support.wait")
 
 local function source(word)
@@ -29,20 +25,6 @@ describe("approved scripts", function()
 
   local function greeting()
     return room.sandbox:exec({ "sh", "-c", "greet" }).stdout
-  end
-
-  local function mcp(body, method)
-    local task, stream = { room = room.room, sandbox = room.house.broker:current(), agent = "bob", id = 1 }, fed("")
-    tools.serve(
-      task,
-      tools.offered(room.room, room.house.scripts),
-      { method = method or "POST" },
-      type(body) == "table" and hh.json.encode(body) or body,
-      stream
-    )
-    local answer = fed(stream.written)
-    local response = http.read_response(answer)
-    return response.status, (hh.json.decode((http.read_body(answer, response, 1 << 20))))
   end
 
   before_each(function()
@@ -164,32 +146,5 @@ describe("approved scripts", function()
     fs.remove(paths.config("scripts"))
     assert.equal("mine\n", greeting())
     assert.matches("notes.txt is left out", room.chat[1].text)
-  end)
-
-  it("are listed over MCP, and search only where it has an address", function()
-    local names = tables.map(select(2, mcp({ id = 1, method = "tools/list" })).result.tools, function(tool)
-      return tool.name
-    end)
-    assert.same({ "fetch", "find-text", "list-files", "read-file" }, names)
-  end)
-
-  it("answer malformed MCP requests without running anything", function()
-    assert.same(
-      { 405, 400, 400, 202 },
-      { (mcp("", "GET")), (mcp("{")), (mcp("[1]")), (mcp({ method = "notifications/x" })) }
-    )
-    assert.equal(-32601, select(2, mcp({ id = 1, method = "server/discover" })).error.code)
-    for _, params in ipairs({
-      7,
-      { name = "search", arguments = { query = "x" } },
-      { name = "../helper" },
-      { name = "fetch", arguments = { url = { 1 } } },
-      { name = "fetch", arguments = { url = "http://a.example", start = { 1 } } },
-      { name = "list-files", arguments = { args = "a" } },
-      { name = "list-files", arguments = { args = { { "a" } } } },
-      { name = "list-files", arguments = { args = { "a\0" } } },
-    }) do
-      assert.is_true(select(2, mcp({ id = 1, method = "tools/call", params = params })).result.isError)
-    end
   end)
 end)

@@ -196,6 +196,9 @@ return function(house)
       local _, reply = room.commands:run(call.client, line, result)
       if result.task then
         comments:mark_sent(open, result.task)
+        for _, begun in ipairs(house.agents:tasks({ id = result.task })) do
+          begun.own_words = ""
+        end
       end
       return result.task, not result.task and reply or nil
     end,

@@ -39,6 +39,8 @@ local function headers(all, path, report)
   end
 end
 
+settings.HEADERS = headers
+
 local fields = schema.record({ url = url, headers = headers })
 
 ---@type hh.Rule
@@ -57,7 +59,7 @@ local function variable(name)
   return (os.getenv(name) or ""):match("^%s*(%S.-)%s*$")
 end
 
----@param api hh.ApiOptions
+---@param api hh.ApiOptions|hh.McpOptions
 ---@return string[] the values of the variables that its headers name
 function settings.secrets(api)
   local found = {}
@@ -69,7 +71,7 @@ function settings.secrets(api)
   return found
 end
 
----@param api hh.ApiOptions
+---@param api hh.ApiOptions|hh.McpOptions
 ---@return table<string, string>? by lower-case name
 ---@return string? problem
 function settings.headers(api)

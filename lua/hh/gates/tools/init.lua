@@ -1,27 +1,60 @@
--- The tools that hh adds to an agent's own, as an MCP server (streamable HTTP, without sessions) at the gate.
--- Only the protocol is on the host: each call runs in the sandbox, as the agent.
+-- The tools that hh adds to every agent's own: the web, approved scripts, and those of features and plugins.
+local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
-local http = require("hh.http")
-local sys = require("hh.core.sys")
+local schema = require("hh.util.schema")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
-local throttle = require("hh.core.throttle")
+local usercode = require("hh.util.usercode")
 local web = require("hh.gates.tools.web")
 
-local PROTOCOLS = { "2025-06-18", "2025-03-26" }
 local ARGUMENT_LIMIT, ARGUMENT_BYTES = 256, 100 * 1024
 local OUTPUT_LIMIT = 16000 -- each of a script's two outputs
-local SCRIPT_SECONDS = 300
+local SCRIPT_SECONDS, PLUGIN_SECONDS = 300, 300
 
-local tools = {}
+---@alias hh.ToolPart string|{ image: string } text, or the bytes of an image
+---@alias hh.ToolOutput string|hh.ToolPart[]
 
 ---@class hh.Tool
 ---@field name string
 ---@field description string
----@field properties table<string, table> the JSON schema of each argument
----@field required string[]
----@field is_shell? boolean it runs any command, so an agent with `tools = "approved"` does not get it
----@field call fun(task: hh.Task, arguments: table): string?, string? text for the model, or nil and a problem
+---@field schema table the JSON schema of its arguments
+---@field kind? "fetch" for the `tool` hook; "other" by default
+---@field server? string the room file's MCP server that has it
+---@field is_shell? boolean it runs its `command`, so an agent with `tools = "approved"` does not get it
+---@field is_outside? boolean it acts outside the sandbox, where no fork holds what it changes
+---@field call fun(task: hh.Task, arguments: table, exact: table): hh.ToolOutput?, hh.ToolOutput? or nil and a problem
+
+---What a plugin's tool is given.
+---@class hh.ToolUse
+---@field arguments table as the model gave them; nothing has held them to the schema
+---@field agent string
+---@field member hh.Member who gave the task
+---@field task integer
+
+---@class hh.PluginTool
+---@field name string
+---@field description string
+---@field schema? table the JSON schema of its arguments; without one it takes none
+---@field run fun(use: hh.ToolUse): hh.ToolOutput?, string? for the model, or nil and a problem
+
+---@class hh.Tools
+---@field room hh.Room
+---@field private scripts hh.Scripts
+---@field private added hh.Tool[] newest first
+---@field private reloads integer
+local Tools = {}
+Tools.__index = Tools
+
+local PLUGIN_TOOL = schema.record({
+  name = schema.text("up to 40 lower-case letters, digits, - and _", function(name)
+    return #name <= 40 and name:find("^%l[%l%d_-]*$") and not name:find("__")
+  end),
+  description = schema.string,
+  schema = schema.rule('a JSON schema with type = "object"', function(value)
+    return tables.at(value, "type") == "object" and pcall(frame.encode, value) or false
+  end),
+  run = schema.callable,
+})
 
 ---@param given any
 ---@return string[]?
@@ -42,8 +75,7 @@ local function script_tool(scripts, script)
   return {
     name = script.name,
     description = script.description,
-    properties = { args = { type = "array", items = { type = "string" } } },
-    required = {},
+    schema = { type = "object", properties = { args = { type = "array", items = { type = "string" } } } },
     call = function(task, arguments)
       local words = words_in(arguments.args or {})
       if not words then
@@ -59,7 +91,7 @@ local function script_tool(scripts, script)
       if not run then
         return nil, problem
       end
-      local output = throttle.clean(run.stdout .. run.stderr) .. (run.truncated and "\n[the rest was cut]" or "")
+      local output = run.stdout .. run.stderr .. (run.truncated and "\n[the rest was cut]" or "")
       if run.code ~= 0 then
         return nil, text.trim(("%s\nexit code %d"):format(output, run.code))
       end
@@ -68,86 +100,90 @@ local function script_tool(scripts, script)
   }
 end
 
----What is on offer now: a script that is withdrawn in mid-task can no longer be called.
 ---@param room hh.Room
 ---@param scripts hh.Scripts
----@return hh.Tool[]
-function tools.offered(room, scripts)
-  local approved = scripts.approved
-  return tables.join(
-    { web.fetch, room.config.search and web.search or nil },
-    tables.map(tables.keys(approved), function(name)
-      return script_tool(scripts, approved[name])
+---@return hh.Tools
+function Tools.new(room, scripts)
+  return setmetatable({ room = room, scripts = scripts, added = {}, reloads = 0 }, Tools)
+end
+
+---@param tool hh.Tool
+---@return fun() remove
+function Tools:add(tool)
+  table.insert(self.added, 1, tool)
+  return function()
+    self.added = tables.without(self.added, tool)
+  end
+end
+
+---@param output any
+---@return boolean
+local function is_output(output)
+  local parts = type(output) == "table" and output or { output }
+  return tables.size(parts) == #parts
+    and not tables.first(parts, function(part)
+      return type(part) ~= "string" and not tables.typed(part, "string", "image")
     end)
-  )
 end
 
----@param task hh.Task
----@param offered hh.Tool[]
----@param name any
----@param arguments table
----@return string? output
+---@param given hh.PluginTool
+---@return fun()? remove
 ---@return string? problem
-local function call(task, offered, name, arguments)
-  for _, tool in ipairs(offered) do
-    if tool.name == name then
-      task.room.events:emit("tool", { agent = task.agent, task = task.id, name = name, arguments = arguments })
-      return tool.call(task, arguments)
-    end
+function Tools:add_for_plugin(given)
+  local problem = schema.check(PLUGIN_TOOL, given, "plugin:tool")
+  if problem or not (given.name and given.description and given.run) then
+    return nil, problem or "plugin:tool: it needs a name, a description and a function `run`"
   end
-  return nil, ("there is no tool %s; the owner may have withdrawn it"):format(text.brief(tostring(name), 80))
+  local function run(task, arguments)
+    local output, cause = given.run({ arguments = arguments, agent = task.agent, member = task.from, task = task.id })
+    assert(not output or is_output(output), "`run` must return text, or a list of text and { image = BYTES }")
+    return output or not cause and output == nil and "" or nil, cause and tostring(cause)
+  end
+  local input = tables.merge({ type = "object" }, given.schema)
+  input.properties = next(input.properties or {}) and input.properties or frame.object()
+  return self:add({
+    name = given.name,
+    description = given.description,
+    schema = input,
+    is_outside = true,
+    call = function(task, arguments)
+      local ok, output, cause = fiber.try(fiber.timeout, PLUGIN_SECONDS, run, task, arguments)
+      if not ok then
+        self.room:tell_owner("error", ("The tool %s failed: %s"):format(given.name, usercode.traceback(cause)))
+        return nil, "it failed with an error, which the owner can see"
+      end
+      return output, cause
+    end,
+  })
 end
 
----@type table<string, fun(task: hh.Task?, params: table, offered: hh.Tool[]): table>
-local METHODS = {
-  initialize = function(_, params)
-    return {
-      protocolVersion = PROTOCOLS[tables.find(PROTOCOLS, params.protocolVersion) or 1],
-      capabilities = { tools = frame.object() },
-      serverInfo = { name = "hh", version = sys.version },
-    }
-  end,
-  ping = function()
-    return frame.object()
-  end,
-  ["tools/list"] = function(_, _, offered)
-    return {
-      tools = tables.map(offered, function(tool)
-        local schema = { type = "object", properties = tool.properties, required = tool.required }
-        return { name = tool.name, description = tool.description, inputSchema = schema }
-      end),
-    }
-  end,
-  ["tools/call"] = function(task, params, offered)
-    local arguments = type(params.arguments) == "table" and params.arguments or {}
-    local output, problem = call(task --[[@as hh.Task]], task and offered or {}, params.name, arguments)
-    return { content = { { type = "text", text = output or tostring(problem) } }, isError = not output }
-  end,
-}
-
----Answers one request. The caller cancels it when the task ends.
----@param task? hh.Task without one, the tools are only listed
----@param offered hh.Tool[]
----@param request hh.HttpRequest
----@param body string
----@param stream hh.Stream
-function tools.serve(task, offered, request, body, stream)
-  if request.method ~= "POST" then
-    return http.respond(stream, 405, "", { allow = "POST" })
-  end
-  local message, status, reply = frame.decode(body), 200, { jsonrpc = "2.0" }
-  local id = type(message) == "table" and message.id
-  if type(message) ~= "table" or type(message.method) ~= "string" or type(id) == "table" then
-    status, reply.error = 400, { code = -32600, message = "this is not a JSON-RPC request" }
-  elseif id == nil then
-    return http.respond(stream, 202, "")
-  elseif METHODS[message.method] then
-    reply.id, reply.result =
-      id, METHODS[message.method](task, type(message.params) == "table" and message.params or {}, offered)
-  else
-    reply.id, reply.error = id, { code = -32601, message = "no such method" }
-  end
-  return http.respond(stream, status, frame.encode(reply), { ["content-type"] = "application/json" })
+---@return hh.Tool[] tools of which the first of each name counts
+function Tools:list()
+  local approved = self.scripts.approved
+  local scripts = tables.map(tables.keys(approved), function(name)
+    return script_tool(self.scripts, approved[name])
+  end)
+  return tables.join({ web.fetch, self.room.config.search and web.search or nil }, scripts, self.added)
 end
 
-return tools
+---@return string what changes whenever the tools on offer may have
+function Tools:version()
+  local described = tables.map(self:list(), function(tool)
+    return frame.encode({ tool.name, tool.description, tool.schema })
+  end)
+  return text.digest(self.reloads .. table.concat(described), 32)
+end
+
+---Reads the scripts' folders again, and has each agent's next task connect to the MCP servers afresh.
+---@return string[] news
+---@return string[] problems
+function Tools:reload()
+  local news, problems = self.scripts:reload()
+  if next(self.room.config.mcp or {}) then
+    self.reloads = self.reloads + 1
+    table.insert(news, "The MCP servers are asked for their tools again, for the next task")
+  end
+  return news, problems
+end
+
+return Tools

@@ -52,6 +52,7 @@ mv -f ".new-$2" "./$2"
 ---@field approved table<string, hh.Script>
 ---@field proposed table<string, hh.Script>
 ---@field private room hh.Room
+---@field private filed table<string, hh.Script> what the folders held when they were last read
 ---@field private followed hh.Sandbox[] those that have copies: the room's, and its forks that are awake
 ---@field private mutex hh.Mutex
 local Scripts = {}
@@ -99,11 +100,10 @@ local function parse(name, bytes, origin)
   }
 end
 
----Those that ship with hh, and those in the user's config folder, are approved from the start.
----@param room hh.Room
----@return hh.Scripts
-function Scripts.new(room)
-  local self = setmetatable({ room = room, approved = {}, proposed = {}, followed = {}, mutex = Mutex.new() }, Scripts)
+---@return table<string, hh.Script> scripts those that ship with hh, and those in the user's config folder
+---@return string[] problems
+local function read_folders()
+  local scripts, problems = {}, {}
   for _, folder in ipairs({ paths.shipped("config/scripts"), modules.users_file("scripts") }) do
     for _, file in ipairs(fs.list(folder, "^[^.].*[^~]$")) do
       local path = folder .. "/" .. file
@@ -113,13 +113,44 @@ function Scripts.new(room)
         script, problem = parse(file:match("^[^.]*"), bytes, path)
       end
       if script then
-        self.approved[script.name] = script
+        scripts[script.name] = script
       else
-        room:notice("warn", ("%s is left out: %s."):format(path, problem))
+        table.insert(problems, ("%s is left out: %s."):format(path, problem))
       end
     end
   end
-  return self
+  return scripts, problems
+end
+
+---The folders' scripts are approved from the start.
+---@param room hh.Room
+---@return hh.Scripts
+function Scripts.new(room)
+  local filed, problems = read_folders()
+  for _, problem in ipairs(problems) do
+    room:notice("warn", problem)
+  end
+  local self = { room = room, filed = filed, approved = tables.merge(filed), proposed = {}, followed = {} }
+  self.mutex = Mutex.new()
+  return setmetatable(self, Scripts)
+end
+
+---Takes up what has changed in the folders. A script that the owner withdrew stays so until its file changes.
+---@return string[] news
+---@return string[] problems
+function Scripts:reload()
+  local before, news = self.filed, {}
+  local filed, problems = read_folders()
+  self.filed = filed
+  for _, name in ipairs(tables.keys(tables.merge(before, self.filed))) do
+    local old, new = before[name], self.filed[name]
+    local is_gone = not new and tables.at(self.approved, name, "digest") == old.digest
+    if is_gone or new and new.digest ~= tables.at(old, "digest") then
+      local ok, problem = (new and self.approve or self.withdraw)(self, new or old, self.room.config.owner)
+      table.insert(ok and news or problems, problem or (new and "Loaded " or "Unloaded ") .. (new or old).origin)
+    end
+  end
+  return news, problems
 end
 
 ---Why this member cannot propose under this name.

@@ -40,14 +40,11 @@ end
 ---@return boolean allowed
 ---@return string? reason
 local function judge(task, name, command)
-  local allowed, reason = approvals.redeem(task, { name = name, command = command })
-  if allowed then
-    local request = { action = "open", terminal = { name = name, owner = task.agent, command = command } }
-    local question = ("Let %s open the terminal %s?"):format(task.agent, name)
-    allowed, reason = task.room:decide("terminal", task.member, request, function(options)
-      return task:ask(question, options)
-    end)
-  end
+  local request = { action = "open", terminal = { name = name, owner = task.agent, command = command } }
+  local question = ("Let %s open the terminal %s?"):format(task.agent, name)
+  local allowed, reason = task.room:decide("terminal", task.member, request, function(options)
+    return task:ask(question, options)
+  end)
   return allowed, reason
 end
 
@@ -90,8 +87,11 @@ return function(shells, terminals)
       .. "everyone can view. All else that you start is killed when your task ends. It runs in the workspace, as "
       .. "another user, who cannot read your home. With `command` it starts, or restarts; with only `name` it "
       .. "gives the latest output; with `stop` it ends.",
-    properties = { name = { type = "string" }, command = { type = "string" }, stop = { type = "boolean" } },
-    required = { "name" },
+    schema = {
+      type = "object",
+      properties = { name = { type = "string" }, command = { type = "string" }, stop = { type = "boolean" } },
+      required = { "name" },
+    },
     call = function(task, arguments)
       local name, command = arguments.name, arguments.command or ""
       if type(name) ~= "string" or not text.is_label(name, 32) then

@@ -114,11 +114,15 @@ end
 web.fetch = {
   name = "fetch",
   description = "Read a web page as text. Only hosts that the room's owner allows can be reached.",
-  properties = {
-    url = { type = "string", description = "An http or https URL." },
-    start = { type = "integer", description = "Where to go on in a long page." },
+  kind = "fetch",
+  schema = {
+    type = "object",
+    properties = {
+      url = { type = "string", description = "An http or https URL." },
+      start = { type = "integer", description = "Where to go on in a long page." },
+    },
+    required = { "url" },
   },
-  required = { "url" },
   call = function(task, arguments)
     local url, start = arguments.url, math.tointeger(tonumber(arguments.start or 0))
     url = type(url) == "string" and #url <= URL_LIMIT and text.trim(url):gsub(" ", "%%20") or ""
@@ -161,8 +165,8 @@ end
 web.search = {
   name = "search",
   description = "Search the web. Gives titles, URLs and excerpts.",
-  properties = { query = { type = "string" } },
-  required = { "query" },
+  kind = "fetch",
+  schema = { type = "object", properties = { query = { type = "string" } }, required = { "query" } },
   call = function(task, arguments)
     local query = arguments.query
     if type(query) ~= "string" or not query:find("%S") or #query > URL_LIMIT // 4 then

@@ -106,6 +106,15 @@ function Plugin:verb(name, verb)
   self:on_unload(self.inner.verbs:add(name, tables.merge(verb, { run = run and self:saving(run) }), self.file))
 end
 
+---Gives every agent a tool, which runs here on the host.
+---@param tool hh.PluginTool
+function Plugin:tool(tool)
+  local run = tables.typed(tool, "function", "run")
+  local remove, problem =
+    self.inner.tools:add_for_plugin(run and tables.merge(tool, { run = self:saving(run) }) or tool)
+  self:on_unload(remove or error(problem, 2))
+end
+
 ---Calls `handler` for each event of that name, in a fiber of its own, so it may wait.
 ---@param event string
 ---@param handler function

@@ -76,13 +76,14 @@ return function(house)
   })
   verb("reload", {
     command = "reload",
-    summary = "Load your policy, plugins and modules again. Saving one does that too.",
+    summary = "Load your policy, plugins, modules and tools again. Saving a Lua file loads it too.",
     privileged = true,
     direct = true,
     returns = { "news: string[]", "problems: string[]" },
     run = function()
       local news, problems = house.loader:load(true)
-      return news, problems
+      local more_news, more_problems = room.tools:reload()
+      return tables.join(news, more_news), tables.join(problems, more_problems)
     end,
     reply = function(_, news, problems)
       if problems[1] then
