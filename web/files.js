@@ -25,7 +25,7 @@ function get(room, path, query = "") {
  * @param {string} tag of the file that it may replace; empty for none
  * @returns {Promise<Response | undefined>} nothing if it was cancelled
  */
-function send(room, file, tag) {
+export function send(room, file, tag) {
   const request = new XMLHttpRequest();
   const bar = h("progress", { max: file.size, value: 0, "aria-label": "Sent" });
   const cancel = button("Cancel", () => request.abort());

@@ -103,7 +103,7 @@ describe("a program", function()
 
   it("tells Shift-Enter from Enter once it asks, as the chat line does", function()
     local stage <close> = Stage.new():start()
-    local alice = stage:join("alice"):type("a\27[13;2ub"):see("› a↵b"):type("\27[93;5u"):see("DRIVING")
+    local alice = stage:join("alice"):type("a\27[13;2ub"):see("› a\n   b"):type("\27[93;5u"):see("DRIVING")
     alice:type("\27[13;2u\27[99;5u")
     stage:reads("\r\3")
     stage:print("\27[>1uready")

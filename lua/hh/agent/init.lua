@@ -2,6 +2,7 @@
 local Bridge = require("hh.agent.bridge")
 local Condition = require("hh.async.condition")
 local List = require("hh.agent.list")
+local completions = require("hh.agent.completions")
 local fiber = require("hh.async.fiber")
 local harnesses = require("hh.agent.harnesses")
 local model = require("hh.model")
@@ -157,6 +158,7 @@ function Agents.new(room, broker, gate)
       end
     end)
   end
+  table.insert(room.commands.completers, completions(self))
   outside.add_routes(room.routes._ai, self.bridges)
   return self
 end

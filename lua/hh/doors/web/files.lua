@@ -161,7 +161,7 @@ local function carry(visit, member, path)
   end
   local ok, refusal = transfer(visit.house.broker, member, visit.door.limits.transfers_each, function(sandbox)
     local function run(script, ...)
-      return sandbox:spawn({ "sh", "-c", script, "sh", path:find("^/") and path or "./" .. path, ... }, {
+      return sandbox:spawn({ "sh", "-c", script, "sh", sandbox:path_for(member.name, path), ... }, {
         member = member.name,
       })
     end

@@ -1,7 +1,11 @@
--- What could come next in a line of chat: a command, one of its words, or a member's name.
+-- What could come next in a line of chat: a command, one of its words, a member's name, or what a feature adds.
+local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 
 local LINE_BYTES, MOST_SENT = 1024, 100
+
+---@alias hh.Completion { word: string, usage?: string, summary?: string }
+---@alias hh.Completer fun(member: hh.Member, head: string, word: string): hh.Completion[] it may wait
 
 local completion = {}
 
@@ -32,33 +36,59 @@ local function candidates(member, head, word)
   return own[1] and word == "" and own or tables.join(own, names), meanings
 end
 
----@param member hh.Member
+---It may wait.
+---@param member hh.Member who is typing
 ---@param line string up to the cursor
----@return string[] choices in order
+---@return hh.Completion[] choices in order
 ---@return string word the end of the line, which a choice replaces
----@return table<string, string> meanings
 function completion.choices(member, line)
-  local word, matches = line:reverse():match("^%S*"):reverse(), {}
-  local all, meanings = candidates(member, line:sub(1, -#word - 1), word)
+  local room, word, found = member.room, line:reverse():match("^%S*"):reverse(), {}
+  local head = line:sub(1, -#word - 1)
+  local all, meanings = candidates(member, head, word)
   for _, candidate in ipairs(all) do
-    matches[candidate] = candidate:sub(1, #word):lower() == word:lower() or nil
+    if candidate:sub(1, #word):lower() == word:lower() then
+      local command = room.commands:get((head .. candidate):match("^/(.*)") or "") or {}
+      local summary = tables.at(meanings, candidate) or command.summary
+      found[candidate] = { word = candidate, usage = command.usage, summary = summary }
+    end
   end
-  return tables.keys(matches), word, type(meanings) == "table" and meanings or {}
+  for _, completer in ipairs(room.commands.completers) do
+    for _, choice in ipairs(completer(member, head, word)) do
+      found[choice.word] = choice
+    end
+  end
+  return tables.map(tables.keys(found), function(key)
+    return found[key]
+  end), word
+end
+
+---@type table<hh.Client, string> the latest line of each that is being answered
+local wanted = setmetatable({}, { __mode = "k" })
+
+---One line at a time, and then only the latest, however fast someone types.
+---@param client hh.Client
+local function answer(client)
+  local _ <close> = fiber.defer(function()
+    wanted[client] = nil
+  end)
+  repeat
+    local line = wanted[client]
+    local items = tables.head(completion.choices(client.member, line), MOST_SENT)
+    client:deliver({ _room = "completions", text = line, items = items })
+  until wanted[client] == line
 end
 
 ---Answers a `complete` frame.
 ---@type hh.Route
 function completion.route(client, frame)
-  local room, line = client.room, frame.text
+  local line, is_busy = frame.text, wanted[client] ~= nil
   if type(line) ~= "string" or #line > LINE_BYTES then
     return ('A "complete" frame needs a "text" of at most %d bytes.'):format(LINE_BYTES)
   end
-  local choices, word, meanings = completion.choices(client.member, line)
-  local items = tables.map(tables.head(choices, MOST_SENT), function(choice)
-    local command = room.commands:get((line:sub(1, -#word - 1) .. choice):match("^/(.*)") or "") or {}
-    return { word = choice, usage = command.usage, summary = meanings[choice] or command.summary }
-  end)
-  client:deliver({ _room = "completions", text = line, items = items })
+  wanted[client] = line
+  if not is_busy then
+    client.room.scope:start(answer, client)
+  end
 end
 
 return completion

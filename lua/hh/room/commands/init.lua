@@ -36,6 +36,7 @@ local usercode = require("hh.util.usercode")
 ---@field run fun(call: hh.Call): string|number|boolean|nil, string? a reply for the caller, or nil and a problem
 
 ---@class hh.Commands
+---@field completers hh.Completer[]
 ---@field private stacks table<string, hh.Command[]> the last of each name is in force
 local Commands = {}
 Commands.__index = Commands
@@ -92,7 +93,7 @@ end
 
 ---@return hh.Commands
 function Commands.new()
-  return setmetatable({ stacks = {} }, Commands)
+  return setmetatable({ stacks = {}, completers = {} }, Commands)
 end
 
 ---@param command hh.Command

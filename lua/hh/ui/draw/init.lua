@@ -8,7 +8,7 @@ local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")
 local words = require("hh.ui.draw.words")
 
-local INPUT_ROWS = 4
+local INPUT_ROWS, CHOICE_ROWS = 10, 4
 local ROSTER_ROWS = 8
 local HINT_COLS = 80 -- the least in which a title has room to name a key
 
@@ -164,7 +164,7 @@ local function band(session, width)
     return question_rows(session, width), session.theme.question
   end
   local wrapped, rows = words.wrap(table.concat(session.choices, " "), width - 2), {}
-  for index = 1, math.min(#wrapped, INPUT_ROWS) do
+  for index = 1, math.min(#wrapped, CHOICE_ROWS) do
     rows[index] = { { " " .. wrapped[index], session.theme.bar } }
   end
   return rows, session.theme.bar

@@ -32,7 +32,7 @@ local HELP = {
   { "send_key", "Drive, and send the shell the next key, even one of these." },
   { "send_functions", "Drive, and send the shell every function key." },
   { "copy", "Show the chat as plain text, to select and copy." },
-  { "complete", "Complete a command or a name." },
+  { "complete", "Complete a command, a name or an @path." },
   { "page_up", "Scroll the chat. The wheel scrolls either pane." },
   { "shell_up", "Scroll the shell." },
   { "latest", "Return from scrolling. On an empty line, offer to stop your own task." },
@@ -61,7 +61,7 @@ function actions.send(session)
 end
 
 function actions.complete(session)
-  session.choices = complete(session.client.member, session.editor)
+  session.choices, session.dirty = complete(session.client.member, session.editor), true -- it may have waited
 end
 
 function actions.drive(session)

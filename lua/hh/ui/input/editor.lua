@@ -134,11 +134,28 @@ function reach.finish(editor)
 end
 
 ---@param verb fun(editor: hh.ui.Editor, count: integer)
----@param distance integer|fun(editor: hh.ui.Editor): integer
+---@param distance fun(editor: hh.ui.Editor): integer
 ---@return fun(editor: hh.ui.Editor)
 local function edit(verb, distance)
   return function(editor)
-    verb(editor, type(distance) == "function" and distance(editor) or distance --[[@as integer]])
+    verb(editor, distance(editor))
+  end
+end
+
+---Moves to the line above or below, and where there is none, through the history.
+---@param step integer 1 for up, -1 for down
+---@return fun(editor: hh.ui.Editor)
+local function vertical(step)
+  return function(editor)
+    local back, above = editor.before:reverse():match("^([^\n]*)(\n?[^\n]*)")
+    local rest, below = editor.after:match("^([^\n]*)(\n?[^\n]*)")
+    local other = step == 1 and above or below
+    if other == "" then
+      return editor:recall(step)
+    end
+    local line = step == 1 and other:sub(2):reverse() or other:sub(2)
+    local column = (utf8.offset(line, (utf8.len(back:reverse()) or 0) + 1) or #line + 1) - 1
+    editor:move(step == 1 and column - #above - #back or #rest + 1 + column)
   end
 end
 
@@ -156,8 +173,8 @@ Editor.edits = {
   cut_next_word = edit(Editor.cut, reach.next_word),
   cut_to_start = edit(Editor.cut, reach.start),
   cut_to_end = edit(Editor.cut, reach.finish),
-  older = edit(Editor.recall, 1),
-  newer = edit(Editor.recall, -1),
+  older = vertical(1),
+  newer = vertical(-1),
   yank = Editor.yank,
   newline = function(editor)
     editor:insert("\n")
@@ -171,16 +188,18 @@ Editor.edits = {
 ---@return integer row the cursor's
 ---@return integer col
 function Editor:rows(width, most)
-  local shown = { ["\n"] = "↵", ["\t"] = " " }
-  local before, after = self.before:gsub("[\n\t]", shown), self.after:gsub("[\n\t]", shown)
-  local text, rows, at, row, col = before .. after .. " ", {}, 1, 0, 1
-  while at <= #text and (row == 0 or #rows < most) do
-    local piece = term.fit(text, math.max(width, 2), at)
-    rows[#rows + 1] = piece
-    if row == 0 and at + #piece > #before + 1 then
-      row, col = #rows, term.width(before:sub(at)) + 1
+  local text, cursor = (self.before .. self.after):gsub("\t", " "), #self.before + 1
+  local rows, row, col = {}, 0, 1
+  for start, line in text:gmatch("()([^\n]*)") do
+    local padded, at = line .. " ", 1 -- the cursor can stand after the last letter
+    while at <= #padded and (row == 0 or #rows < most) do
+      local piece = term.fit(padded, math.max(width, 2), at)
+      rows[#rows + 1] = piece
+      if row == 0 and start + at - 1 + #piece > cursor then
+        row, col = #rows, term.width(padded:sub(at, cursor - start)) + 1
+      end
+      at = at + #piece
     end
-    at = at + #piece
   end
   local skipped = math.max(#rows - most, 0)
   return table.move(rows, skipped + 1, #rows, 1, {}), row - skipped, col

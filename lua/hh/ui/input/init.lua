@@ -2,6 +2,7 @@
 -- or the input line.
 local Editor = require("hh.ui.input.editor")
 local actions = require("hh.ui.input.actions")
+local dropped = require("hh.ui.input.dropped")
 local fiber = require("hh.async.fiber")
 local keys = require("hh.terminal.keys")
 local settings = require("hh.ui.settings")
@@ -54,8 +55,9 @@ local function paste(session, name, raw)
   end
   pasting.last = name
   if name == "paste-end" then
-    session.paste, session.dirty = nil, true
-    insert(session, (table.concat(pasting):gsub("\n$", "")))
+    session.paste = nil
+    insert(session, dropped(session, (table.concat(pasting):gsub("\n$", ""))))
+    session.dirty = true
   end
 end
 
