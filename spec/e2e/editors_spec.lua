@@ -128,6 +128,10 @@ describe("a driver's own editor", function()
   end)
 
   it("runs a command as their account, with its input, both outputs and its status; and the room knows", function()
+    wait("kim's screen to leave", function()
+      return not hosted.room.members.kim
+    end)
+    hosted.notices = {}
     local command = "id -un; pwd; cat; tty >&2; exit 7"
     assert.same(
       { code = 7, stdout = "kim\n/workspace\nin", stderr = "not a tty\n" },
@@ -136,10 +140,11 @@ describe("a driver's own editor", function()
     assert.equal(137, finish(start(host, "kill -9 $$")).code)
     assert.equal(4, finish(start(host, "exec >&- 2>&-; sleep 0.2; exit 4")).code)
     assert.same({ "kim " .. command, "kim kill -9 $$" }, { table.unpack(recorded(), 1, 2) })
-    local notices = tables.filter(hosted.notices, function(notice)
-      return notice:find("over ssh")
-    end)
-    assert.same({ "kim is working in the sandbox over ssh, outside the terminals." }, notices)
+    local busy <close> = start(host, "echo here; cat")
+    assert.equal("here", line_of(busy.stdout))
+    local screen <close> = ssh.frames(door, kim)
+    assert.is_true(screen:say("/who").ok)
+    assert.same({ "kim is working in the sandbox over ssh, outside the terminals.", "kim joined." }, hosted.notices)
   end)
 
   it("carries megabytes on each of the three streams at once", function()
@@ -178,6 +183,12 @@ describe("a driver's own editor", function()
     rsync(host .. ":/workspace/tree/", folder.path .. "/back")
     assert.equal("", process.output({ "diff", "-r", tree, folder.path .. "/back" }))
     assert.equal("kim\ndeep\n", inside("stat -c %U tree; ls tree"))
+
+    assert(process.output({ "chmod", "-R", "u=rwX,go=rX", tree }))
+    rsync(tree .. "/", host .. ":")
+    local edit =
+      sandbox:exec({ "sh", "-ec", 'touch new deep/new; for file in deep/*.bin; do echo more >>"$file"; done' }) -- as the shared shell
+    assert.same({ 0, "" }, { edit.code, edit.stderr })
   end)
 
   for _, method in ipairs({ "ssh", "sshx" }) do

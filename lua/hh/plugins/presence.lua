@@ -59,9 +59,11 @@ end
 return function(plugin)
   local room, revoked = plugin.room, { drive = {}, sudo = {} }
   local joined, left = announcer(plugin, "joined"), announcer(plugin, "left")
+  local unannounced = {} -- by name; a loop of ssh commands would fill the chat with their comings and goings
 
   plugin:on("join", function(member)
-    if member.kind == "human" then
+    unannounced[member.name] = member.quiet
+    if member.kind == "human" and not member.quiet then
       joined(member.name)
     end
     -- A revoke must outlast a reconnection.
@@ -90,12 +92,20 @@ return function(plugin)
   end)
 
   plugin:on("connect", function(client)
+    local name = client.member.name
+    if unannounced[name] and not client.member.quiet then
+      unannounced[name] = nil
+      joined(name)
+    end
     if room.config.greeting and client.member.kind == "human" then
       client:notice("info", room.config.greeting)
     end
   end)
 
   plugin:on("leave", function(member)
-    left(member.name)
+    if not unannounced[member.name] then
+      left(member.name)
+    end
+    unannounced[member.name] = nil
   end)
 end

@@ -13,6 +13,7 @@
 ---@class hh.MemberEvent
 ---@field name string
 ---@field kind "human"|"agent"
+---@field quiet? true on joining: they have come only to run a command over ssh
 
 ---@class hh.RightEvent
 ---@field target string

@@ -349,6 +349,7 @@ function Room:join(who, receiver)
   local member = self.members[who.name] or Member.new(self, who)
   local client = who.client or Client.new(member, receiver)
   client.closed, client.browser, client.watches = false, who.browser, who.watches
+  member.quiet = (is_new or member.quiet) and who.quiet or nil
   if is_new then
     self.members[who.name] = member
     self:relist()
@@ -361,7 +362,8 @@ function Room:join(who, receiver)
   self:welcome(client)
   self.events:emit("connect", client)
   if is_new then
-    self.events:emit("join", { name = member.name, kind = member.kind, auth = member.auth, address = member.address })
+    local joined = { name = member.name, kind = member.kind, auth = member.auth, address = member.address }
+    self.events:emit("join", tables.merge(joined, { quiet = member.quiet }))
   end
   return client
 end

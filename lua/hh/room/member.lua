@@ -18,6 +18,7 @@ local BURST, PER_SECOND = 60, 10
 ---@field client? hh.Client one of theirs that was kept, to be opened again
 ---@field watches? string|true as a client's
 ---@field invite? hh.NamedInvite their name's, whose password or link they have shown
+---@field quiet? boolean this connection is only for a command
 ---@field holder? string as a member's, if the door knows it
 
 ---@class hh.Member
@@ -30,6 +31,7 @@ local BURST, PER_SECOND = 60, 10
 ---@field holder string tells people of one name apart: whoever has the same one gets the same home
 ---@field owner boolean
 ---@field watch_only? boolean can hold no right, whatever the policy says
+---@field quiet? boolean has come only to run commands, so far
 ---@field expected? boolean stays in the room with no connection, since a door awaits their return
 ---@field clients table<hh.Client, true>
 ---@field away table<hh.Client, true> those that have closed, and are kept

@@ -8,6 +8,7 @@ local fiber = require("hh.async.fiber")
 local files = require("hh.doors.ssh.files")
 local frames = require("hh.doors.frames")
 local git = require("hh.workspace.git.service")
+local tables = require("hh.util.tables")
 
 local JOIN_SECONDS = 120 -- the owner may be deciding
 local LEAVING_SECONDS, CLOSING_SECONDS = 10, 1
@@ -61,9 +62,10 @@ end
 
 ---Joins the room for the rest of the connection, with no screen, so that the policy, the roster and /kick cover it.
 ---@package
+---@param quiet? boolean it is for a command, of which the room is told in other words
 ---@return hh.Member?
 ---@return string? refusal
-function Visit:stay()
+function Visit:stay(quiet)
   local _ <close> = self.joining:lock()
   local guest, refusal = self.guest, self.house.admission:refusal(self.guest)
   if refusal or self.stays then
@@ -74,7 +76,7 @@ function Visit:stay()
     end
     self.scope:at_end(counts.hold(by_token, guest.member).close)
   else
-    local client, reason = self.house.room:join(guest, function(frame)
+    local client, reason = self.house.room:join(tables.merge(guest, { quiet = quiet }), function(frame)
       if frame._room == "bye" then
         self:finish(frame.text)
       end
@@ -92,11 +94,12 @@ end
 
 ---Who it is that would use the sandbox. A guest with the room's password is known only beside their own screen.
 ---@package
+---@param quiet boolean as for `stay`
 ---@return hh.Member?
 ---@return string? refusal
-function Visit:identify()
+function Visit:identify(quiet)
   if self.guest.member or Member.is_proven(self.guest) then
-    return self:stay()
+    return self:stay(quiet)
   end
   return self:present(), UNKNOWN
 end
@@ -133,13 +136,14 @@ function Visit:dispatch(session)
   elseif command == "frames" or kind == "shell" and session.term and session.term ~= "dumb" then
     return self:chat(session) -- a dumb terminal, such as that of Emacs's TRAMP, cannot show the screen
   end
-  local member, refusal = self:identify()
+  local repository = kind == "exec" and git.parse(command, session.env) or nil
+  local is_transfer = repository or kind == "subsystem"
+  local member, refusal = self:identify(not is_transfer)
   if not member then
     local hint = kind == "shell" and 'The screen needs a terminal: use ssh -t, or the command "frames" for JSON lines. '
     return nil, (hint or "") .. refusal
   end
-  local repository = kind == "exec" and git.parse(command, session.env) or nil
-  if repository or kind == "subsystem" then
+  if is_transfer then
     local wanted = { stream = session.stream, git = repository }
     local ok, problem = files.serve(self.house.broker, member, wanted, self.limits.transfers_each)
     return ok and 0 or nil, problem
