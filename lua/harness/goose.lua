@@ -71,7 +71,7 @@ end
 ---@return table<string, string> variables
 local function invocation(place, arguments, mode, instructions)
   local profile, model = place.profile, to_model(place)
-  local seconds = tostring(math.ceil(profile.timeout))
+  local seconds = tostring(math.ceil(math.max(profile.timeout, 600))) -- the gate may hold a request for a yes
   local argv = tables.join({ "sh", "-c", LAUNCHER, "sh", profile.tools or "all", place.lease.goose }, arguments)
   return argv,
     tables.merge(model, {
@@ -88,6 +88,8 @@ local function invocation(place, arguments, mode, instructions)
       GOOSE_TELEMETRY_ENABLED = "false",
       OLLAMA_TIMEOUT = seconds, -- a model on a CPU may be silent for minutes; the task's limit is the one that counts
       OLLAMA_STREAM_TIMEOUT = seconds,
+      OPENAI_TIMEOUT = seconds,
+      ANTHROPIC_TIMEOUT = seconds,
     })
 end
 

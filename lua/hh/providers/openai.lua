@@ -206,9 +206,7 @@ return {
   goose = function(gate, profile, ask)
     local chat_only = reasons(profile.model) and not has_responses(profile, ask)
     -- Goose keeps to a route that is not its default. This one is absolute, so it repeats the gate's path.
-    local path = chat_only and gate:match("^%a+://[^/]*(.*)") .. "/v1/chat/completions" or nil
-    -- A model on a CPU may take longer over a prompt than Goose's own ten minutes.
-    return { OPENAI_BASE_PATH = path, OPENAI_TIMEOUT = tostring(math.ceil(math.max(profile.timeout, 600))) }
+    return { OPENAI_BASE_PATH = chat_only and gate:match("^%a+://[^/]*(.*)") .. "/v1/chat/completions" or nil }
   end,
 
   -- In chat completions opencode sends fields that models which reason refuse.
