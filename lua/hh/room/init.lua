@@ -39,6 +39,7 @@ local STYLE_BYTES, CALL_BYTES = 8, 128
 ---@field policy hh.Policy
 ---@field commands hh.Commands
 ---@field verbs hh.Verbs the house sets it
+---@field tools hh.Tools likewise
 ---@field routes table<string, table<string, hh.Route>> by frame family and kind
 ---@field status table the latest status frame
 ---@field closing? boolean
