@@ -139,6 +139,7 @@ export interface Frames {
     following?: string;
     overview?: boolean;
   };
+  may: { no_drive?: string; no_open?: string; no_desktop?: string };
   overview: { tiles: { term: string; lines: string[] }[] };
   desktop: { state: string; text?: string };
   previews: { list: { port: number; url: string; is_local: boolean; caveat?: string; try?: number }[] };

@@ -40,7 +40,7 @@ export function hands(room, watch) {
     element.hidden = !names.length;
     if (element.hidden) line.hidePopover();
     opener.ariaLabel = `Hands up: ${names.length}`;
-    refresh(opener, icon("hand"), h("bdi", {}, names[0]), names.length > 1 && `+${names.length - 1}`);
+    refresh(opener, icon("hand"), h("b", {}, String(names.length)), h("bdi", {}, names[0]));
     refresh(list, ...names.map(entry));
   });
   return element;

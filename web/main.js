@@ -14,6 +14,7 @@ import { news } from "./news.js";
 import "./press.js";
 import { Room } from "./room.js";
 import { desktopTab, previewTabs } from "./sandbox/tabs.js";
+import { followPolicy } from "./seat.js";
 import { Tabs } from "./tabs.js";
 import { guardClosing, steerFocus } from "./terminal/focus.js";
 import { LiveTerminal } from "./terminal/live.js";
@@ -100,6 +101,7 @@ visualViewport?.addEventListener("resize", () => {
 
 steerFocus(room, tabs);
 guardClosing();
+followPolicy(room);
 writing.element.prepend(unsent(room));
 picks(room);
 reviews(room);

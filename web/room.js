@@ -29,6 +29,7 @@ export class Room {
   /** @type {TryFacts[]} */ tries = [];
   /** @type {Map<number, number>} the try of each task that is in one */ forks = new Map();
   /** @type {Map<number | "all", Comment[]>} by the task whose diff they are on */ comments = new Map();
+  /** @type {Frames["may"]} what the policy would refuse, and why */ may = {};
   outbox = new Outbox(() => this.emit("change", {}));
 
   /** @type {Map<string, ((frame: any) => unknown)[]>} */ #listeners = new Map();
@@ -48,6 +49,7 @@ export class Room {
     });
     this.on("terminals", (frame) => (this.terminals = frame));
     this.on("view", (frame) => (this.view = frame));
+    this.on("may", (frame) => (this.may = frame));
     this.on("tries", (frame) => (this.tries = frame.list));
     this.on("state", ({ task, fork }) => fork && this.forks.set(task, fork));
     this.on("comments", (frame) => this.comments.set(frame.task, frame.list));
@@ -56,7 +58,7 @@ export class Room {
     this.on("notice", (frame) => frame.ts || this.replaying || isStep(frame) || keepAside(frame, this.#latest));
     this.on("view", ({ term }) => remember("term", term));
     this.on("terminals", ({ hands }) => remember("hand", hands.includes(this.me)));
-    for (const kind of /** @type {const} */ (["roster", "acl", "status", "terminals", "view", "ticket"])) {
+    for (const kind of /** @type {const} */ (["roster", "acl", "status", "terminals", "view", "may", "ticket"])) {
       this.on(kind, () => this.emit("change", {}));
     }
     this.on("result", (frame) => this.outbox.settle(frame));

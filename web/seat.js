@@ -26,6 +26,16 @@ async function ask(room, pane) {
 }
 
 /**
+ * A policy's answers can depend on who else drives, or on the hour. So the page asks whenever they may have changed.
+ * @param {Room} room
+ */
+export function followPolicy(room) {
+  const inquire = () => room.send({ _sbx: "may" });
+  for (const kind of /** @type {const} */ (["welcome", "acl", "status"])) room.on(kind, inquire);
+  addEventListener("focus", inquire);
+}
+
+/**
  * The bar of someone who cannot type there.
  * @param {Room} room
  * @param {Pane} pane
@@ -34,11 +44,14 @@ async function ask(room, pane) {
  */
 export function watching(room, pane, { why, isShared, offer }) {
   if (room.awaits("/drive")) return [spinner(), words(`Waiting for ${room.acl.owner} to answer`)];
-  const mayAsk = isShared && !room.watchOnly && !room.isDriver;
+  const lacksDrive = isShared && !room.watchOnly && !room.isDriver;
+  const refusal = lacksDrive && room.may.no_drive;
   return [
     icon("eye"),
-    words("Watching", why),
+    words("Watching", refusal || why),
     offer,
-    mayAsk && button("Ask for the keyboard", () => ask(room, pane), { icon: "keyboard", look: "primary" }),
+    lacksDrive &&
+      !refusal &&
+      button("Ask for the keyboard", () => ask(room, pane), { icon: "keyboard", look: "primary" }),
   ];
 }

@@ -116,6 +116,12 @@ export class Tabs {
     this.#room.send({ _sbx: "watch", term });
   }
 
+  /** @param {Element} element */
+  #isInSight(element) {
+    const [inner, outer] = [element.getBoundingClientRect(), this.#strip.getBoundingClientRect()];
+    return inner.left >= outer.left && inner.right <= outer.right;
+  }
+
   #reveal() {
     this.#revealed = this.#strip.querySelector("[aria-selected=true]");
     this.#revealed?.scrollIntoView({ block: "nearest", inline: "nearest" });
@@ -150,9 +156,10 @@ export class Tabs {
     );
     const all = [...room.terminals.list.map((terminal) => this.#terminalTab(terminal)), ...extras];
     if (all[0] && all.every((one) => one.tabIndex < 0)) all[0].tabIndex = 0;
+    const wasInSight = this.#revealed && this.#isInSight(this.#revealed); // a mark on another tab can push it out
     refresh(this.#strip, ...all);
-    if (this.#strip.querySelector("[aria-selected=true]") !== this.#revealed) this.#reveal();
-    const mayOpen = room.isDriver && room.isLive;
+    if (wasInSight || this.#strip.querySelector("[aria-selected=true]") !== this.#revealed) this.#reveal();
+    const mayOpen = room.isDriver && room.isLive && !room.may.no_open;
     const showsTerminal = !this.#chosen && room.status.state === "ready";
     refresh(
       this.#tools,

@@ -15,6 +15,7 @@ const MOST_ENTRIES = 1000;
 const RUN_SECONDS = 300; // one person's messages within this long share a heading
 const NEAR_END_PIXELS = 40;
 const OFFER_SECONDS = 600; // an older notice, which comes with the room's history, offers nothing
+const FOR_DRIVERS = /^\/(drop|merge) /;
 const DAY_MS = 24 * 3600 * 1000;
 const calendar = new Intl.DateTimeFormat(undefined, { weekday: "long", day: "numeric", month: "long" });
 const clock = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
@@ -214,11 +215,12 @@ export class Chat {
 }
 
 /**
- * A button for each of a notice's actions. They go once one has been taken.
+ * A button for each of a notice's actions that this member may take. They go once one has been taken.
  * @param {Room} room
  * @param {Frames["notice"]} notice
  */
-function offer(room, { actions = [], ts = Infinity }) {
+function offer(room, { actions: all = [], ts = Infinity }) {
+  const actions = all.filter(({ command }) => (FOR_DRIVERS.test(command) ? room.isDriver : !room.watchOnly));
   if (!actions.length || (room.replaying && Date.now() / 1000 - ts > OFFER_SECONDS)) return undefined;
   const element = h("fieldset", { class: "actions" });
   for (const { label, command } of actions) {

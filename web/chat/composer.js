@@ -3,7 +3,7 @@ import { button, fill, h, narrow } from "../dom.js";
 
 /** @import { Frames } from "../frames.d.ts" */
 
-const COMPLETED_LETTERS = 250;
+const COMPLETED_LETTERS = 200;
 const REMEMBERED = 100;
 
 /** @param {import("../room.js").Room} room */
@@ -31,26 +31,31 @@ export function composer(room) {
 
   /** Of a long line, the room needs only the start and the end. */
   function toComplete() {
-    const line = beforeCursor();
-    const ends = [line.slice(0, COMPLETED_LETTERS / 5), line.slice(-COMPLETED_LETTERS)];
-    return line.length > COMPLETED_LETTERS ? ends.join(" … ") : line;
+    const letters = [...beforeCursor()];
+    const ends = [...letters.slice(0, COMPLETED_LETTERS / 5), " … ", ...letters.slice(-COMPLETED_LETTERS)];
+    return (letters.length > COMPLETED_LETTERS ? ends : letters).join("");
   }
 
-  function edited() {
-    const line = toComplete();
+  function fit() {
     field.style.height = "auto";
     field.style.height = field.value ? `${field.scrollHeight}px` : "";
     send.disabled = !field.value.trim();
     sessionStorage.setItem("draft", field.value.slice(0, 100_000));
+  }
+
+  function edited() {
+    const line = toComplete();
+    fit();
     offer([]);
     // Past a command's first words comes prose, in which only an @ starts a name.
     if (/^\/\S*( \S*){0,2}$|(^|\s)@\S*$/.test(line)) room.send({ _room: "complete", text: line });
   }
 
   /** @param {string} text */
-  function write(text) {
+  function write(text, completes = true) {
     field.value = text;
-    edited();
+    if (completes) edited();
+    else fit();
   }
 
   /** @param {typeof items} offered */
@@ -86,7 +91,7 @@ export function composer(room) {
     write("");
     field.focus();
     const { ok } = await room.run(text);
-    if (!ok && !field.value) write(text);
+    if (!ok && !field.value) write(text, false); // completions would cover the reason
   }
 
   /** @param {KeyboardEvent} event */

@@ -16,6 +16,7 @@ const STATES = { queued: "Queued", waiting: "Waiting for the workspace", startin
 
 export class Task {
   /** @type {(() => void) | undefined} */ onDraw;
+  /** The room has told of its changes coming into the workspace, or leaving it. */ hasMoved = false;
   #asked = h("p", { class: "note" });
   #state = h("div", { class: "state" });
   #plan = h("ul", { class: "plan" });
@@ -122,7 +123,7 @@ export class Task {
 
   /** @param {boolean} undone */
   setUndone(undone) {
-    this.#undone = undone;
+    [this.#undone, this.hasMoved] = [undone, true];
     this.draw();
   }
 

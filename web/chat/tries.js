@@ -77,14 +77,16 @@ export class Try {
     const [room, id, open] = [this.#room, this.#id, this.#tasks.find((task) => task.isOpen)];
     const facts = room.tries.find((other) => other.id === id);
     const isOver = facts ? facts.state === "ended" || facts.state === "merged" : !open;
-    const isGood = facts && (facts.state === "merged" || (facts.status === "ok" && !facts.check?.code));
+    // A merge deletes the try, as a drop does.
+    const isMerged = facts ? facts.state === "merged" : this.#tasks.some((task) => task.hasMoved);
+    const isGood = isMerged || (facts?.status === "ok" && !facts.check?.code);
     const doing = open && (!facts || facts.state === "running" || open.isAsking) ? open.doing : undefined;
-    this.element.dataset.state = !isOver ? "running" : !facts ? "dropped" : isGood ? "done" : "failed";
+    this.element.dataset.state = !isOver ? "running" : isGood ? "done" : facts ? "failed" : "dropped";
     refresh(
       this.#line,
       isOver ? icon(isGood ? "check" : "close") : spinner(),
       h("b", {}, `Try ${id} · ${facts?.agent ?? this.#tasks[0]?.agent ?? ""}`),
-      h("span", { class: "words" }, doing ?? (facts ? status(facts) : "Dropped")),
+      h("span", { class: "words" }, doing ?? (facts ? status(facts) : isMerged ? "Merged" : "Dropped")),
       isOver && facts?.check && h("span", {}, "check ", check(facts)),
       icon("down"),
     );

@@ -67,6 +67,10 @@ export function desktop(room, status) {
     }
   }
 
+  function mayType() {
+    return room.isDriver && !room.may.no_desktop;
+  }
+
   function zoom() {
     fits = !fits;
     update();
@@ -85,9 +89,10 @@ export function desktop(room, status) {
       touch.matches && button("Type", () => showTyping((keysym) => rfb?.sendKey(keysym))),
       button("Clipboard", () => showClipboard(room)),
     ];
-    element.classList.toggle("driving", room.isDriver);
+    const why = room.isDriver && room.may.no_desktop;
+    element.classList.toggle("driving", mayType());
     seat.hidden = status().state !== "ready" || !room.isLive;
-    refresh(seat, ...(room.isDriver ? driving : watching(room, pane, { isShared: true, offer: size })));
+    refresh(seat, ...(mayType() ? driving : watching(room, pane, { why, isShared: true, offer: size })));
   }
 
   function update() {
@@ -95,7 +100,7 @@ export function desktop(room, status) {
     if (!rfb && !retry && failures <= RETRY_MS.length && status().state === "ready" && room.phase === "in") connect();
     const drags = !fits && touch.matches; // a mouse has scroll bars, and its drags are the desktop's
     if (rfb)
-      Object.assign(rfb, { viewOnly: !room.isDriver, scaleViewport: fits, clipViewport: drags, dragViewport: drags });
+      Object.assign(rfb, { viewOnly: !mayType(), scaleViewport: fits, clipViewport: drags, dragViewport: drags });
     drawCover();
     drawSeat();
   }

@@ -22,6 +22,7 @@ export class Aim {
       room.emit("change", {});
     });
     const choose = () => {
+      if (!room.isHere) return; // a press on Join aims at no terminal
       const wasLost = this.isLost;
       this.#state = "chosen";
       if (wasLost) room.emit("change", {});

@@ -13,6 +13,9 @@ local KEPT_SECONDS = 1
 local Access = {}
 Access.__index = Access
 
+-- To the hook, the desktop is a shared terminal of this name.
+Access.DESKTOP = { id = "desktop", name = "desktop" } ---@type table
+
 ---What the hook also gets.
 ---@param action hh.TerminalAction
 ---@param terminal { name: string, owner?: string, command?: string, showing?: true }

@@ -5,6 +5,7 @@ local Events = require("hh.async.events")
 local Keyboard = require("hh.terminal.keyboard")
 local Terminal = require("hh.terminal")
 local keys = require("hh.terminal.keys")
+local offers = require("hh.terminal.offers")
 local tables = require("hh.util.tables")
 
 local SIZE = { rows = 40, cols = 120 } -- until someone types
@@ -30,6 +31,7 @@ Terminals.__index = Terminals
 function Terminals.new(room)
   local self = { room = room, access = Access.new(room), events = Events.new(), all = {}, by_name = {} }
   setmetatable(self, Terminals)
+  offers(room, self.access)
   self.copies = Copies.new(room.scope)
   self.events:on("copied", function(terminal, base64, cut)
     local typist = terminal.typist

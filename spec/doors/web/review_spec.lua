@@ -102,6 +102,8 @@ describe("the page", function()
     assert.equal("hi", place:sh("cat new"))
     click(bob, ".actions button", "Drop")
     alice:see("Dropped", ".try summary")
+    alice:run("await page.reload()")
+    alice:see("Merged", ".try[data-state=done] summary")
   end)
 
   it("puts each result under its call, folds old output, and names the day", function()

@@ -10,9 +10,6 @@ local websocket = require("hh.http.websocket")
 local VIEWERS, VIEWERS_EACH = 128, 4 -- a use of the clipboard counts as one
 local CLIPBOARD_BYTES = 1024 * 1024
 
--- To the policy's `terminal` hook, the desktop is a shared terminal of this name.
-local AS_TERMINAL = { id = "desktop", name = "desktop" } ---@type table
-
 local viewers = counts.new() -- by member, and by house
 
 ---@param house hh.House
@@ -20,7 +17,8 @@ local viewers = counts.new() -- by member, and by house
 ---@param action "view"|"type"
 ---@return boolean
 local function may(house, member, action)
-  return (action == "view" or member:has("drive")) and not house.terminals.access:refusal(member, action, AS_TERMINAL)
+  local access = house.terminals.access
+  return (action == "view" or member:has("drive")) and not access:refusal(member, action, access.DESKTOP)
 end
 
 ---Carries RFB both ways, until either side ends or the member may no longer watch.
