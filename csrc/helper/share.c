@@ -34,7 +34,9 @@ enum { FCHMODAT2 = 452, SETXATTRAT = 463, REMOVEXATTRAT = 466 }; /* too new for 
  * or that and to write it too if it is a folder. */
 typedef enum { OWN, WRITE, MAKE, REMOVE, MOVE } Need;
 
-/* The others are the places of arguments, from 1 on. A call with two paths has two rows. */
+/* The others are the places of arguments, from 1 on. A rename has a row for each path. What a hard
+ * link leads to has none: git clone copies a file that it may not link, and stops if the owner
+ * changes. */
 typedef struct {
   int number;
   Need need;
@@ -51,8 +53,7 @@ static const Call CALLS[] = {
   {SYS_faccessat, WRITE, 1, 2, 3, W_OK}, {SYS_faccessat2, WRITE, 1, 2, 3, W_OK},
   {SYS_truncate, WRITE, 0, 1, 0, 0},     {SYS_unlinkat, REMOVE, 1, 2, LINK, 0},
   {SYS_mkdirat, MAKE, 1, 2, LINK, 0},    {SYS_mknodat, MAKE, 1, 2, LINK, 0},
-  {SYS_symlinkat, MAKE, 2, 3, LINK, 0},
-  {SYS_linkat, OWN, 1, 2, LINK, 0},      {SYS_linkat, MAKE, 3, 4, LINK, 0},
+  {SYS_symlinkat, MAKE, 2, 3, LINK, 0},  {SYS_linkat, MAKE, 3, 4, LINK, 0},
   {SYS_renameat, MOVE, 1, 2, LINK, 0},   {SYS_renameat, REMOVE, 3, 4, LINK, 0},
   {SYS_renameat2, MOVE, 1, 2, LINK, 0},  {SYS_renameat2, REMOVE, 3, 4, LINK, 0},
   {SYS_fchmod, OWN, 1, 0, 0, 0},         {SYS_fchmodat, OWN, 1, 2, 0, 0},
@@ -67,7 +68,7 @@ static const Call CALLS[] = {
   {SYS_access, WRITE, 0, 1, 2, W_OK},    {SYS_symlink, MAKE, 0, 2, LINK, 0},
   {SYS_mkdir, MAKE, 0, 1, LINK, 0},      {SYS_mknod, MAKE, 0, 1, LINK, 0},
   {SYS_unlink, REMOVE, 0, 1, LINK, 0},   {SYS_rmdir, REMOVE, 0, 1, LINK, 0},
-  {SYS_link, OWN, 0, 1, LINK, 0},        {SYS_link, MAKE, 0, 2, LINK, 0},
+  {SYS_link, MAKE, 0, 2, LINK, 0},
   {SYS_rename, MOVE, 0, 1, LINK, 0},     {SYS_rename, REMOVE, 0, 2, LINK, 0},
   {SYS_chown, OWN, 0, 1, 0, 0},          {SYS_lchown, OWN, 0, 1, LINK, 0},
   {SYS_chmod, OWN, 0, 1, 0, 0},          {SYS_futimesat, OWN, 1, 2, 0, 0},

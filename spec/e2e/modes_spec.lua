@@ -37,7 +37,7 @@ int main(void) {
   TRY(SYS_mkdirat, dir, "d/new/", 0755);
   TRY(SYS_mknodat, dir, "pipe", S_IFIFO | 0644, 0);
   TRY(SYS_symlinkat, "f", dir, "link");
-  TRY(SYS_linkat, dir, "f", dir, "d/twin", 0);
+  TRY(SYS_linkat, dir, "../open", dir, "d/twin", 0);
   TRY(SYS_unlinkat, dir, "d", AT_REMOVEDIR);
   TRY(SYS_renameat, dir, "f", dir, "d/f");
   TRY(SYS_renameat2, dir, "d", dir, "../moved", 0);
@@ -55,7 +55,7 @@ int main(void) {
   TRY(SYS_access, "f", W_OK);
   TRY(SYS_mkdir, "new", 0755);
   TRY(SYS_symlink, "f", "link");
-  TRY(SYS_link, "f", "twin");
+  TRY(SYS_link, "../open", "twin");
   TRY(SYS_unlink, "f");
   TRY(SYS_rmdir, "d");
   TRY(SYS_rename, "f", "d/f");
@@ -89,7 +89,11 @@ describe("workspace files", function()
     local program = folder.path .. "/calls"
     assert(process.output({ "cc", "-static", "-w", "-x", "c", "-o", program, "-" }, { stdin = CALLS }))
     assert(room.sandbox:push(program, "/tmp/calls"))
-    sh(room, "mkdir calls && cd calls && umask 022 && for n in $(seq 40); do mkdir -p $n/d && : >$n/f; done", ALICE)
+    sh(
+      room,
+      "mkdir calls && cd calls && : >open && umask 022 && for n in $(seq 40); do mkdir -p $n/d && : >$n/f; done",
+      ALICE
+    )
     assert.equal("", sh(room, "cd calls && /tmp/calls 2>&1", BOB))
   end)
 
@@ -99,6 +103,7 @@ describe("workspace files", function()
       tar xf ../kit.tar && cp -p a b && python3 -c 'import shutil; shutil.copy2("a", "b"); shutil.copy("a", "c")'
       rsync -a sub/ twin/ && setfacl -m u:daemon:r sub/x && setfacl -b sub/x && touch -hd 2001-01-01 link
       echo $USER >>log && chmod 644 log && chmod 755 c && git add -A && git commit -qm $USER && git gc -q
+      git clone -q . "$(mktemp -d)"
       stat -c %a a b c log sub/x]]
     sh(room, "umask 022; mkdir -p kit/sub && cd kit && echo a >a && echo x >sub/x && ln -s a link")
     sh(room, "cd kit && tar cf ../kit.tar . && git init -q && git config core.sharedRepository 0644")
