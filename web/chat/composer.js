@@ -1,5 +1,6 @@
 // Where messages and commands are written, with the room's completions.
 import { button, fill, h, narrow } from "../dom.js";
+import { acceptImages } from "./images.js";
 
 /** @import { Frames } from "../frames.d.ts" */
 
@@ -128,6 +129,7 @@ export function composer(room) {
     field.disabled = room.phase === "ended";
     send.disabled = field.disabled || !field.value.trim();
   });
+  acceptImages(room, field);
   narrow.addEventListener("change", edited);
   field.value = sessionStorage.getItem("draft") ?? "";
   send.disabled = !field.value;

@@ -25,6 +25,7 @@ local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the q
 ---@field run fun(work: hh.Work): "ok"|"advised"|"failed"|"max_turns"|"unusable", string "unusable" falls back to `simple`
 ---@field needs? hh.Program[] what must be installed in the sandbox
 ---@field asks? boolean it puts every call to `work.permit`. One that does not is refused where calls must be judged.
+---@field commands? fun(conversation: any): { name: string, description?: string }[] those that Tab offers
 ---@field takes_images? boolean it passes `work.attachments` on. Otherwise the user is told that their image is left out.
 ---@field alias? string a name by which its program may call the model; the gate puts the real one back
 ---@field open? fun(place: hh.Place): any, string?, string? starts a process that outlives tasks; or nil, a status and a text
