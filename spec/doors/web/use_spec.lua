@@ -128,6 +128,20 @@ describe("the page", function()
     assert.equal("dark", phone:evaluate("localStorage.theme"))
   end)
 
+  it("does not let a double click on Replace answer for the next file", function()
+    sh("echo old | tee first >second")
+    desk:evaluate([[{
+      const dataTransfer = new DataTransfer();
+      for (const name of ["first", "second"]) dataTransfer.items.add(new File(["new"], name));
+      dispatchEvent(new DragEvent("drop", { dataTransfer }));
+    }]])
+    desk:click("Replace")
+    desk:see("Replace second?", "dialog")
+    desk:run("await page.mouse.down({ clickCount: 2 }); await page.mouse.up({ clickCount: 2 })")
+    desk:click("Keep it")
+    holds("first second", "newold")
+  end)
+
   it("shows a failed upload on a phone's Terminal side, and offers a driver nothing that the policy refuses", function()
     phone:evaluate([[{
       const dataTransfer = new DataTransfer();
