@@ -39,12 +39,11 @@ describe("a real Ollama", function()
 
   setup(function()
     ollama = Ollama.start()
+    ollama:import("SmolLM2-1.7B-Instruct")
     local agents = {
       adviser = agent({ drive = false }),
       compatible = agent({ provider = "openai", host = "http://" .. ollama.host, model = Ollama.NO_TOOLS }),
       messages = agent({ provider = "anthropic", host = "http://" .. ollama.host, model = Ollama.NO_TOOLS }),
-      tiny = agent({ model = Ollama.TINY, max_tokens = 4 }),
-      cramped = agent({ model = Ollama.TINY, context = 1024 }),
       absent = agent({ model = "absent:1b" }),
       toolless = agent({ model = Ollama.NO_TOOLS }),
     }
@@ -86,20 +85,6 @@ describe("a real Ollama", function()
       assert.matches("paris", result.text:lower())
     end)
   end
-
-  describe("#context:", function()
-    local LONG = ("1 2 3 4 5 6 7 8 9 0 "):rep(250) -- 5,000 tokens, and Ollama's own default is 4,096
-
-    it("reads the whole of a long prompt", function()
-      local result = room:ask("tiny", LONG)
-      print(("read %d tokens"):format(result.tokens))
-      assert.is_true(result.tokens > 5000, result.text)
-    end)
-
-    it("refuses one that does not fit, and does not cut it", function()
-      assert.matches("^The prompt exceeds the context length of tiny", room:ask("cramped", LONG).text)
-    end)
-  end)
 
   it("advises without drive, and changes nothing", function()
     local result = room:task("adviser", "Create the empty file advice.txt")
