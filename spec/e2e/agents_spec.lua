@@ -82,6 +82,13 @@ local function start(name, options)
   assert(room.house.agents:start(name, tables.merge(profile, options)))
 end
 
+local function stop(name)
+  assert(room:command("/ai stop " .. name))
+  wait("the end of its processes", function()
+    return not room.house.agents.conversations[1]
+  end, 60)
+end
+
 -- Runs a task that must end well. It gives the result, and the last that the model was sent.
 local function task(name, words, replies)
   local mark = fixture:mark()
@@ -108,7 +115,7 @@ for _, agent in ipairs(AGENTS) do
       start(name, tables.merge(agent.profile, { harness = name }))
     end)
     teardown(function()
-      assert(room:command("/ai stop " .. name))
+      stop(name)
     end)
     before_each(function()
       assert(room:grant(name))
@@ -264,7 +271,7 @@ describe("opencode, with a model of OpenAI's that reasons", function()
     assert.same({ { "allowed" }, 2, "/v1/responses" }, { result.files, #asked, model.requests[1].path })
     assert.equal(23456, model.requests[1].body.max_output_tokens)
     assert.matches("was refused: the owner said no", request)
-    assert(room:command("/ai stop reasoner"))
+    stop("reasoner")
   end)
 end)
 
@@ -280,7 +287,7 @@ describe("Codex, with a model that calls tools from a script", function()
     end
     assert.equal(2, #asked)
     assert.not_matches("left running", fixture:chat(mark))
-    assert(room:command("/ai stop scripter"))
+    stop("scripter")
   end)
 end)
 
@@ -310,7 +317,7 @@ describe("an agent that is a table in the room file", function()
     assert.same({ { "by-other" }, 2, { other = true, ["touch by-other"] = true } }, { result.files, #asked, commands })
     assert.matches("Ships the pelican.*was refused: the owner said no", request)
     assert.not_matches("99secret", request)
-    assert(room:command("/ai stop other"))
+    stop("other")
   end)
 end)
 
@@ -326,7 +333,7 @@ describe("a try", function()
       sandboxes.lacks(room, path)
       assert(room:merge(try))
       assert.equal("yes\n", room.sandbox:read(path))
-      assert(room:command("/ai stop " .. agent.name))
+      assert(room:revoke(agent.name))
     end
   end)
 end)
