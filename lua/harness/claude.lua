@@ -69,6 +69,8 @@ return acp.harness(tables.merge(acp.ADAPTER, {
     call.adapts = call.name == "Edit"
     if call.name == "Write" then
       call.before, call.after = nil, at(call.arguments, "string", "content")
+    elseif call.arguments.replace_all then -- a diff would show one place, so the question has the arguments
+      call.after = nil
     end
   end,
 }))

@@ -171,6 +171,9 @@ function Client:begin(place, instructions)
   local takes_tools = not agent.has_tools and at(can, "boolean", "mcpCapabilities", "http")
   local session =
     { cwd = agent.cwd and agent.cwd(place) or place.lease.cwd, mcpServers = { takes_tools and tools or nil } }
+  if not (takes_tools or agent.has_tools) then
+    self.remark = ("%s takes no MCP server over HTTP, so it has none of hh's tools."):format(agent.title)
+  end
   session._meta = agent.meta and agent.meta(place, instructions)
   self.can_steer = at(answer, "boolean", "_meta", "steering", "supported")
   self.can_see = at(can, "boolean", "promptCapabilities", "image")
@@ -206,9 +209,8 @@ local function open(agent, place)
   if not argv then
     return nil, "failed", tostring(env)
   end
-  local process, problem = place.spawn(argv, {
-    env = env --[[@as table]],
-  })
+  ---@cast env table
+  local process, problem = place.spawn(argv, { env = env })
   if not process then
     return nil, "failed", problem
   end
@@ -248,8 +250,8 @@ function Client:first_prompt(work)
     fiber.timeout(LISTING_SECONDS, self.listed.wait, self.listed)
   end
   if not command and tables.find(tables.pluck(self.offered, "name"), name) then
+    -- An agent knows its command only if that stands alone, so the news before it waits for the next task.
     self.owed = tables.join(self.owed, { work.prompt:match("^(.+)Task: /") })
-    -- an agent knows its command only if it stands alone
     return prompt_of(work.text)
   end
   local instructions, parts = self.project:instructions(self.agent.reads), self.owed

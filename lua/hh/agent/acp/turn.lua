@@ -14,6 +14,7 @@ local at = tables.typed
 local CALLS_AT_ONCE, OUTPUT_BYTES = 256, 64 * 1024
 local REFUSED = "The call `%s` was refused: %s. Do not try it again, or to reach the same end in another way."
 local FAULTY = "The call `%s` did not run: %s."
+local WITHHELD = "refused_by_hh" -- the name under which the agent gets a call that was refused at the gate
 local SAME_ID = "another call has the same id"
 local UNASKED = "%s ran a call without a yes (%s), so hh ended its conversation. Check what the call did."
 local TOO_MANY = "%s had more than %d calls open at once, so hh ended its conversation."
@@ -84,10 +85,11 @@ end
 ---@return hh.AcpCall? what is known of it now
 function Turn:call_of(fields)
   local id = at(fields, "string", "toolCallId")
+  local is_refused = tostring(fields.name or fields.title):find(WITHHELD, 1, true)
   if not id then
     return nil
-  elseif not self.open[id] and self.unclaimed[1] and fields.kind ~= "think" then
-    -- an agent with ids of its own keeps the calls' order
+  elseif not self.open[id] and self.unclaimed[1] and fields.kind ~= "think" and not is_refused then
+    -- An agent that gives calls ids of its own still keeps their order.
     self.open[id], self.open[self.unclaimed[1].id] = self.unclaimed[1], nil
   end
   local call = self.open[id] or self:begin(id)
@@ -241,6 +243,7 @@ end
 ---Judges a call that the model gate holds back. The agent has not seen it yet.
 ---@param made hh.ModelsCall
 ---@return boolean? yes
+---@return string? name for the call otherwise
 function Turn:hold(made)
   local id = made.is_twin and text.token(8) or made.id
   local call = not self.breach and self:begin(id)
@@ -256,7 +259,7 @@ function Turn:hold(made)
   elseif self.open[id] == call then
     self.open[id], self.withheld[id], self.count = nil, true, self.count - 1
   end
-  return yes
+  return yes, WITHHELD
 end
 
 return Turn
