@@ -177,7 +177,10 @@ for _, agent in ipairs(AGENTS) do
           return question.text:match("^Let %a+ run this%?\n(.*)") or question.text
         end)
       )
-      assert.equal("refused", Fixture.events(result, "result")[4].label)
+      local refused = tables.filter(Fixture.events(result, "result"), function(event)
+        return event.label == "refused"
+      end)
+      assert.same({ Fixture.events(result, "tool")[4].call }, tables.pluck(refused, "call"))
       assert.matches("was refused: the owner said no", request)
     end)
 
