@@ -38,6 +38,7 @@ local function config(place)
     ["mcp_servers.hh.tool_timeout_sec"] = 24 * 3600,
     ["mcp_servers.hh.required"] = true,
     [("projects.%s.trust_level"):format(json.encode(lease.cwd))] = "untrusted", -- or its config starts programs
+    ["features.code_mode_prewarm"] = true, -- so that what runs its scripts is there before any task, and outlives each
     ["analytics.enabled"] = false,
     ["feedback.enabled"] = false,
     check_for_update_on_startup = false,

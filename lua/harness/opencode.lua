@@ -72,8 +72,8 @@ return acp.harness({
       or nil
     if call.before == "" then -- that writes the whole file
       call.before, call.adapts = nil, false
-    elseif name == "edit" and arguments.replaceAll then -- a diff would show one place, so the question has the arguments
-      call.after = nil
+    elseif name == "edit" and tables.at(arguments, "replaceAll") then
+      call.after = nil -- a diff would show one place, so the question has the arguments
     elseif name == "apply_patch" then
       call.paths = {}
       for path in (at(arguments, "string", "patchText") or ""):gmatch("%*%*%* %a+ %a+:([^\n]*)") do

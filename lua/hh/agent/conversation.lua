@@ -254,8 +254,13 @@ function Conversation:end_task(keep)
     self:close("its task ended")
   end
   local killed = not self.closed and self.scope:spawn(reaper.sweep, self):join()
+  local function is_own(command)
+    return text.fits(command, self.harness.own_processes or {})
+  end
   if not killed then
     self:close("what its task left running could not be ended", "failed")
+  elseif tables.first(killed, is_own) then -- none is spared for its name, which any process can take
+    self:close("a part of its program ended with its task")
   elseif self.account.uid then
     self.audit = self.scope:spawn(function()
       fiber.sleep(AUDIT_SECONDS)
@@ -268,7 +273,7 @@ function Conversation:end_task(keep)
   self.agents.changed:notify()
   self:await_killed()
   return tables.filter(killed or {}, function(command)
-    return not (command:find(unattended.RELAY, 1, true) or text.fits(command, self.harness.own_processes or {}))
+    return not (command:find(unattended.RELAY, 1, true) or is_own(command))
   end)
 end
 

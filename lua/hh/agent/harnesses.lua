@@ -30,7 +30,7 @@ local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the q
 ---@field alias? string a name by which its program may call the model; the gate puts the real one back
 ---@field open? fun(place: hh.Place): any, string?, string? starts a process that outlives tasks; or nil, a status and a text
 ---@field session? fun(conversation: any): string?, boolean? an id for a later `open`; whether it is `place.session`, resumed
----@field own_processes? string[] patterns of commands that its program starts for itself, whose end chat is not told of
+---@field own_processes? string[] patterns of commands that its program needs. If a task's end kills one, the next resumes.
 ---@field stale? fun(conversation: any): string? why what `open` gave cannot serve the next task
 
 ---What a harness is given for one task.
