@@ -370,6 +370,7 @@ function acp.harness(agent)
     agent = agent,
     needs = agent.needs,
     asks = true,
+    takes_images = true,
     run = run,
     open = function(place)
       return open(agent, place)
