@@ -19,6 +19,7 @@ local REACHED = { "^0+$", "^0100007F$", "^0+01000000$" }
 ---@field sandbox hh.Sandbox
 ---@field told table<integer, true> by port
 ---@field count integer of those
+---@field agents table<string, true> the names of those that it has had, since a program outlives its agent for a moment
 ---@field active_at number when something last happened
 ---@field timer uv.uv_timer_t
 
@@ -36,12 +37,12 @@ end
 
 ---An agent's program may listen for its own ends, as opencode does. The servers that it starts for the room have
 ---another account.
----@param sandbox hh.Sandbox
+---@param watch hh.PortWatch
 ---@param uid integer
 ---@return boolean
-local function is_an_agents(sandbox, uid)
-  for name, member in pairs(tables.merge(sandbox.room.members)) do
-    local account = member.kind == "agent" and sandbox.accounts:get(name, true)
+local function is_an_agents(watch, uid)
+  for _, name in ipairs(tables.keys(watch.agents)) do
+    local account = watch.sandbox.accounts:get(name, true)
     if account and account.uid == uid then
       return true
     end
@@ -62,12 +63,7 @@ return function(room, broker, terminals, previews)
     for _, listener in ipairs(listening(watch.sandbox)) do
       local port = listener.port
       local is_news = not (watch.told[port] or previews.shares[port] or previews:is_own(port))
-      if
-        is_news
-        and port < FIRST_EPHEMERAL
-        and watch.count < MOST_TOLD
-        and not is_an_agents(watch.sandbox, listener.uid)
-      then
+      if is_news and port < FIRST_EPHEMERAL and watch.count < MOST_TOLD and not is_an_agents(watch, listener.uid) then
         watch.told[port], watch.count = true, watch.count + 1
         local words = "Something in the sandbox listens on port %d. /sbx share %d shows it to the room."
         room.members[room.owner]:notice("info", words:format(port, port))
@@ -78,8 +74,16 @@ return function(room, broker, terminals, previews)
   ---Runs for as long as the sandbox does. Its timer is stopped while nothing happens.
   ---@param sandbox hh.Sandbox
   local function follow(sandbox)
-    local watch = { sandbox = sandbox, told = {}, count = 0, active_at = 0, timer = assert(uv.new_timer()) }
+    local watch =
+      { sandbox = sandbox, told = {}, agents = {}, count = 0, active_at = 0, timer = assert(uv.new_timer()) }
     current = watch
+    local function note(member)
+      watch.agents[member.name] = member.kind == "agent" or nil
+    end
+    for _, member in pairs(room.members) do
+      note(member)
+    end
+    local _ <close> = room.events:on("join", note)
     local _ <close> = fiber.defer(function()
       current = current ~= watch and current or nil
       watch.timer:close()
