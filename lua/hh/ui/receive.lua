@@ -30,6 +30,9 @@ function on.notice(session, frame)
   elseif frame.actions and frame.actions[1] then
     session.offers:add(frame)
   end
+  if frame.undone == false then
+    session.tries:note_merge(frame.task)
+  end
   local review = session.picker
   if frame.undone ~= nil and getmetatable(review) == Review and review then
     review:reload(frame.task)

@@ -13,6 +13,7 @@ local HEAD = { "try", "agent", "status", "check", "files", "lines", "time", "tok
 ---@field id integer
 ---@field agent? string
 ---@field facts? hh.TryFacts unless it has been dropped
+---@field merged? boolean
 ---@field steps hh.ui.Entry[]
 ---@field bytes integer
 ---@field step? string its latest call
@@ -131,7 +132,7 @@ function Tries:standing(try)
   if open and open.state == "asking" then
     return "waits for a yes", "note"
   elseif not facts then
-    return open and "starting" or "dropped", "note"
+    return open and "starting" or try.merged and "merged" or "dropped", "note"
   elseif facts.state ~= "ended" and facts.state ~= "merged" then
     return STATES[facts.state] or open and open.state == "running" and try.step or "thinking", "tool"
   end
@@ -173,6 +174,15 @@ function Tries:hear(frame)
   end
   self:show(try)
   return true
+end
+
+---@param task integer whose changes have come into the workspace
+function Tries:note_merge(task)
+  local try = self:get(task)
+  if try then
+    try.merged = true
+    self:show(try)
+  end
 end
 
 ---@param list hh.TryFacts[] all that the room has
