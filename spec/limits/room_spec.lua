@@ -44,7 +44,7 @@ describe("a room's bounds", function()
 
   it("refuse a command over 512 KiB", function()
     client:send({ _chat = "say", text = "/help " .. ("x"):rep(512 << 10) })
-    complains("512 KiB")
+    complains("the limit is 524288 bytes")
   end)
 
   it("give a command 64 words", function()

@@ -149,7 +149,7 @@ describe("chat", function()
 
   it("refuses a message over 32 KiB, and says so", function()
     local room <close> = hh.room({ owner = "alice" })
-    assert.matches("the limit is 32 KiB", select(2, room:say(("x"):rep(32 * 1024 + 1))))
+    assert.matches("That is 32769 bytes, and the limit is 32768 bytes", select(2, room:say(("x"):rep(32 * 1024 + 1))))
     assert.same({}, texts(room))
   end)
 

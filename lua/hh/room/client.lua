@@ -120,7 +120,7 @@ function Client:say(frame)
   local limit = is_command and COMMAND_BYTES or MESSAGE_BYTES
   if #line > limit then
     local problem = "That is %s, and the limit is %s. Send it in parts, or as a file."
-    return self:answer(id, false, problem:format(text.size(#line), text.size(limit)))
+    return self:answer(id, false, problem:format(text.sizes(#line, limit)))
   elseif is_command then
     return self:command(line, id)
   end

@@ -27,7 +27,8 @@ local function judge(sandbox, folder, left)
   local kilobytes, path = (result and result.stdout or ""):match("^(%d+) (.*)")
   local news = ("The disk has only %s left"):format(text.size(left))
   if kilobytes and tonumber(kilobytes) * 1024 < left / BLAMED_SHARE then
-    return not sandbox.fork and room:tell_owner("warn", news .. ", though the sandbox writes little. `hh clean` may help.")
+    return not sandbox.fork
+      and room:tell_owner("warn", news .. ", though the sandbox writes little. `hh clean` may help.")
   end
   local where = path and ", most of all to " .. text.brief(path, 200) or ""
   local outcome = not pauses.pause(sandbox) and "hh could not pause it, so stop that program now."

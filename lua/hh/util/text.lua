@@ -200,6 +200,18 @@ function text.size(bytes)
   return text.count(math.floor(bytes), "byte")
 end
 
+---Two sizes for a refusal, in bytes where rounding would make them look equal.
+---@param bytes integer
+---@param limit integer
+---@return string
+---@return string
+function text.sizes(bytes, limit)
+  if text.size(bytes) == text.size(limit) then
+    return text.count(bytes, "byte"), text.count(limit, "byte")
+  end
+  return text.size(bytes), text.size(limit)
+end
+
 ---@param bytes integer
 ---@param total? integer which a file that grows may pass
 ---@return string such as "12 MiB of 80 MiB"

@@ -63,7 +63,7 @@ end
 local function too_large(visit, size)
   local limit = visit.door.limits.file_bytes
   local words = "That is %s, and the limit in a browser is %s. Join by ssh, and use scp."
-  return size > limit and words:format(text.size(size), text.size(limit)) or nil
+  return size > limit and words:format(text.sizes(size, limit)) or nil
 end
 
 ---Answers as an upload of this size would be, before a byte is sent.
