@@ -1,5 +1,5 @@
 -- A workshop: `hh workshop.lua`, then /invite lan. Everyone who joins gets a shell of their own, and a
--- copy of the exercise. F9 shows you every screen. docs/workshops.md has the rest.
+-- copy of the exercise. F9 shows you every screen. docs/teaching.md has the rest.
 local EXERCISE = [[
 mkdir -p exercise
 echo 'Make greet.sh print your name. Type /hand in the chat if you are stuck.' >exercise/README

@@ -1,5 +1,5 @@
 -- What a room remembers from one opening to the next: its chat, and whatever its features keep here.
--- A room that keeps no journal has one all the same, in memory. docs/journal.md has the format.
+-- A room that keeps no journal has one all the same, in memory. docs/record.md has the format.
 local Files = require("hh.room.journal.files")
 local Recent = require("hh.room.recent")
 local fiber = require("hh.async.fiber")

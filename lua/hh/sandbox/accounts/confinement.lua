@@ -1,5 +1,5 @@
 -- The walls around the shell of someone who has a terminal of their own, and no drive: a learner.
--- docs/workshops.md says what they hold, and what they do not.
+-- docs/teaching.md says what they hold, and what they do not.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
