@@ -72,10 +72,10 @@ end
 ---@return string? reason
 ---@return boolean? asked
 local function admit(task, call)
-  task.progress:mark(call.id, "asking")
+  task.announcer.progress:mark(call.id, "asking")
   local yes, reason, asked = approvals.judge(task, call)
   if yes then
-    task.progress:mark(call.id, "running")
+    task.announcer.progress:mark(call.id, "running")
   end
   if yes and not call.again then
     approvals.give_ticket(task, call)

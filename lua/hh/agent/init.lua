@@ -44,8 +44,8 @@ end
 function Agents:on_connect(client)
   self.list:repeat_to(client, self.open)
   for _, task in ipairs(self.open) do
-    if task.questions > 0 then
-      client:deliver(task:asking_frame())
+    if task.announcer.questions > 0 then
+      client:deliver(task.announcer:asking_frame())
     end
   end
 end

@@ -65,7 +65,7 @@ function Meter:add(usage)
     task.room.journal:keep("tokens", task.agent, self:spent("tokens") + tokens)
     task.bridge.agents.list:change(task.id, { tokens = self.tokens, cost = self.cost })
     self.estimated = self.estimated or count.estimated
-    task:emit(tables.merge(count, { kind = "usage" }))
+    task.announcer:emit(tables.merge(count, { kind = "usage" }))
   end
 end
 
@@ -80,8 +80,8 @@ end
 
 ---@param words string
 function Meter:note(words)
-  self.task:say(words, "note")
-  self.task:emit({ kind = "note", text = words })
+  self.task.announcer:say(words, "note")
+  self.task.announcer:emit({ kind = "note", text = words })
 end
 
 ---Counts the calls that the task's end is cutting off.

@@ -71,7 +71,7 @@ function outside.add_routes(routes, bridges)
       local task = bridge.queue[1]
       local is_own = task and task.id == frame.task
       if kind == "event" and is_own then
-        task:emit(frame)
+        task.announcer:emit(frame)
       elseif kind == "confirm" and is_own and not task.result then
         task.scope:spawn(function()
           local yes, reason = task:ask(("%s asks: %s"):format(task.agent, tostring(frame.text)))

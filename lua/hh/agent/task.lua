@@ -1,20 +1,18 @@
 -- One task or question, from the moment it is given to its one `done`. `Task:run` is its whole life.
 local Allowance = require("hh.agent.allowance")
+local Announcer = require("hh.agent.announcer")
 local Around = require("hh.agent.around")
 local Member = require("hh.room.member")
 local Meter = require("hh.agent.meter")
-local Progress = require("hh.agent.list.progress")
 local Report = require("hh.agent.report")
 local Workspace = require("hh.workspace")
 local fiber = require("hh.async.fiber")
 local harnesses = require("hh.agent.harnesses")
 local model = require("hh.model")
 local outside = require("hh.agent.outside")
-local safe_event = require("hh.agent.report.safe_event")
 local tables = require("hh.util.tables")
-local throttle = require("hh.core.throttle")
 
----@class hh.Task: hh.ReportSink
+---@class hh.Task
 ---@field id integer
 ---@field kind "task"|"question"
 ---@field text string as it was typed
@@ -27,10 +25,9 @@ local throttle = require("hh.core.throttle")
 ---@field fiber hh.Fiber ends once its `done` is out
 ---@field scope hh.Fiber ends the moment that it stops. Its requests at the gate, and its questions, run under this.
 ---@field meter hh.Meter
----@field progress hh.TaskProgress
+---@field announcer hh.Announcer
 ---@field around hh.Around
 ---@field model { calls: integer, problem?: string, no_tools?: boolean } what the gate saw of the latest model call
----@field questions integer open ones, on which it waits
 ---@field result? { status: hh.TaskStatus, text: string, reason?: string } once it has stopped
 ---@field outcome table more fields for its `done`, which an `after` step may set
 ---@field profile hh.Profile from its turn on, unless an outside program carries it out
@@ -40,7 +37,6 @@ local throttle = require("hh.core.throttle")
 ---@field workspace hh.Workspace the same
 ---@field conversation hh.Conversation the same
 ---@field givers hh.Member[] the same: `from`, and those who have steered it
----@field marks table fields for all its frames
 ---@field is_plan? boolean it is to change nothing in the room's sandbox
 ---@field has_entered? boolean its turn at its bridge's site has come
 ---@field acting? boolean its agent has it, and the gate is open
@@ -54,8 +50,6 @@ local throttle = require("hh.core.throttle")
 ---@field private began? number when its turn came
 ---@field private decided? { refusal?: string, basis?: string } the `task` hook's answer; without a basis it is final
 ---@field package grant? hh.Grant the one under which it acts
----@field private stage "queued"|"waiting"|"starting"|"thinking" its state, but for its questions and its calls
----@field private behind? integer the task that it waits for
 ---@field private lock? hh.WorkspaceLock that it holds, or waits for
 local Task = {}
 Task.__index = Task
@@ -78,18 +72,13 @@ function Task.start(bridge, from, words, kind)
     agent = bridge.name,
     member = bridge.client.member,
     model = { calls = 0 },
-    questions = 0,
     outcome = {},
-    stage = "queued",
-    progress = Progress.new(),
   }, Task)
   self.meter, self.around = Meter.new(self), Around.new(self)
-  self.marks = {}
   if bridge.site then
     bridge.site:add(self)
-    self.marks = bridge.site.marks
-    agents.list:change(self.id, self.marks)
   end
+  self.announcer = Announcer.new(self, bridge.site and bridge.site.marks)
   agents.open = tables.join(agents.open, { self })
   self.fiber = self.room.scope:spawn(self.run, self)
   self.scope = fiber.scope(self.fiber)
@@ -228,11 +217,11 @@ function Task:await_turn()
     self.room.events:emit("task waits", self)
   end
   while self.bridge.queue[1] ~= self do
-    self:enter("queued", self.bridge.queue[1].id)
+    self.announcer:enter("queued", self.bridge.queue[1].id)
     self.agents.changed:wait()
   end
   self.began = fiber.now()
-  self:enter("starting")
+  self.announcer:enter("starting")
 end
 
 ---Gets its fork, if it is to have one. Advice is no use there, so a refusal ends it.
@@ -263,14 +252,14 @@ function Task:await_workspace(workspace)
   end
   self.lock = workspace.lock
   local waited = workspace.lock:take(self, function(ahead)
-    if self.stage ~= "waiting" then
+    if self.announcer.stage ~= "waiting" then
       local holder = ahead.agent and ("%s's task %d"):format(ahead.agent, ahead.id) or "hh"
-      self:say(("Waiting for the workspace: %s is at work there."):format(holder), "note")
+      self.announcer:say(("Waiting for the workspace: %s is at work there."):format(holder), "note")
       self.room.events:emit("task waits", self)
     end
-    self:enter("waiting", ahead.id)
+    self.announcer:enter("waiting", ahead.id)
   end)
-  self:enter("starting")
+  self.announcer:enter("starting")
   return waited
 end
 
@@ -290,7 +279,7 @@ function Task:begin_report()
   if not bridge.profile then
     return nil
   end
-  self.report = Report.new(self)
+  self.report = Report.new(self.announcer)
   bridge.reports = { task = self.kind == "question" and bridge.reports.task or nil, [self.kind] = self.report }
   if bridge.profile.replaces and model.answers(bridge.profile.replaces) then
     bridge:use(bridge.profile.replaces)
@@ -355,7 +344,7 @@ end
 ---@return hh.TaskStatus
 ---@return string text
 function Task:carry_out(how, refusal)
-  self:enter("thinking")
+  self.announcer:enter("thinking")
   if not self.profile then
     return outside.run(self, refusal)
   end
@@ -392,7 +381,7 @@ function Task:end_report(killed)
   end
   if killed[1] then
     local words = ("The task's end stopped what it had left running: %s"):format(table.concat(killed, "; "))
-    self:say(words, "note")
+    self.announcer:say(words, "note")
     memory:tell(words)
   end
 end
@@ -400,81 +389,18 @@ end
 ---@private
 function Task:announce_done()
   self:interrupt("the room closed")
-  local result = assert(self.result)
-  local frame = tables.merge({ files = {} }, self.outcome, self.marks, {
-    _ai = "done",
-    name = self.agent,
-    task = self.id,
-    status = result.status,
-    text = throttle.clean(result.text),
-    tokens = self.meter.tokens,
-    cost = self.meter.cost,
-    seconds = self.began and math.floor((fiber.now() - self.began) * 1000) / 1000 or 0,
-  })
+  local frame = self.announcer:done_frame(self.began and fiber.now() - self.began or 0)
   self.agents.open = tables.without(self.agents.open, self)
   self.bridge.queue = tables.without(self.bridge.queue, self)
   self:leave_workspace()
   if self.bridge.site then
     self.bridge.site:leave(self, frame)
   end
-  self.agents.list:finish(frame)
-  self.room:broadcast(frame)
-  self.room.events:emit("done", frame)
+  self.announcer:done(frame)
   self.agents.changed:notify()
 end
 
----Speaks in chat as the agent.
----@param words string
----@param style? string
----@param continues? boolean it goes on from the agent's last message
----@param call? string the one that it tells of
-function Task:say(words, style, continues, call)
-  self.room:say(
-    self.agent,
-    words,
-    { task = self.id, fork = self.marks.fork, style = style, continues = continues, call = call }
-  )
-end
-
----Tells everyone how it stands, if that has changed.
----@private
-function Task:show_state()
-  local state = self.questions > 0 and "asking" or self.progress:is_running() and "running" or self.stage
-  if not self.result then
-    self.agents.list:update(self.id, state, self.behind)
-  end
-end
-
----@private
----@param stage "queued"|"waiting"|"starting"|"thinking"
----@param behind? integer
-function Task:enter(stage, behind)
-  self.stage, self.behind = stage, behind
-  self:show_state()
-end
-
----Tells everyone of one step.
----@param given table its fields, of which only the known ones pass
-function Task:emit(given)
-  local event = tables.merge(safe_event(given), self.marks, { _ai = "event", name = self.agent, task = self.id })
-  event.from = event.kind == "start" and self.from.name or nil
-  self.room:broadcast(event)
-  self.room.events:emit("step", event)
-  self.progress:hear(event)
-  if event.kind == "result" then
-    self.around:call_ended(event.call)
-  end
-  if event.kind == "tool" or event.kind == "result" then
-    self:show_state()
-  end
-end
-
----@return table frame that tells members whether the task waits for an answer
-function Task:asking_frame()
-  return { _ai = "asking", name = self.agent, task = self.id, open = self.questions > 0 }
-end
-
----Puts a question on which the task waits, and its clock with it. Everyone learns that, though few see the question.
+---Puts a question on which the task waits, and its clock with it.
 ---@param question string
 ---@param options? hh.AskOptions
 ---@return boolean|string answer as `Room:ask` gives it
@@ -482,18 +408,7 @@ end
 ---@return hh.Answered?
 function Task:ask(question, options)
   local _ <close> = self.allowance and self.allowance.clock:stop()
-  self.questions = self.questions + 1
-  local _ <close> = fiber.defer(function()
-    self.questions = self.questions - 1
-    if self.questions == 0 then
-      self.room:broadcast(self:asking_frame())
-      self:show_state()
-    end
-  end)
-  if self.questions == 1 then
-    self.room:broadcast(self:asking_frame())
-    self:show_state()
-  end
+  local _ <close> = self.announcer:asking()
   return self.room:ask(question, tables.merge({ patient = true }, options))
 end
 

@@ -338,11 +338,11 @@ describe("the gate's tools", function()
       local body = '{"id":1,"method":"tools/call","params":{"name":"roll"}}'
       stream:send(http.head(("POST %s/mcp HTTP/1.1"):format(path), { ["content-length"] = #body }) .. body)
       wait("the question", function()
-        return task.questions == 1
+        return task.announcer.questions == 1
       end)
       stream:close()
       wait("its end", function()
-        return task.questions == 0
+        return task.announcer.questions == 0
       end)
     end)
   end)

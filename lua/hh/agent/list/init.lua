@@ -155,7 +155,7 @@ function List:repeat_to(client, open)
     end
   end
   for _, task in ipairs(open) do
-    wanted[task.id] = task.progress:fields()
+    wanted[task.id] = task.announcer.progress:fields()
   end
   for _, id in ipairs(tables.keys(wanted)) do
     if self.room.journal:shows(client.member, self.summaries[id].opening) then

@@ -25,7 +25,7 @@ local OUTCOMES = {
   max_turns = "■ turn limit",
 }
 
----Where a report goes. A task is one.
+---Where a report goes. A task's announcer is one.
 ---@class hh.ReportSink
 ---@field say fun(self, words: string, style?: string, continues?: boolean, call?: string)
 ---@field emit fun(self, event: table)
