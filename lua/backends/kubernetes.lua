@@ -1,4 +1,8 @@
 -- Kubernetes: each sandbox is a pod, reached through kubectl and your own kubeconfig. Its parts are in kubernetes/.
+--
+-- Scheduling is the cluster's job, so there is no operator and no API client: kubectl brings every way of logging in,
+-- and its `exec` carries the link without the pod's network. A pod ends itself once it has seen no `exec` for `keep`,
+-- since nothing else of hh's is in the cluster to do it.
 local Cluster = require("backends.kubernetes.cluster")
 local Pod = require("backends.kubernetes.pod")
 local doctor = require("backends.kubernetes.doctor")

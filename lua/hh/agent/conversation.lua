@@ -1,5 +1,10 @@
 -- A conversation: the life of an agent's processes in one sandbox, and the token that they hold. It lasts for a
 -- single task, unless the harness keeps a program for the next. The gate opens to its token only during a task.
+--
+-- Ending an engine's `exec` client leaves the processes inside running, so the helper supervises them, and kills them
+-- all when its input closes, as it does if hh dies. After a task, hh kills every process of the account but those from
+-- before the first task. It then asks the engine, which does not depend on the helper, what still runs. If anything of
+-- the task's does, hh ends the conversation, and if that fails too, it pauses the sandbox.
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local log = require("hh.util.log")

@@ -1,5 +1,8 @@
 -- What a project has written for agents: its instructions, skills and commands. hh reads them, and hands them on as
 -- text. So every agent gets the same, and none need load a project's settings, which can run programs.
+--
+-- Where an agent has no setting for what hh needs, its fetch script changes one line of the pinned copy, or the gate
+-- holds back its calls.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 

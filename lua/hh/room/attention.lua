@@ -1,4 +1,6 @@
 -- Whom a question, a mention or a task's end concerns. Only they get an `attention` frame, on which a screen rings.
+--
+-- The room decides this, since a screen cannot tell who gave a task or who may answer.
 local sys = require("hh.core.sys")
 local text = require("hh.util.text")
 

@@ -1,5 +1,8 @@
 -- What forks are made from. A capture is a sandbox's files at one moment: a base, which the backend keeps and many
 -- forks share, and a tar on the host of what differs from that base. Taking one pauses nothing.
+--
+-- Committing a container takes seconds for each 10,000 files, and finding what has changed since takes a fraction of
+-- that. A backend with no commit, such as a cluster, gives its image as the base.
 local Condition = require("hh.async.condition")
 local Incoming = require("hh.async.incoming")
 local Mutex = require("hh.async.mutex")

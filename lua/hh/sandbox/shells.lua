@@ -1,5 +1,8 @@
 -- What runs in each terminal but `main`: shared shells, commands, and members' own shells. Each lives
 -- no longer than its sandbox, nor than the right by which it was opened.
+--
+-- A job that detaches loses its parent, and any sign of who started it. So the shared shell and root's each run under
+-- `helper keep`, which adopts such jobs, and /panic or a revoke can find them.
 local Accounts = require("hh.sandbox.accounts")
 local confinement = require("hh.sandbox.accounts.confinement")
 local fiber = require("hh.async.fiber")

@@ -1,5 +1,8 @@
 -- The sandbox's name server, for programs that ignore the proxy variables. A name that may be reached
 -- gets a stand-in on the loopback, whose connections are judged like the proxy's. No look-up leaves hh.
+--
+-- Redirecting their packets would need NET_ADMIN, which a default container lacks, and a preloaded library would miss
+-- static programs.
 local Sandbox = require("hh.sandbox")
 local StandIn = require("hh.gates.egress.standin")
 local address = require("hh.gates.egress.address")

@@ -1,4 +1,11 @@
 -- The model gate: inference on one model, and model listing. The key is added here, on the host.
+--
+-- An agent's own reports come from the sandbox, and often leave out failures and tokens. So the gate counts the
+-- tokens, and tells the harness how each call went. It holds back the start of a reply until the model says something:
+-- servers report a full context or an overload there, and the call can then still be tried again.
+--
+-- Slow work here would freeze every terminal. So a short-lived process checks a request over 256 KiB, and a reply is
+-- read line by line, pauses each millisecond for other work, and enters the sandbox in batches.
 local Held = require("hh.gates.model.held")
 local TextCalls = require("hh.gates.model.textcalls")
 local failures = require("hh.model.failures")

@@ -1,5 +1,8 @@
 -- The names that the owner has invited. Each has a password and a link of its own, which prove that name.
 -- They are kept with the room's record, so they outlast an opening.
+--
+-- Anyone may take a free name, so a home belongs to a member's holder, which their account keeps. An invite stores its
+-- own. A page's is a digest of its ticket and name, so it needs no store and never expires.
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local log = require("hh.util.log")

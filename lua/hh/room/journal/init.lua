@@ -1,5 +1,8 @@
 -- What a room remembers from one opening to the next: its chat, and whatever its features keep here.
 -- A room that keeps no journal has one all the same, in memory. docs/record.md has the format.
+--
+-- A database would be a new dependency, and a log alone takes longer to open each day, so each new file comes with the
+-- sum of all before it. The audit log is written from the same stream, so secrets are masked in one place.
 local Files = require("hh.room.journal.files")
 local Recent = require("hh.room.recent")
 local fiber = require("hh.async.fiber")

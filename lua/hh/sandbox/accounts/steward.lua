@@ -1,5 +1,11 @@
 -- Each driver's program runs under the helper's steward, which lets it do to a workspace file what the file's owner
 -- can. This says who gets one, and makes sudo work below it. docs/trust.md has the rules.
+--
+-- Linux lets only a file's owner change its mode or times, and archives leave folders that only their owner can write.
+-- One uid for all would let an agent signal a sudoer, read their /tmp and pass for them in the history. A preloaded
+-- library misses static programs, and a mount needs SYS_ADMIN. So a seccomp filter has calls that change files wait
+-- for the steward. That gives the file to the caller, and the kernel then judges the call as ever, so the steward acts
+-- on nobody's word. The filter turns set-uid off, which is why the steward also starts sudo.
 local process = require("hh.async.process")
 local text = require("hh.util.text")
 

@@ -1,5 +1,8 @@
 -- Reads `sandbox.build`: a Dockerfile, or a devcontainer.json. The latter comes with a repository, so only the
 -- keys named here leave this file, and none of them reaches the host or the engine.
+--
+-- The Dev Containers CLI never sees that file, only a description with an image, features and users. So a key that a
+-- later CLI adds cannot reach the host either.
 local jsonc = require("hh.util.jsonc")
 local keys = require("hh.sandbox.image.devcontainer.keys")
 local paths = require("hh.util.paths")

@@ -1,5 +1,9 @@
 -- Turns a bare image into a sandbox: the toolchain and the harnesses' programs (slow, and cached by the
 -- backend), then what each launch needs (quick), then what the room file asks for.
+--
+-- The cache's key is a digest of the base image, the helper, the bootstrap script, the package list and Goose's
+-- version and config. To save time, a launch starts from the last prepared image while it asks whether the base is
+-- still the same.
 local DevContainer = require("hh.sandbox.image.devcontainer.inside")
 local Progress = require("hh.sandbox.progress")
 local Sandbox = require("hh.sandbox")

@@ -1,5 +1,8 @@
 -- The host process that carries a link: an engine's `exec` of the helper. Its `stdin` and `stdout` lead to
 -- the helper, through the engine or, where that can pass descriptors in, past it.
+--
+-- An engine's `exec` costs a fifth of a second, and with a terminal it holds Ctrl-P back and can start at the wrong
+-- size. So the helper starts every program, over this one link.
 local Stream = require("hh.async.stream")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")

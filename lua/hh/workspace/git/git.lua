@@ -1,6 +1,9 @@
 -- git on the host. A folder may come from a stranger, with its .git, and a config can name programs to run.
 -- So git never sees that config: GIT_COMMON_DIR leads it to a folder of hh's, with a config of harmless keys and
 -- no hooks. Refs, HEAD and the index are still the repository's, since git finds those by GIT_DIR.
+--
+-- git has no switch for this, and a list of dangerous keys would go out of date with each release. Use only commands
+-- that start no git in a submodule, which would read that submodule's config.
 local config = require("hh.workspace.git.config")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")

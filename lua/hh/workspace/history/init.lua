@@ -1,5 +1,9 @@
 -- A workspace's history: checkpoints around each call of a task, and what the task changed, as a diff or to be
 -- undone. It is kept on the host, and ends with the sandbox unless it is given a folder.
+--
+-- A store in the sandbox would be open to an agent with sudo. git in the workspace would obey its config and
+-- attributes, skip nested repositories, and lose owners and empty folders. So the helper lists and replaces files, and
+-- a .git is copied as plain files, which covers stashes and the index.
 local Condition = require("hh.async.condition")
 local Events = require("hh.async.events")
 local Files = require("hh.workspace.history.tree.files")

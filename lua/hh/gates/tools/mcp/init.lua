@@ -1,5 +1,8 @@
 -- The room file's `mcp`: its checks, and each server's tools as hh's own. All that a server sends is untrusted, so
 -- only the fields that are read here go on to an agent.
+--
+-- hh is each server's client, since one that an agent reached itself would need its secret in the sandbox, and its
+-- calls would go unjudged. A harness's yes leaves a ticket for exactly that call, so nobody is asked twice.
 local apis = require("hh.gates.apis.settings")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
