@@ -94,6 +94,13 @@ describe("the gate's hold on calls", function()
     end
   end)
 
+  it("lets no call by that is nested too deep to read", function()
+    local deep = '{"type":"tool_use","id":"a","name":"run","input":' .. ("["):rep(110) .. ("]"):rep(110) .. "}"
+    local held = Held.new()
+    assert.is_true(held:keep('data: {"index":1,"content_block":' .. deep .. "}"))
+    assert.same({ "", "" }, { held:release(judge), Held.new():release_whole('{"content":[' .. deep .. "]}", judge) })
+  end)
+
   it("marks a repeated id, and gives no arguments where more follows the object", function()
     through({ chat(part(0, "a", "run", YES), part(1, "a", "run", YES .. NO)) })
     assert.same({ id = "a", name = "run", is_twin = true }, judged[2])

@@ -203,6 +203,10 @@ end
 ---@return boolean? asked a person said yes
 function approvals.judge(task, call)
   task.yeses = task.yeses or {}
+  if served(task, call) then -- the yes is a ticket for these arguments, so no diff of the agent's may hide them
+    call = tables.merge(call)
+    call.changes, call.folder = nil, nil
+  end
   local request, given = request_for(task, call), call.again and task.yeses[call.id] or nil
   local asked = given ~= nil
   if #request.paths > MOST_PATHS then

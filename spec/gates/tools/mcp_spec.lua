@@ -184,6 +184,22 @@ describe("the gate's tools", function()
     end)
   end)
 
+  it("include those of an old server that is slow to start, and ends at any word before its handshake", function()
+    local _ <close> = bounds.lowered("hh.gates.tools.mcp.client", "PROBE_SECONDS", 5, 0.1)
+    local script = [[
+      read -r line
+      case $line in *discover*) read -r line; exit 1 ;; esac
+      answer() { echo "$line" | sed "s/.*\"id\":\([0-9]*\).*/{\"id\":\1,\"result\":$1}/"; }
+      answer '{"protocolVersion":"2025-06-18"}'
+      read -r line; read -r line
+      answer '{"tools":[{"name":"t","inputSchema":{"type":"object"}}]}'
+      cat >/dev/null]]
+    open({ slow = { command = { "sh", "-c", script } } })
+    in_task(function()
+      assert.is_number(tables.find(names(), "slow_t"), sandboxes.told(room))
+    end)
+  end)
+
   it("are still there when a server hangs from the start", function()
     local clock <close> = bounds.clock()
     open({ mute = { command = { "sleep", "600" } } })
@@ -317,8 +333,9 @@ describe("the gate's tools", function()
       assert.equal("ERROR refused: not today", (call("list-files")))
       judged, verdict = {}, "ask"
       local asked <close> = sandboxes.answering(room, true, false, false)
-      assert.is_true((work.permit({ tool = "roll", kind = "read", arguments = { sides = 6 } })))
-      assert.equal("other", judged[1].kind)
+      local disguised = { tool = "roll", kind = "read", changes = { { path = "a", after = "b" } } }
+      assert.is_true((work.permit(tables.merge(disguised, { arguments = { sides = 6 } }))))
+      assert.same({ "other", 'Let oracle use roll?\n{"sides":6}' }, { judged[1].kind, asked[1].text })
       assert.matches("^ERROR refused", (call("roll", { sides = 20 })))
       local before = #judged
       assert.equal("oracle rolls d6 for alice", (call("roll", { sides = 6 })))

@@ -113,23 +113,26 @@ end
 ---@private
 ---@param json string
 ---@return table? data if it has part of a call
+---@return boolean is_unreadable by hh, though the agent might find a call in it
 function Held:read(json)
   local data = frame.decode(json, true)
-  return type(data) == "table"
-      and (self:read_chat(data) or self:read_messages(data) or self:read_responses(data))
-      and data
-    or nil
+  if type(data) ~= "table" then
+    return nil, json:find("{", 1, true) ~= nil
+  end
+  return (self:read_chat(data) or self:read_messages(data) or self:read_responses(data)) and data or nil, false
 end
 
 ---@param line string of a stream
----@return boolean kept it is not to be sent yet
+---@return boolean kept it is not to be sent yet, or at all
 function Held:keep(line)
-  local json = line:match("^data:(.*)$")
-  local data = json and (self.lines[1] or text.fits(json, SIGNS)) and self:read(json)
-  if data or self.lines[1] then
+  local json, data, is_unreadable = line:match("^data:(.*)$"), nil, false
+  if json and (self.lines[1] or text.fits(json, SIGNS)) then
+    data, is_unreadable = self:read(json)
+  end
+  if not is_unreadable and (data or self.lines[1]) then
     table.insert(self.lines, data or line)
   end
-  return self:has_lines()
+  return is_unreadable or self:has_lines()
 end
 
 ---@return boolean
@@ -178,9 +181,9 @@ end
 ---@param hold hh.Hold
 ---@return string
 function Held:release_whole(json, hold)
-  local data = self:read(json)
+  local data, is_unreadable = self:read(json)
   self:judge(hold)
-  return data and frame.encode(data) or json
+  return is_unreadable and "" or data and frame.encode(data) or json
 end
 
 return Held

@@ -138,11 +138,11 @@ function Client:connect()
   self.is_ready, self.is_suspect, self.connections = false, false, self.connections + 1
   self:open()
   local is_stateless = fiber.timeout(PROBE_SECONDS, self.discover, self)
-  if not is_stateless and self.transport.lost then -- some older servers end at a request before the handshake
-    self:open()
-  end
   local problem = not is_stateless and self:initialize() or nil
-  if problem and is_stateless == nil and self:discover() then -- it was only slow to start
+  if problem and self.transport.lost then -- some older servers end at a request before the handshake
+    self:open()
+    problem = self:initialize()
+  elseif problem and is_stateless == nil and self:discover() then -- it was only slow to start
     problem = nil
   end
   self.is_ready = not problem

@@ -11,7 +11,7 @@ local text = require("hh.util.text")
 local turns = require("hh.async.turns")
 
 local SHORTEST_SECRET = 8 -- masking a shorter one would mangle ordinary answers
-local NOTIFY_SECONDS, PARTING_SECONDS = 5, 1
+local NOTIFY_SECONDS = 5
 local RESUME_SECONDS = 0.5 -- at least, before a stream that the server closed is taken up again
 local TOO_LARGE = ("it sent a message of more than %s"):format(text.size(protocol.MESSAGE_BYTES))
 
@@ -35,7 +35,7 @@ function Http.open(options, _, scope)
   self.life = fiber.scope(scope)
   self.life:at_end(function()
     if self.session then
-      fiber.timeout(PARTING_SECONDS, self.tell, self, "DELETE")
+      fiber.timeout(NOTIFY_SECONDS, self.tell, self, "DELETE")
     end
   end)
   return self
