@@ -1,4 +1,6 @@
 -- A task that meets its conversation at a bad moment. spec/e2e/conversation_spec.lua has the real agents.
+local Model = require("spec.support.model")
+local bounds = require("spec.support.bounds")
 local fiber = require("hh.async.fiber")
 local hh = require("hh")
 local sandboxes = require("spec.support.sandboxes")
@@ -15,8 +17,8 @@ describe("a kept conversation", function()
       "harness/kept.lua",
       [[local given = require("spec.agent.harness")
       return {
-        open = function()
-          given.opened = given.opened + 1
+        open = function(place)
+          given.opened, given.profile = given.opened + 1, place.profile
           return given.open()
         end,
         stale = function() return given.stale end,
@@ -58,6 +60,26 @@ describe("a kept conversation", function()
     assert(room:revoke("bob"))
     release = true
     assert.same({ "advised", 0, 1 }, { running:join().status, harness.runs, #asked })
+  end)
+
+  it("starts again once its model has been pulled, and not when the server has a bad moment", function()
+    local clock <close> = bounds.clock()
+    local model <close> = Model.start()
+    local function sizes()
+      assert.equal("ran", room:task("local", "go").text)
+      return { harness.opened, harness.profile.context, harness.profile.vision }
+    end
+    model.ollama = {}
+    assert(room.house.agents:start("local", { host = model.host, model = "m", harness = "kept" }))
+    assert(room:grant("local"))
+    assert.same({ 1, 32768, false }, sizes())
+    model.ollama = { m = { trained = 8192, capabilities = { "vision" } } }
+    clock:skip(61)
+    assert.same({ 2, 8192, true }, sizes())
+    model:close()
+    clock:skip(3601)
+    assert.same({ 2, 8192, true }, sizes())
+    assert.is_true(require("hh.model").sees(room.house.agents.bridges["local"].profile))
   end)
 
   it("fails a task with its harness's words if it cannot start, and tries again at the next", function()

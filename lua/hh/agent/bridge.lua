@@ -13,7 +13,7 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local QUEUE, QUEUE_EACH_GUEST = 32, 8
-local SESSION_KEYS = { "harness", "provider", "model", "tools", "context", "max_tokens" } -- of a profile
+local SESSION_KEYS = { "harness", "provider", "model", "tools", "context", "max_tokens", "vision" } -- of a profile
 local ECHO_BYTES, LATER_LOG_BYTES = 4000, 32 * 1024
 
 ---Where a bridge's tasks act, if that is not the room's own sandbox.

@@ -8,6 +8,7 @@
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local log = require("hh.util.log")
+local model = require("hh.model")
 local new_place = require("hh.agent.place")
 local programs = require("hh.sandbox.programs")
 local reaper = require("hh.agent.reaper")
@@ -42,6 +43,7 @@ local AUDIT_SECONDS = 1 -- after a task, before the engine is asked what still r
 ---@field private agents hh.Agents
 ---@field private scope hh.Fiber ends when it closes
 ---@field private basis string what its session depends on
+---@field private sizes? string of its model, as its program was told them, unless those were a guess
 ---@field private session? string its id
 ---@field private ready? boolean
 ---@field private task? hh.Task the one that is running
@@ -133,7 +135,8 @@ end
 function Conversation:note_session(id)
   local sessions = self.sandbox.notes.sessions or frame.object()
   if id or sessions[self.agent] then
-    self.sandbox.notes.sessions, sessions[self.agent] = sessions, id and { id = id, basis = self.basis }
+    self.sandbox.notes.sessions, sessions[self.agent] =
+      sessions, id and { id = id, basis = self.basis, sizes = self.sizes }
     self.sandbox:save_notes()
   end
 end
@@ -156,9 +159,11 @@ function Conversation:start_program()
     self:close(("its program was not ready within %d s"):format(START_SECONDS), "failed")
   end)
   self.agents.gate:open(self, starting)
+  self.sizes = model.sizes(self.profile)
   local place, program = new_place(self), nil
   local spawn, earlier = place.spawn, tables.at(self.sandbox.notes, "sessions", self.agent)
-  place.session = earlier and earlier.basis == self.basis and earlier.id or nil
+  local is_same = earlier and earlier.basis == self.basis and earlier.sizes == (self.sizes or earlier.sizes)
+  place.session = is_same and earlier.id or nil
   function place.spawn(argv, options)
     local running, problem = spawn(argv, options)
     program = program or running
@@ -240,6 +245,17 @@ function Conversation:close_if_stale(harness)
   if reason then
     self:close(reason)
   end
+end
+
+---Its program may have started before the model's server did, or before the model was pulled. This may wait.
+---@return boolean closed
+function Conversation:close_if_misinformed()
+  local sizes = self.state and not self.closed and model.sizes(self.profile)
+  if not sizes or sizes == self.sizes then
+    return false
+  end
+  self:close("its server now describes its model otherwise")
+  return true
 end
 
 ---@param task hh.Task which is stopped if the conversation closes

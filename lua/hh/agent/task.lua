@@ -309,7 +309,7 @@ function Task:join_conversation()
   end
   local conversation = self.bridge:conversation_in(sandbox, harness)
   conversation:await_ready()
-  if not conversation.closed and self:await_workspace(Workspace.of(sandbox)) then
+  if conversation:close_if_misinformed() or not conversation.closed and self:await_workspace(Workspace.of(sandbox)) then
     return self:join_conversation() -- anything may have changed meanwhile
   end
   refusal = self:authorize() -- rights may have changed meanwhile, and nothing waits between this and `begin_task`

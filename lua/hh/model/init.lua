@@ -53,14 +53,18 @@ function model.asker(profile)
   return function(path, json)
     local url = profile.url .. path
     local key = ("%s %s %s"):format(url, profile.model, profile.key_env)
-    if not facts[key] or facts[key].expires < fiber.now() then
+    local known = facts[key]
+    if not known or known.expires < fiber.now() then
       local call = { url = url, headers = model.provider(profile).headers(profile), json = json, timeout = ASK_SECONDS }
       local answer = request.send(call)
-      if not answer then
+      if known and known.status == 200 and (not answer or answer.status ~= 200) then
+        known.expires = fiber.now() + REFUSAL_SECONDS -- a server's bad moment does not change its model
+      elseif not answer then
         return nil
+      else
+        local expires = fiber.now() + (answer.status == 200 and FACT_SECONDS or REFUSAL_SECONDS)
+        facts[key] = { status = answer.status, answer = frame.decode(answer.body), expires = expires }
       end
-      local expires = fiber.now() + (answer.status == 200 and FACT_SECONDS or REFUSAL_SECONDS)
-      facts[key] = { status = answer.status, answer = frame.decode(answer.body), expires = expires }
     end
     return facts[key].status, facts[key].answer
   end
@@ -76,11 +80,12 @@ model.address = failures.address
 
 ---The profile, with its model's `context`, `max_tokens` and `vision` where the server knows them. It may wait.
 ---@param profile hh.Profile
+---@param ask? hh.AskServer
 ---@return hh.Profile copy
-function model.described(profile)
+function model.described(profile, ask)
   local provider, known = model.provider(profile), {}
   if provider.limits and not provider.respond then
-    local ok, limits = fiber.try(provider.limits, profile, model.asker(profile))
+    local ok, limits = fiber.try(provider.limits, profile, ask or model.asker(profile))
     if not ok then
       options.warn(failures.mistake(profile, limits).text)
     end
@@ -91,6 +96,19 @@ function model.described(profile)
     reply = math.min(context // 4, REPLY_TOKENS)
   end
   return tables.merge({ context = context, max_tokens = reply, vision = known.vision }, profile)
+end
+
+---What an agent's program is told of its model, for telling when that has changed. It may wait.
+---@param profile hh.Profile
+---@return string? nil while that is a guess, since the server is down or lacks the model
+function model.sizes(profile)
+  local ask, is_guess = model.asker(profile), false
+  local described = model.described(profile, function(...)
+    local status, answer = ask(...)
+    is_guess = is_guess or status ~= 200
+    return status, answer
+  end)
+  return not is_guess and ("%s %s %s"):format(described.context, described.max_tokens, described.vision) or nil
 end
 
 ---@param profile hh.Profile
