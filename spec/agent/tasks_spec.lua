@@ -171,6 +171,21 @@ describe("agents in a room", function()
     assert.same({ nil, 1 }, { has_member(room, "twin"), #room.acl.drivers })
   end)
 
+  it("take a word that names a profile and a harness for the profile, unless another word names that", function()
+    local _ <close> = sandboxes.configure("models.toml", ('[claude]\nmodel = "own"\nhost = "%s"'):format(model.host))
+    for words, expected in pairs({
+      ["claude"] = "own at %S+, goose",
+      ["simple claude"] = "own at %S+, simple",
+      ["claude claude"] = "own at %S+, claude",
+      ["claude oracle"] = "m at %S+, claude",
+    }) do
+      assert(room:command(("/ai start %s as twin"):format(words)))
+      assert.matches("twin: " .. expected .. " harness", room:command("/ai list"))
+      assert(room:command("/ai stop twin"))
+    end
+    assert.matches("PROFILE", select(2, room:command("/ai start claude oracle simple")))
+  end)
+
   it("refuse a done from anyone but the task's own agent", function()
     local bob = room:join("bob")
     room:grant("bob")

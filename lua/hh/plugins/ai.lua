@@ -20,25 +20,31 @@ local function address(call)
   return call.result.task and true, problem
 end
 
----Reads `/ai start`'s words, which come in any order.
+---Reads `/ai start`'s words, which come in any order. One that names both a harness and a profile, as `claude` does,
+---is the profile unless another word is.
 ---@param call hh.Call
----@param harnesses string[]
+---@param choices { profiles: string[], harnesses: string[] }
 ---@return { name?: string, source?: string, harness?: string, allow?: boolean }?
-local function start_words(call, harnesses)
-  local words, index = {}, 1
+local function start_words(call, choices)
+  local words, either, index = {}, {}, 1
   while call.args[index] do
     local word = call.args[index]
     local key = word == "as" and "name"
       or word == "allow" and "allow"
-      or (word == "plain" or tables.find(harnesses, word)) and "harness"
+      or (word == "plain" or tables.find(choices.harnesses, word)) and "harness"
       or "source"
     index = index + (key == "name" and 2 or 1)
-    if words[key] or not call.args[index - 1] then
+    if key == "harness" and (tables.find(choices.profiles, word) or call.room.config.agents[word]) then
+      table.insert(either, word)
+    elseif words[key] or not call.args[index - 1] then
       return nil
+    else
+      words[key] = call.args[index - 1]
     end
-    words[key] = call.args[index - 1]
   end
-  return words
+  words.source = words.source or table.remove(either, 1)
+  words.harness = words.harness or table.remove(either, 1)
+  return not either[1] and words or nil
 end
 
 ---What a word stands for: an agent in the room file, a profile, a provider, or else a model.
@@ -69,7 +75,7 @@ end
 local function start(call)
   local room = call.room
   local choices, unreadable = room.agents:choices()
-  local words = choices and start_words(call, choices.harnesses)
+  local words = choices and start_words(call, choices)
   if not (choices and words) then
     return nil, unreadable or call.usage
   end
