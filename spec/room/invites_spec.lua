@@ -185,3 +185,24 @@ describe("/invite NAME", function()
     end
   end)
 end)
+
+describe("a terminal that was given to a guest with a ticket", function()
+  it("comes back with them, unless it was revoked while they were away", function()
+    local hosted <close> = Hosted.open({ web = "127.0.0.1:0" }, { away_seconds = 0 })
+    local hello = { token = hosted.web:link("guest"):match("#(.*)"), name = "ann", page = true }
+    local function visit(command)
+      local browser = assert(Socket.join(hosted.web.port, hello))
+      hello.ticket = browser.ticket
+      if command then
+        hosted:run(command)
+      end
+      local has_own = hosted.room.acl:has("ann", "own")
+      browser:close()
+      gone(hosted, "ann")
+      return has_own
+    end
+    assert.same({ true, true }, { visit("/grant ann own"), visit() })
+    hosted:run("/revoke ann")
+    assert.is_false(visit())
+  end)
+end)

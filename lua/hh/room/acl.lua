@@ -132,8 +132,12 @@ end
 ---@param spent? boolean it was for one task, which is over
 ---@return boolean had it
 function Acl:take(name, right, by, spent)
+  local was_kept = right == "own" and by ~= nil and self:keeps_own(name)
+  if was_kept then
+    self.lapsed[name] = nil
+  end
   if not self.held[right][name] then
-    return false
+    return was_kept
   end
   if right == "own" and by and self.standing then
     self.standing.revoked[name] = true -- a revoke must outlast a reconnection
@@ -155,6 +159,12 @@ function Acl:lapse(member)
   for _, right in ipairs({ "own", "drive", "sudo" }) do
     self:take(name, right)
   end
+end
+
+---@param name string
+---@return boolean whether a guest who has left would get their own terminal again
+function Acl:keeps_own(name)
+  return self.lapsed[name] ~= nil
 end
 
 ---@package

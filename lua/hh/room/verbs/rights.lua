@@ -15,14 +15,15 @@ local NO_ACCOUNTS = {
 ---@param target string a name, or "*"
 ---@param right hh.Right
 ---@param revoke boolean
+---@param is_held? boolean they have it, though they may be away
 ---@return table|boolean|nil request
 ---@return string? question or the problem
-local function request(call, target, right, revoke)
+local function request(call, target, right, revoke, is_held)
   local room, actor, member = call.room, call.member, call.room.members[target]
   call.notes.target, call.notes.right, call.notes.member = target, right, member
   if target == room.owner then
     return nil, ("%s is the owner, who always has %s."):format(target, right)
-  elseif not (member or target == "*" and right == "own" or revoke and room.rights:has(target, right)) then
+  elseif not (member or target == "*" and right == "own" or is_held) then
     local hint = text.suggest(target, tables.keys(room.members))
     return nil, ("Nobody here is called %s.%s /who lists the members."):format(text.brief(target, 40), hint)
   elseif revoke and (actor.owner or actor == member) then
@@ -121,16 +122,18 @@ local function giving(right)
 end
 
 ---@param right hh.Right
+---@param acl hh.Acl
 ---@return hh.Verb
-local function taking(right)
+local function taking(right, acl)
   return {
     args = { NAME },
     returns = "ok?: boolean",
     hook = "grant",
     check = function(call, name)
-      local rights, target = call.room.rights, name:gsub("^@", "")
-      local is_own = right == "drive" and (name == "*" or rights:has(target, "own") and not rights:has(target, "drive"))
-      return request(call, target, is_own and "own" or right, true)
+      local target = name:gsub("^@", "")
+      local has_own, is_held = acl:has(target, "own") or acl:keeps_own(target), acl:has(target, right)
+      local is_own = right == "drive" and (name == "*" or has_own and not is_held)
+      return request(call, target, is_own and "own" or right, true, is_own or is_held)
     end,
     run = take,
     reply = function(call, ok, problem)
@@ -149,7 +152,7 @@ return function(house)
     summary = "Let someone type in the shell, or an agent act in the sandbox. With ask, each of its calls needs a yes. "
       .. "With own, only in a terminal of their own.",
   })
-  top("revoke", taking("drive"), {
+  top("revoke", taking("drive", house.room.acl), {
     command = "revoke",
     usage = "NAME|*",
     summary = "Take drive away, or else own, and end that member's task and terminals.",
@@ -159,7 +162,7 @@ return function(house)
     usage = "NAME [TIME]",
     summary = "Give someone's account sudo in the sandbox.",
   })
-  top("unsudo", taking("sudo"), { command = "unsudo", summary = "Take sudo away." })
+  top("unsudo", taking("sudo", house.room.acl), { command = "unsudo", summary = "Take sudo away." })
 
   verb("has", {
     args = { "name: string -- of a member, or of a key holder who is away", RIGHT },
