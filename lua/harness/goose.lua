@@ -71,7 +71,7 @@ end
 ---@return table<string, string> variables
 local function invocation(place, arguments, mode, instructions)
   local profile, model = place.profile, to_model(place)
-  local seconds = tostring(math.ceil(math.max(profile.timeout, 600))) -- the gate may hold a request for a yes
+  local seconds = tostring(math.ceil(profile.timeout) + 24 * 3600) -- the gate may hold a request that long for a yes
   local argv = tables.join({ "sh", "-c", LAUNCHER, "sh", profile.tools or "all", place.lease.goose }, arguments)
   return argv,
     tables.merge(model, {

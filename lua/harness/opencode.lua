@@ -34,7 +34,7 @@ local function config(place, sdk)
     provider = { hh = { npm = sdk, options = gate, models = { [profile.model] = model } } },
     enabled_providers = { "hh" },
     agent = { title = { disable = true } },
-    experimental = { mcp_timeout = math.ceil(profile.timeout * 1000) },
+    experimental = { mcp_timeout = math.ceil(profile.timeout + 24 * 3600) * 1000 }, -- a call may wait that long for a yes
   })
   -- Later rules win, so their order has to be certain.
   local fixed = '{"lsp":false,"formatter":false,"snapshot":false,"permission":{"*":"allow","%s":"deny"},'

@@ -2,9 +2,11 @@
 -- started it, and ends with the agent's grant.
 local approvals = require("hh.agent.approvals")
 local fiber = require("hh.async.fiber")
+local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local COMMAND_BYTES, OUTPUT_BYTES = 4096, 8000
+local ANSWER_SECONDS = 540 -- Goose gives up on a call after 600, and the server would start behind its back
 local FIRST_SECONDS, QUIET_SECONDS = 3, 0.5 -- for a new server's first words, and then for more
 
 ---@param terminal hh.Terminal
@@ -43,7 +45,7 @@ local function judge(task, name, command)
   local request = { action = "open", terminal = { name = name, owner = task.agent, command = command } }
   local question = ("Let %s open the terminal %s?"):format(task.agent, name)
   local allowed, reason = task.room:decide("terminal", task.member, request, function(options)
-    return task:ask(question, options)
+    return task:ask(question, tables.merge(options, { patient = false, timeout = ANSWER_SECONDS }))
   end)
   return allowed, reason
 end
