@@ -22,6 +22,7 @@ local ORDER = {
   "model",
   "gate",
   "exec",
+  "steward",
   "launch",
   "goose",
   "agents",

@@ -72,6 +72,32 @@ function rows.exec()
   report.compare('sandbox:exec({"true"})', report.seconds, ours, theirs, { times = 30 })
 end
 
+function rows.steward()
+  report.heading("Many files in the workspace, as a driver", "with no steward")
+  local room <close> = open()
+  local sandbox = room.house.broker:current()
+  assert(sandbox.has_steward, "this kernel allows no steward")
+  local function run(line, has_steward)
+    sandbox.has_steward = has_steward
+    return process.succeeded(sandbox:exec({ "sh", "-ec", line }))
+  end
+  assert(run("mkdir many; cd many; seq 5000 | split -l 1 -a 4 - f; cd ..; tar cf many.tar many; rm -r many", true))
+  for _, work in ipairs({
+    { "unpack and remove 5,000 files", "tar xf many.tar; test $(ls many | wc -l) = 5000; rm -r many" },
+    {
+      "compile Python's email package",
+      "cp -r /usr/lib/python3*/email .; python3 -m compileall -qf email; rm -r email",
+    },
+  }) do
+    local ours, theirs = race(7, function()
+      return run(work[2], true)
+    end, function()
+      return run(work[2], false)
+    end)
+    report.compare(work[1], report.seconds, ours, theirs, {})
+  end
+end
+
 function rows.launch()
   report.heading("Launch, with the image prepared", "podman run")
   local room <close> = open()
