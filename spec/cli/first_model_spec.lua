@@ -3,6 +3,8 @@ local Model = require("spec.support.model")
 local Owner = require("spec.support.owner")
 local fs = require("hh.util.fs")
 local hh = require("hh")
+local tables = require("hh.util.tables")
+local wait = require("spec.support.wait")
 
 local USED = [[
 local profile, problem = require("hh.model.profiles").resolve({ model = ... })
@@ -62,6 +64,19 @@ describe("the first choice of a model", function()
     alice:terminal(folder):see("[0]"):type("1\r"):see("oracle"):type("/ai hello\r"):see("Done.")
     assert.equal("sesame", hosted.requests[1].headers["x-api-key"])
     assert.equal("ollama llama3\n", used("llama3")) -- an agent that names a model has not chosen that provider
+  end)
+
+  it("comes before the project's own question", function()
+    local bob <close> = Owner.new('sandbox = { backend = "podman", image = "hh-base" }, agents = { oracle = {} }')
+    bob.home.env.OLLAMA_HOST = ollama.host
+    local project = bob.home.path .. "/project"
+    assert(fs.write(project .. "/package.json", "{}"))
+    local screen = bob:terminal(project):see("use? [1]"):type("2\r"):see("reach @npm"):see("[y/N]")
+    assert.equal("plain", hh.json.decode(fs.read(bob.home.env.XDG_STATE_HOME .. "/hh/model.json")).profile.model)
+    screen:type("\3").running:wait()
+    wait("the room to close", function()
+      return not tables.find(bob:states(), "project open")
+    end)
   end)
 
   it("gives way to a default in models.toml, and names its file if that is of a later version", function()
