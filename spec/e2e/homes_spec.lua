@@ -114,7 +114,7 @@ describe("a member's home", function()
     as("eve", "echo solved >work")
     eve:close()
     await_leave("eve")
-    visit("eve", nil, "true")
+    visit("eve", nil, ": >.gitconfig.lock") -- as when their leaving ends a git
     local _ <close> = back("eve")
     wait("git to know them in this home too", function()
       return as("eve", "git config user.name || true") == "eve\n"
@@ -161,6 +161,22 @@ describe("a member's home", function()
     local bob = { name = "bob", password = tickets.bob.password }
     local result = ssh.run(hosted.door, bob, { "cd; cat work .bashrc nvim/init.lua nvim/init.lua.*~" })
     assert.equal("kept\necho my-own-bashrc\nedited\ntwo\none\nedited\n", result.stdout)
+
+    await_leave("bob")
+    write_dotfile("nvim/init.lua", "three\n")
+    assert.equal("two\n", ssh.run(hosted.door, bob, { "cat ~/nvim/init.lua" }).stdout) -- no copy for each command
+    assert(os.rename(folder.path .. "/.bashrc", folder.path .. "/away"))
+    for _ = 1, 2 do -- the first finds no .bashrc on the host
+      await_leave("bob")
+      local copied <close> = fiber.spawn(hosted.room.events.wait, hosted.room.events, "dotfiles", function(name)
+        return name == "bob"
+      end)
+      local _ <close> = ssh.frames(hosted.door, bob)
+      copied:join()
+      os.rename(folder.path .. "/away", folder.path .. "/.bashrc")
+    end
+    assert.equal("echo my-own-bashrc\nedited\nthree\n", as("bob", "cat .bashrc nvim/init.lua"))
+
     hosted:run("/grant * own")
     assert.equal("first\n", select(2, visit("cat", tickets.cat, "cat work")))
   end)

@@ -9,7 +9,7 @@ local FOLDER = ".hh-dotfiles" -- in the home: new/ has today's copies, and last/
 local SECONDS = 60
 
 -- A file that has not changed on the host is left as the member has it. One that has changed on both sides
--- is replaced, and theirs is kept beside it.
+-- is replaced, and theirs is kept beside it. One that did not arrive this time stays in last/, or it would count as changed.
 local INSTALL = [[
 umask 077 && mkdir -p "$1/new" && cd "$1/new" && chmod -R go= . || exit
 find . ! -type d -exec sh -c '
@@ -20,7 +20,7 @@ find . ! -type d -exec sh -c '
     [ ! -e "$there" ] && [ ! -L "$there" ] || mv "$there" "$there.$(date +%s)~" || exit
     mkdir -p "${there%/*}" && cp -Pp "$file" "$there" || exit
   done' sh {} + || exit
-cd .. && rm -rf last && mv new last]]
+cd .. && { cp -RPpf new/. last && rm -rf new || { rm -rf last && mv new last; }; }]]
 
 ---@class hh.Dotfile
 ---@field from string on the host
@@ -34,7 +34,7 @@ cd .. && rm -rf last && mv new last]]
 ---@return string? problem
 local function push(sandbox, member, dotfile, folder)
   local survey, problem = private.survey(paths.resolve(dotfile.from))
-  if not survey or sandbox.room.members[member.name] ~= member then -- or it would go to the next of that name
+  if not survey or (sandbox.room.members[member.name] or member).holder ~= member.holder then -- another has the name
     return nil, problem or "they have left"
   end
   local options = { member = member.name, plain = true, without = survey.secret }
@@ -74,8 +74,14 @@ return function(room, broker)
     local dotfiles, job = tables.at(room.config.members, name, "dotfiles"), jobs[name]
     if not (sandbox and dotfiles and member and (member.proven or member.owner)) then
       return nil
-    elseif not (job and job.member == member and job.sandbox == sandbox) then
+    end
+    job = job and job.sandbox == sandbox and job or nil
+    -- Each ssh command is an arrival, and must not wait for a copy of its own.
+    if not (job and (job.member == member or member.quiet and job.member.holder == member.holder)) then
       local fiber = sandbox.scope:spawn(function()
+        if job then
+          job.fiber:ended() -- they share a folder
+        end
         local ok, problem = deliver(sandbox, member, dotfiles)
         room.events:emit("dotfiles", name)
         if not ok and room.members[name] == member then

@@ -16,9 +16,12 @@ local HOLD_SECONDS = 1 -- that typing waits for the file
 local OWN = [[
 name=$1 email=$2
 cd /
+if [ ! -e ~/.gitconfig ] && [ ! -e ~/.config/git/config ]; then # without git, whose lock a revoke could leave behind
+  printf "%s${GIT_CONFIG_SYSTEM:+[safe]\n\tdirectory = *\n}" "$4" >~/.gitconfig
+  exit
+fi
 trust() { git config --global --replace-all safe.directory '*' '^[*]$'; }
 [ -z "$GIT_CONFIG_SYSTEM" ] || trap trust EXIT
-[ -e ~/.gitconfig ] || [ -e ~/.config/git/config ] || { printf %s "$4" >~/.gitconfig; exit; }
 [ -n "$3" ] || ! git config --global user.email || exit 0
 shift 4
 for section; do git config --global "$section.name" "$name" && git config --global "$section.email" "$email"; done]]
