@@ -96,7 +96,7 @@ local function attempt(room, agent, task, record)
   end
   need_sandbox()
   for inside, path in pairs(task.hidden) do
-    assert(room.tries:exec(done, { "rm", "-rf", "--", inside }, { user = "root" }))
+    assert(room.tries:exec(done, { "rm", "-rf", "--", inside }, { user = "root", plain = true }))
     assert(room.tries:push(done, beside(path), inside))
   end
   record.output = ""

@@ -21,6 +21,7 @@ FROM localhost/hh-base
 RUN useradd -ms /bin/bash -G sudo dev && chmod 750 /home/dev && groupadd -r tool && groupadd -r ops && \
   usermod -aG tool,ops dev && install -d -o dev -g tool -m 2775 /opt/tool && mkdir -p /etc/sudoers.d && \
   echo 'dev,%ops ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/dev && echo 'export FROM_RC=yes' >>/home/dev/.bashrc
+ENV PATH=/opt/tool:$PATH GONE=no BLANK=no
 ]]
 local INSTALL = "mkdir -p ~/.local/bin && echo 'echo found' >~/.local/bin/made && chmod +x ~/.local/bin/made"
 
@@ -64,10 +65,11 @@ describe("a dev container", function()
     local file = file_for({
       build = { dockerfile = "Dockerfile" },
       remoteUser = "dev",
-      remoteEnv = { CACHE = "${containerEnv:HOME}/cache" },
+      remoteEnv = { CACHE = "${containerEnv:HOME}/cache", GONE = frame.null, BLANK = "" },
       onCreateCommand = "(while :; do echo tick; sleep 0.1; done) & echo $! >job; mkfifo meet",
       updateContentCommand = { reader = "cat meet >met", writer = { "sh", "-c", "id -un >meet" } },
       postCreateCommand = INSTALL
+        .. " && cp ~/.local/bin/made /opt/tool/yes"
         .. " && echo 'export LATER=too' >>~/.profile && sudo touch /created"
         .. " && echo 'sudo sh -c \"echo up >>/started\"' >start.sh",
       postStartCommand = "sh start.sh; made >>said; sudo -n true",
@@ -77,8 +79,16 @@ describe("a dev container", function()
     assert.equal("dev\nup", sh(room, "test -e /created && cat met /started"))
     for _, options in ipairs({ {}, ALICE }) do
       assert.equal("found yes too /home/dev/cache", sh(room, "echo $(made) $FROM_RC $LATER $CACHE", options))
+      assert.equal("found unset []", sh(room, "echo $(yes | head -n 1) ${GONE-unset} [${BLANK-unset}]", options))
       assert.equal("dev hh tool", sh(room, "touch /opt/tool/$USER && echo $(id -Gn | tr ' ' '\\n' | sort)", options))
     end
+    local plant = "printf '#!/bin/sh\\nid -un >>/workspace/ran; exec /usr/bin/tar \"$@\"' >/opt/tool/tar"
+    sh(room, plant .. " && chmod +x /opt/tool/tar && tar --version")
+    for _, options in ipairs({ ALICE, { user = "root" }, { plain = true } }) do
+      sh(room, "tar --version", options)
+    end
+    assert(room.sandbox:pull("met", folder.path .. "/pulled"))
+    assert.equal("room", sh(room, "cat ran && rm /opt/tool/tar"))
     local learner = { member = "alice", confined = true }
     sh(room, "! touch /opt/tool/learner && ! ls /home/dev/.local", learner)
     await(room, "cat /proc/[0-9]*/cmdline | grep -zx '88[123]' | sort -z | xargs -0", "881 882 883")

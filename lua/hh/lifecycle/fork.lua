@@ -20,7 +20,7 @@ local IDLE_SECONDS = 300
 ---@field number integer
 ---@field base hh.ForkBase
 ---@field unfinished? boolean it is being made, and nobody has got in
----@field variables? table<string, string> a dev container's
+---@field variables? table<string, string|false> a dev container's
 ---@field groups? integer[] likewise
 ---@field try? table what hh.tries knows of it
 

@@ -38,7 +38,7 @@ local PACK_EARLIER = [[
 cd "${1%/*}" && login=${1##*/} && set -- || exit
 for home in "./$login".[0-9]*; do
   [ -d "$home" ] || { echo "they have had no other" >&2; exit 1; }
-  [ -z "$(cd "$home" && find . ! -type d ! -path ./.bash_history ! -path ./.gitconfig -exec sh -c '
+  [ -z "$(cd "$home" && find . ! -type d ! -path './.bash_history*' ! -path './.gitconfig*' -exec sh -c '
     for file; do [ ! -L "$file" ] && [ -f "$file" ] && cmp -s "$file" "/etc/skel/$file" || exec echo used; done
   ' sh {} +)" ] || set -- "$@" "$home"
 done
@@ -158,7 +158,7 @@ return function(plugin)
     if not home then
       return nil, problem
     end
-    return run(room, script, { home, ... }, { user = "root", cwd = "/" })
+    return run(room, script, { home, ... }, { user = "root", cwd = "/", plain = true })
   end
 
   plugin:on("sandbox", function(status)

@@ -23,7 +23,7 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field env? table<string, string>
 ---@field confined? boolean within the walls of a learner's shell; it needs `member`
 ---@field only_reads? boolean it writes no file, so it makes no task's diff uncertain
----@field plain? boolean leave out the room file's variables
+---@field plain? boolean leave out the room file's variables and a dev container's, and prefer the system's programs
 ---@field for_member? boolean though plain, it is no job of hh's own: it writes for its member
 
 ---What answers on a sandbox's loopback.
@@ -48,7 +48,7 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field ports { gate?: integer, proxy?: integer, apis?: integer } on its loopback
 ---@field nameserver? string hh's, on its loopback
 ---@field private api_variables? table<string, string>
----@field variables? table<string, string> a dev container's
+---@field variables? table<string, string|false> a dev container's; false unsets one of the image's
 ---@field groups? integer[] a dev container's, which every driver is in
 ---@field has_steward? boolean its kernel allows one
 ---@field display? table<string, string> the variables that lead to its desktop, while that runs
@@ -198,6 +198,20 @@ function Sandbox:proxy_variables()
   return variables
 end
 
+---An image's tool folders may be open to every driver. So nothing there can stand in for a program of the system's in
+---a job of hh's own; nor, in a dev container, for root or a sudoer, unless it did so before members came.
+---@private
+---@param account hh.Account
+---@param plain? boolean
+---@return string what goes before the PATH
+function Sandbox:trusted_path(account, plain)
+  if plain then
+    return account.uid and SYSTEM_PATH .. ":" or ""
+  end
+  return self.variables and self.accounts:can_be_root(account) and ("%s/tools:%s:"):format(self.prefix, SYSTEM_PATH)
+    or ""
+end
+
 ---@param account hh.Account
 ---@param extra? table<string, string>
 ---@param plain? boolean without the room file's variables
@@ -205,11 +219,14 @@ end
 function Sandbox:environment(account, extra, plain)
   local base =
     tables.merge({ PATH = SYSTEM_PATH, LANG = "C.UTF-8" }, self.instance.env, not plain and self.variables or nil)
+  for name, value in pairs(base) do
+    base[name] = value or nil
+  end
   local own = {
     HOME = account.home,
     USER = account.login,
     LOGNAME = account.login,
-    PATH = base.PATH .. ":" .. self.prefix .. "/bin",
+    PATH = self:trusted_path(account, plain) .. base.PATH .. ":" .. self.prefix .. "/bin",
     -- A repository's config can name programs, so root's git trusts none that another account owns.
     GIT_CONFIG_SYSTEM = account.uid and account.uid ~= 0 and self.prefix .. "/gitconfig" or nil,
   }

@@ -85,7 +85,7 @@ local function in_fork_verbs(house)
   verb("exec", {
     summary = "As `room.sandbox:exec`, in a try's fork.",
     args = { ID, "argv: string[]", "given?: hh.ExecOptions" },
-    options = { "user", "member", "env", "cwd", "stdin", "timeout", "limit", "on_stdout", "on_stderr" },
+    options = { "user", "member", "env", "cwd", "stdin", "timeout", "limit", "on_stdout", "on_stderr", "plain" },
     returns = "result?: hh.RunResult",
     run = in_fork(function(sandbox, argv, given)
       return sandbox:exec(argv, given)

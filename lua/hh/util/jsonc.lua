@@ -20,14 +20,15 @@ local plain = lpeg.Cs((quoted + (comment + trailing) / blank + 1) ^ 0)
 local jsonc = {}
 
 ---@param path string
+---@param keep_null? boolean as for `frame.decode`
 ---@return any
 ---@return string? problem with its line and column
-function jsonc.read(path)
+function jsonc.read(path, keep_null)
   local source, problem = fs.read_text(path)
   if not source then
     return nil, problem
   end
-  return frame.decode(plain:match(source))
+  return frame.decode(plain:match(source), keep_null)
 end
 
 return jsonc

@@ -232,6 +232,16 @@ function Accounts:is_current()
   return not lacking[1] and self.rules == self:sudo_rules()
 end
 
+---@param account hh.Account
+---@return boolean whether it is root's, or has sudo
+function Accounts:can_be_root(account)
+  return account.uid == 0
+    or account.uid ~= nil
+      and tables.first(self.sandbox.room.acl:holders("sudo"), function(name)
+        return self.known[name] == account
+      end) ~= nil
+end
+
 ---@private
 ---@return string
 function Accounts:sudo_rules()

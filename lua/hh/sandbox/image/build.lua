@@ -24,6 +24,7 @@ local FILE_BYTES = 1024 * 1024
 ---@field image? string
 ---@field project? string the folder that a devcontainer.json belongs to
 ---@field devcontainer? table that file's keys, with the host's variables taken out
+---@field unset? string[] the variables to which its `remoteEnv` gives null
 ---@field ignored string[] what it asks for and does not get
 
 local build = {}
@@ -127,6 +128,10 @@ local function devcontainer(file)
     return nil, problem
   end
   local result = { file = file, project = project_of(file), args = {}, ignored = keys.ignored(config) }
+  local remote = tables.typed(jsonc.read(file, true), "table", "remoteEnv") or {}
+  result.unset = tables.filter(tables.keys(remote), function(name)
+    return config.remoteEnv[name] == nil
+  end)
   result.devcontainer = keys.without_host(config, result.project:match("[^/]*$"), result.ignored)
   return with_dockerfile(result, result.devcontainer)
 end

@@ -8,7 +8,8 @@ local pauses = require("hh.sandbox.pauses")
 local process = require("hh.async.process")
 
 local PORT_SECONDS, RETRY_SECONDS = 30, 0.05
-local EXEC = { "user", "member", "stdin", "cwd", "env", "timeout", "limit", "on_stdout", "on_stderr", "confined" }
+local EXEC =
+  { "user", "member", "stdin", "cwd", "env", "timeout", "limit", "on_stdout", "on_stderr", "confined", "plain" }
 local GIVEN, PATH = "given?: hh.ExecOptions", "path: string -- absolute, or relative to the workspace"
 local PROBLEM, TIMED_OUT = "problem?: string", 'code?: string -- "ETIMEDOUT" after a time-out'
 

@@ -233,7 +233,7 @@ local function pull(sandbox, from, path, options)
   if not staging then
     return nil, cause
   end
-  local account = { user = options.user or "root", member = options.member }
+  local account = { user = options.user or "root", member = options.member, plain = true }
   local sender <close>, failure = sandbox:spawn({ "sh", "-c", SEND, "sh", from }, account)
   if not sender then
     return nil, failure

@@ -42,11 +42,12 @@ function DevContainer.enter(sandbox, build, context)
     return nil, problem
   end
   local image = tables.merge(sandbox:environment(sandbox.accounts.shared, nil, true), { HOME = user.home })
-  image.PATH = image.PATH:sub(1, -#(":" .. sandbox.prefix .. "/bin") - 1) -- which each process gets anew
+  image.PATH = (instance.env or {}).PATH or sandbox.AS_ADMIN.env.PATH -- without what each process gets anew
   local self = { sandbox = sandbox, context = context, plan = plan, user = user, image = image }
   self.container = tables.merge({ PATH = image.PATH }, plan:variables("containerEnv", image))
   self.is_alone, self.changed = instance.pristine and not instance.resumed, Condition.new()
   setmetatable(self, DevContainer):set_variables()
+  user:keep_tools()
   if plan.ignored[1] then
     local warning = "A dev container gets nothing from the host or the engine, so hh ignores these: %s."
     context.notice("warn", warning:format(text.brief(table.concat(plan.ignored, ", "), 2000)))
@@ -114,6 +115,10 @@ function DevContainer:run_creation()
     user:share()
   end
   share()
+  if user.is_root then -- a step may put a tool of its own before the system's, for the next
+    local sandbox = self.sandbox
+    options.env.PATH = sandbox:environment(sandbox.accounts.shared).PATH
+  end
   local steps = self:steps(CREATION)
   if not steps[1] then
     return true

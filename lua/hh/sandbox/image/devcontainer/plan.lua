@@ -14,6 +14,7 @@ local text = require("hh.util.text")
 
 ---@class hh.DevPlan
 ---@field ignored string[] what is asked for in vain
+---@field private unset string[]
 ---@field private all table[] the descriptions, in order
 local Plan = {}
 Plan.__index = Plan
@@ -34,7 +35,10 @@ function Plan.new(build, instance)
       table.insert(found, keys.without_host(entry, build.project:match("[^/]*$"), ignored))
     end
   end
-  return setmetatable({ all = tables.join(found, { build.devcontainer }), ignored = ignored }, Plan)
+  return setmetatable(
+    { all = tables.join(found, { build.devcontainer }), ignored = ignored, unset = build.unset or {} },
+    Plan
+  )
 end
 
 ---@param key string
@@ -60,7 +64,7 @@ function Plan:memory()
 end
 
 ---@param value any
----@param env table<string, string>
+---@param env table<string, string|false>
 ---@return string
 local function expand(value, env)
   return (
@@ -71,23 +75,26 @@ local function expand(value, env)
 end
 
 ---@param key "containerEnv"|"remoteEnv"
----@param env table<string, string> what its values may refer to
----@return table<string, string>
+---@param env table<string, string|false> what its values may refer to
+---@return table<string, string|false> false for one that is to be unset
 function Plan:variables(key, env)
   local set = {}
   for _, entry in ipairs(self.all) do
     for name, value in pairs(type(entry[key]) == "table" and entry[key] or {}) do
       value = expand(value, env)
-      if tostring(name):find("^[^=%z]+$") and value:find("^[^%z]+$") then
+      if tostring(name):find("^[^=%z]+$") and value:find(name == "PATH" and "^%Z+$" or "^%Z*$") then
         set[name] = value
       end
     end
+  end
+  for _, name in ipairs(key == "remoteEnv" and self.unset or {}) do
+    set[name] = name == "PATH" and env.PATH
   end
   return set
 end
 
 ---@param command any a shell line, a list of words, or an object of those
----@param env table<string, string>
+---@param env table<string, string|false>
 ---@return hh.DevCommand[]
 local function commands_in(command, env)
   if type(command) == "string" and command:find("%S") then
@@ -108,7 +115,7 @@ local function commands_in(command, env)
 end
 
 ---@param names string[] keys of commands, in order
----@param env table<string, string> what they may refer to
+---@param env table<string, string|false> what they may refer to
 ---@return hh.DevStep[]
 function Plan:steps(names, env)
   local steps = {}

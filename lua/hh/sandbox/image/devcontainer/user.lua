@@ -54,6 +54,24 @@ while [ ! -d "$1" ]; do [ $# -gt 1 ] && shift || exit 0; done
 chgrp "$group" "$home" && chmod g+x "$home" && cd "$home" || exit
 for folder in .local .local/share .cache; do [ ! -d $folder ] || [ -L $folder ] || chmod go+x $folder; done]]
 
+-- Its arguments are a folder to make, the system's PATH and the container's. That folder gets a script for each tool
+-- that hides a program of the system's. A link would not do, since Python finds its environment by its own path.
+local KEEP_TOOLS = [[
+[ ! -d "$1" ] || exit 0
+umask 022 && mkdir "$1" && IFS=: || exit
+for folder in $3; do
+  case :$2: in *":$folder:"*) continue ;; esac
+  for tool in "$folder"/*; do
+    case $tool in [!/]* | *\'*) continue ;; esac
+    for own in $2; do
+      own=$own/${tool##*/}
+      [ -x "$own" ] && [ "$(PATH=$3 && command -v "${tool##*/}")" = "$tool" ] || continue
+      printf '#!/bin/sh\n[ ! -x %s ] || exec %s "$@"\nexec %s "$@"\n' "'$tool'" "'$tool'" "'$own'" >"$1/${tool##*/}"
+      chmod 755 "$1/${tool##*/}" && break
+    done
+  done
+done]]
+
 -- What root has made in the workspace becomes the shared account's, as a clone is.
 local GIVE_WORKSPACE = [[find "$1" -mindepth 1 -maxdepth 1 -exec chown -hRP --from=0 "$2" {} +]]
 
@@ -120,18 +138,34 @@ function User:lend_sudo()
   return loan
 end
 
+---Notes which tools come before the system's programs. Those who can be root get just these in front of them.
+---@param anew? boolean though the sandbox has such a list. No member may have been in it
+function User:keep_tools(anew)
+  local sandbox = self.sandbox
+  if self.uid then
+    local script = (anew and 'rm -rf "$1"\n' or "") .. KEEP_TOOLS
+    self:administer(
+      script,
+      sandbox.prefix .. "/tools",
+      Sandbox.AS_ADMIN.env.PATH,
+      sandbox.variables.PATH --[[@as string]]
+    )
+  end
+end
+
 ---Lets the drivers use what the commands for a new sandbox have made.
 function User:share()
   local sandbox, shared = self.sandbox, self.sandbox.accounts.shared
   local folders = { not self.is_root and self.home or nil } -- root's stays closed, unless a variable leads into it
   for _, value in pairs(sandbox.variables) do
-    for folder in value:gmatch("[^:]+") do
+    for folder in (value or ""):gmatch("[^:]+") do
       folders[#folders + 1] = folder:sub(1, #self.home + 1) == self.home .. "/" and folder or nil
     end
   end
   if self.uid then
     self:administer(OPEN_HOME, self.home, tostring(shared.gid), table.unpack(folders))
   end
+  self:keep_tools(true)
   if self.is_root then
     self:administer(GIVE_WORKSPACE, sandbox.workspace, ("%d:%d"):format(shared.uid, shared.gid))
   end
