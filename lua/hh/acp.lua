@@ -249,7 +249,10 @@ function Client:first_prompt(work)
   if not command and HARMLESS[name] and not self.offered[1] then -- a new process lists them a moment after it is ready
     fiber.timeout(LISTING_SECONDS, self.listed.wait, self.listed)
   end
-  if not command and tables.find(tables.pluck(self.offered, "name"), name) then
+  local is_own = not command and tables.find(tables.pluck(self.offered, "name"), name)
+  if is_own and arguments:find("[`@]") then -- opencode would run !`LINE`, and read @PATH, with no call to judge
+    work.report:note(("/%s goes to the model as plain words. As a command it takes no ` or @."):format(name))
+  elseif is_own then
     -- An agent knows its command only if that stands alone, so the news before it waits for the next task.
     self.owed = tables.join(self.owed, { work.prompt:match("^(.+)Task: /") })
     return prompt_of(work.text)
@@ -299,7 +302,9 @@ function Client:converse(work)
   end
   local turn = Turn.new(work, self.agent, { refused = refused, stop = stop })
   self.turn = turn
-  work.on_steer(tell)
+  work.on_steer(function(words)
+    tell("Added to the task: " .. words) -- or the agent would take a leading / for one of its own commands
+  end)
   if self.agent.held then
     work.hold(function(call)
       return turn:hold(call)

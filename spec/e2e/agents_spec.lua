@@ -6,7 +6,9 @@ local acp = require("spec.support.acp")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local heard = require("spec.support.heard")
+local mcp = require("spec.support.mcp")
 local sandboxes = require("spec.support.sandboxes")
+local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
 
@@ -98,6 +100,10 @@ local function task(name, words, replies)
   return result, model.requests[#model.requests].raw
 end
 
+local function sprung()
+  return sandboxes.sh(room, "find /tmp -maxdepth 1 -name 'sprung-*' -print -delete", { user = "root" })
+end
+
 local function count(haystack, needle)
   return select(2, haystack:gsub(needle, ""))
 end
@@ -112,9 +118,13 @@ for _, agent in ipairs(AGENTS) do
 
   describe(name, function()
     setup(function()
-      start(name, tables.merge(agent.profile, { harness = name }))
+      -- opencode gets Ollama's own API, which says that the model sees. hh keeps that for each address.
+      model.ollama = name == "opencode" and { m = { capabilities = { "tools", "vision" } } } or nil
+      local host = model.ollama and ("http://%s/own"):format(model.host)
+      start(name, tables.merge(agent.profile, { harness = name, host = host, vision = name == "claude" or nil }))
     end)
     teardown(function()
+      model.ollama = nil
       stop(name)
     end)
     before_each(function()
@@ -146,7 +156,7 @@ for _, agent in ipairs(AGENTS) do
       end
       assert.matches("release/SKILL.md%): Ships the pelican", request)
       assert.matches("triage/SKILL.md%): Sorts the badgers", request)
-      assert.equal("", sandboxes.sh(room, "find /tmp -maxdepth 1 -name 'sprung-*' -print -delete", { user = "root" }))
+      assert.equal("", sprung())
     end)
 
     it("shows a command's output while it runs, and takes a steer", function()
@@ -253,6 +263,27 @@ for _, agent in ipairs(AGENTS) do
       assert.not_matches("is gone", fixture:chat(mark))
       assert.not_matches("may not reach", fixture:chat())
     end)
+
+    if name ~= "goose" then -- which mcp_spec.lua has
+      it("passes an attached image on to its model", function()
+        assert(room.sandbox:write("dot.png", mcp.PNG))
+        local _, request = task(name, "look at @dot.png", { "A dot." })
+        assert.matches(sys.base64(mcp.PNG), request, 1, true)
+      end)
+    end
+
+    if name == "opencode" then
+      it("runs no shell line that is written in its own command, or in a steer that looks like one", function()
+        local _ <close> = room:on("ask", function()
+          assert(room:command(("/ai steer /review !`%s`"):format(trap("steer"))))
+          return true
+        end)
+        assert(room:grant(name, "ask"))
+        local _, request = task(name, ("/init !`%s`"):format(trap("init")), { shell("true"), "Done.", "Steered." })
+        assert.equal("", sprung())
+        assert.matches("sprung%-init.*sprung%-steer", request)
+      end)
+    end
 
     if name == "claude" or name == "codex" then
       it("may summarise its history, which it reports as a call", function()
