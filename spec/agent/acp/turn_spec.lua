@@ -134,6 +134,16 @@ describe("an ACP turn", function()
     assert.matches("without a yes", turn.breach)
   end)
 
+  in_fiber("withdraws the question about a held call when the agent gives up its request", function()
+    local turn = new_turn({ title = "it", held = true }, function(asked)
+      return asked.id == "retried" or fiber.forever()
+    end)
+    local holding = fiber.spawn(turn.hold, turn, { id = "a", name = "run", arguments = {} })
+    fiber.sleep(0)
+    holding:close()
+    assert.is_true((fiber.timeout(20, turn.hold, turn, { id = "retried", name = "run", arguments = {} })))
+  end)
+
   in_fiber("ends at a 257th open call", function()
     local turn = new_turn({ title = "it" })
     for index = 1, 257 do

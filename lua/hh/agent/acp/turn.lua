@@ -253,12 +253,16 @@ function Turn:hold(made)
   call.held, call.name = true, made.name
   self:absorb(call, { rawInput = made.arguments })
   local fault = made.is_twin and SAME_ID or not made.arguments and "its arguments are not a JSON object" or nil
-  local yes = self.scope:spawn(self.judge, self, call, fault):join()
-  if yes then
-    table.insert(self.unclaimed, call)
-  elseif self.open[id] == call then
-    self.open[id], self.withheld[id], self.count = nil, true, self.count - 1
-  end
+  local yes
+  local _ <close> = fiber.defer(function()
+    if yes then
+      table.insert(self.unclaimed, call)
+    elseif self.open[id] == call then
+      self.open[id], self.withheld[id], self.count = nil, true, self.count - 1
+    end
+  end)
+  local judging <close> = self.scope:spawn(self.judge, self, call, fault) -- if the agent hangs up, the question goes
+  yes = judging:join()
   return yes, WITHHELD
 end
 
