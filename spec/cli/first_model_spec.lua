@@ -64,6 +64,8 @@ describe("the first choice of a model", function()
     alice:terminal(folder):see("[0]"):type("1\r"):see("oracle"):type("/ai hello\r"):see("Done.")
     assert.equal("sesame", hosted.requests[1].headers["x-api-key"])
     assert.equal("ollama llama3\n", used("llama3")) -- an agent that names a model has not chosen that provider
+    alice.home.env.ANTHROPIC_API_KEY = ""
+    assert.matches("must hold the key.*To choose another model, delete %S+model.json", used())
   end)
 
   it("comes before the project's own question", function()

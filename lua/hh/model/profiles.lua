@@ -259,7 +259,10 @@ function profiles.resolve(options, path)
   end
   local key = key_env and text.trim(os.getenv(key_env) or "")
   if key_env and not is_key(key) then
-    return nil, ("the variable %s must hold the key for %s. Set it, and start hh again."):format(key_env, url)
+    local is_chosen = profiles.names_no_model(options) and tables.same(base, choice.read())
+    local other_way = is_chosen and (" To choose another model, delete %s."):format(choice.path()) or ""
+    return nil,
+      ("the variable %s must hold the key for %s. Set it, and start hh again.%s"):format(key_env, url, other_way)
   elseif chosen.tools == "approved" and harness == "simple" then
     return nil, 'tools = "approved" cannot work with the simple harness, which types into the shell. Name another'
   elseif chosen.tools == "approved" and described then
