@@ -1,9 +1,9 @@
-// Runs first in a preview's page, and is no part of the room's. It leads the page's calls to the other shared ports,
-// whatever local name it has for them, and adds the member's key, since a call to another origin has no cookies.
+// Runs first in a preview's page, and is no part of the room's. It leads the page's calls to the shared ports, whatever
+// local name it has for them. A call to another origin has no cookies, so it gets the member's key.
 {
   const script = /** @type {HTMLScriptElement} */ (document.currentScript);
   const { key, ports = "" } = script.dataset;
-  const others = ports.split(" ").map((pair) => pair.split("="));
+  const shared = ports.split(" ").map((pair) => pair.split("="));
   const names = ["localhost", "127.0.0.1", location.hostname];
   script.remove();
 
@@ -11,12 +11,13 @@
   const lead = (address) => {
     const url = new URL(address, document.baseURI);
     const [, origin] =
-      others.find(
+      shared.find(
         ([port, at]) => url.host === new URL(at).host || (url.port === port && names.includes(url.hostname)),
       ) ?? [];
-    if (!origin) return address;
+    if (!origin || url.host === location.host) return address;
     const base = url.protocol.startsWith("ws") ? origin.replace("http", "ws") : origin;
-    return `${base}${url.pathname}${url.search}${url.search ? "&" : "?"}hh-key=${key}`;
+    const proof = origin === location.origin ? "" : `${url.search ? "&" : "?"}hh-key=${key}`;
+    return base + url.pathname + url.search + proof;
   };
 
   const plainFetch = fetch;

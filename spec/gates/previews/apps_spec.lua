@@ -114,6 +114,26 @@ describe("an app in a preview", function()
     page:see("Posted")
   end)
 
+  it("gets its data back as it gave it, however that is sent, and a file as it is", function()
+    local _ <close>, page = open(share(hosted)[2])
+    page:see("Cannot GET")
+    page:run("await page.goto(new URL('/link', page.url()).href)")
+    local answers = page:evaluate([[(async () => {
+      const json = async (...call) => (await fetch(...call)).json();
+      const post = (body, headers) => json("/note", { method: "POST", body, headers });
+      const [note, long] = [await json(`//${document.links[0].text}/note`), await json("/note?spaces=5000000")];
+      const form = new FormData();
+      form.append("note", note);
+      form.append("file", new Blob([location.origin, " ".repeat(5e6)]));
+      const typed = { "content-type": "application/json" };
+      const posts = [post(note), post(new URLSearchParams({ note })), post(JSON.stringify({ note: long }), typed)];
+      return [note.includes(location.origin), ...(await Promise.all([...posts, post(form)]))];
+    })()]])
+    assert.same({ true, { true, false }, { true, false }, { true, false }, { true, true } }, answers)
+    page:click("127.0.0.1:" .. api, "link")
+    page:see("Post", "button")
+  end)
+
   it("builds addresses and cookie domains from the request, and gets them back", function()
     local _ <close>, page = open(share(hosted)[3])
     page:click("Save")

@@ -6,10 +6,15 @@ local http = require("hh.http")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local LOCAL_HOSTS = { "localhost", "127.0.0.1", "0.0.0.0", "[::1]" }
-local TYPES = { "^text/html", "^text/css", "^text/event%-stream", "javascript", "json", "xml", "urlencoded" }
-local REQUEST_BYTES = 4 * 1024 * 1024 -- a longer body goes to the app as it is
-local BODY_SECONDS = 60
+local OTHER_NAMES = { "127.0.0.1", "0.0.0.0", "[::1]" } -- of localhost
+local CODE = { "^text/css", "[/-]javascript$" }
+local PAGES = { "^text/html", "^text/event%-stream" }
+local DATA = { "[/+]json$", "ndjson$", "[/+]xml$", "urlencoded$" }
+local FORM = "^multipart/form%-data"
+-- A page can send back what it was given in any of these.
+local SENT_BACK = tables.join(CODE, DATA, { "^text/", FORM })
+local REQUEST_BYTES = 4 * 1024 * 1024 -- the rest of a longer body goes to the app as it is
+local BODY_SECONDS = 600
 
 -- The app gets no word of a proxy. Its answer must be plain and whole, since other ports may be shared by now.
 local NOT_ASKED = { "^forwarded$", "^x%-forwarded%-", "^accept%-encoding$", "^if%-modified%-since$" }
@@ -20,13 +25,14 @@ local rewrite = {
 }
 
 ---@param head hh.HttpHead
----@return boolean whether its body is text that a browser acts on, as a download is not
-local function may_hold_addresses(head)
+---@param types string[] patterns
+---@return boolean whether it has a whole, plain body of such a type, which is no download
+local function holds(head, types)
   local headers = head.headers
   return head.framing ~= 0
     and not (headers["content-encoding"] or headers["content-range"])
     and not (headers["content-disposition"] or ""):lower():find("^attachment")
-    and text.fits((headers["content-type"] or ""):lower():match("^[^;]*"), TYPES)
+    and text.fits((headers["content-type"] or ""):lower():match("^[^;%s]*"), types)
 end
 
 ---@param request hh.HttpRequest
@@ -62,14 +68,17 @@ function rewrite.request(call)
     return not (is_dropped or text.fits(name, NOT_ASKED)) and { field[1], inward:swap(field[2]) } or nil
   end)
   request.fields[#request.fields + 1] = call.cookies[1] and { "Cookie", inward:swap(table.concat(call.cookies, "; ")) }
-  if may_hold_addresses(request) and (math.tointeger(request.framing) or math.huge) <= REQUEST_BYTES then
-    local body = fiber.timeout(BODY_SECONDS, http.read_body, call.socket, request, REQUEST_BYTES)
+  local size = math.tointeger(request.framing)
+  if size and holds(request, SENT_BACK) then
+    local start = tables.merge(request, { framing = math.min(size, REQUEST_BYTES) })
+    local body = fiber.timeout(BODY_SECONDS, http.read_body, call.socket, start, REQUEST_BYTES)
     if not body then
       return false
     end
-    body = inward:swap(body)
-    call.socket:unread(body)
-    request.framing, request.headers["content-length"] = #body, tostring(#body)
+    local swapped = holds(request, { FORM }) and inward:swap_fields(body) or inward:swap(body)
+    call.socket:unread(swapped)
+    request.framing = size - #body + #swapped
+    request.headers["content-length"] = tostring(request.framing)
   end
   return true
 end
@@ -113,27 +122,27 @@ local HEADERS = {
   end,
 }
 
----Starts a page with web/preview.js, by which its scripts can call the other shared ports.
+---Starts a page with web/preview.js, by which its scripts can call the shared ports.
 ---@param call hh.PreviewCall
 ---@param response hh.HttpResponse
 ---@param body hh.HttpBody
 ---@return hh.HttpBody
 local function with_script(call, response, body)
-  local others = tables.map(tables.keys(call.origins), function(port)
-    return port ~= call.share.port and port .. "=" .. call.origins[port] or nil
+  local ports = tables.map(tables.keys(call.origins), function(port)
+    return port .. "=" .. call.origins[port]
   end)
   local is_page = call.request.headers["upgrade-insecure-requests"] -- which a browser sends only to navigate
     and response.headers["content-type"]:lower():find("^text/html")
   local policy = response.headers["content-security-policy"] or ""
   local sources = policy:match("script%-src ([^;]*)") or policy:match("default%-src ([^;]*)") or "*"
-  if not (is_page and others[1] and text.fits(sources, { "'self'", "'nonce%-", "%*" })) then
+  if not (is_page and text.fits(sources, { "'self'", "'nonce%-", "%*" })) then
     return body
   end
   local tag = ('<script src="%s" nonce="%s" data-key="%s" data-ports="%s"></script>'):format( ---@type string?
     rewrite.SCRIPT,
     sources:match("'nonce%-([%w+/=_-]+)'") or "",
     call.previews.passes:get(call.member, call.share),
-    table.concat(others, " ")
+    table.concat(ports, " ")
   )
   return function()
     local piece, problem = body()
@@ -146,33 +155,47 @@ local function with_script(call, response, body)
   end
 end
 
+---An address comes back to the app as `localhost`, so the other names must stay as they are in what may be data.
+---@param call hh.PreviewCall
+---@param other_names? "everywhere"|"in links"
+---@return hh.Addresses
+local function outward(call, other_names)
+  local addresses = Addresses.new()
+  for port, origin in pairs(call.origins) do
+    addresses:add("http://localhost:" .. port, origin)
+    for _, host in ipairs(other_names and OTHER_NAMES or {}) do
+      addresses:add(("http://%s:%d"):format(host, port), origin, other_names == "in links")
+    end
+  end
+  return addresses
+end
+
 ---@param call hh.PreviewCall
 ---@param response hh.HttpResponse
 ---@return hh.BodyChange?
 function rewrite.response(call, response)
-  local outward = Addresses.new()
-  for port, origin in pairs(call.origins) do
-    for _, host in ipairs(LOCAL_HOSTS) do
-      outward:add(("http://%s:%d"):format(host, port), origin)
-    end
-  end
+  local in_code, in_data = outward(call, "everywhere"), outward(call)
   local fields, cleared = {}, http.options(response, "clear-site-data")
   for _, cookie in ipairs((cleared['"cookies"'] or cleared['"*"']) and call.cookies or {}) do
     table.insert(fields, { "Set-Cookie", cookie:match("^[^=]*") .. "=; Path=/; Max-Age=0" })
   end
   for _, field in ipairs(response.fields) do
-    local change, value = HEADERS[field[1]:lower()], outward:swap(field[2]) ---@type function?, string?
-    if change then
-      value = change(value, call)
+    local name = field[1]:lower()
+    local swapped = (name == "set-cookie" and in_data or in_code):swap(field[2])
+    local value = swapped ---@type string?
+    if HEADERS[name] then
+      value = HEADERS[name](swapped, call)
     end
     fields[#fields + 1] = value and { field[1], value }
   end
   response.fields = fields
-  return may_hold_addresses(response)
-      and function(body)
-        return with_script(call, response, outward:swap_body(body))
-      end
-    or nil
+  local can_come_back = (math.tointeger(response.framing) or 0) <= REQUEST_BYTES
+  local addresses = holds(response, CODE) and in_code
+    or holds(response, PAGES) and outward(call, "in links")
+    or holds(response, DATA) and can_come_back and in_data
+  return addresses and function(body)
+    return with_script(call, response, addresses:swap_body(body))
+  end or nil
 end
 
 return rewrite
