@@ -105,7 +105,10 @@ describe("an upload", function()
       await page.waitForFunction(() => document.querySelector(".toast progress")?.value > 0);]])
     page:click("Cancel")
     page:run("await page.locator('.toast progress').waitFor({ state: 'detached' })")
-    assert.equal("big\nold", sh("ls -A; cat big"))
+    wait("the upload's end", function() -- the sandbox may only now be starting on it
+      local found = sh("ls -A; cat big")
+      return found == "big\nold", found
+    end)
     hosted:run("/kick carol")
   end)
 end)

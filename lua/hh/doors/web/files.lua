@@ -37,7 +37,9 @@ cat >&3 || exit
 cat <&4 >"$part" || exit
 [ "$3" = '*' ] || [ "$3" = "$(tag)" ] || exit 17
 if [ ! -e "$file" ]; then
-  chmod "$(printf %o $((0666 & ~$4)))" "$part" && mv -n "$part" "$file"
+  chmod "$(printf %o $((0666 & ~$4)))" "$part" || exit
+  mv -n "$part" "$file"
+  [ -e "$file" ] || exit
   [ ! -e "$part" ] || exit 17
 elif [ "$(stat -c %h "$file")" -gt 1 ]; then
   cat "$part" >"$file" # so that its other names have it too
