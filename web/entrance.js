@@ -22,6 +22,10 @@ function takeToken() {
   return sessionStorage.getItem("token") ?? "";
 }
 
+function newTicket() {
+  return [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
 /** @param {Room} room */
 export function entrance(room) {
   const token = takeToken();
@@ -55,8 +59,10 @@ export function entrance(room) {
   const element = h("main", { class: "entrance" }, form);
 
   function join() {
-    const earlier = localStorage.getItem(kept());
-    room.join({ name: name.value.trim(), token, ticket: sessionStorage.getItem("ticket") || earlier || "" });
+    const own = sessionStorage.getItem("ticket");
+    // The page proposes its first ticket, so that the name is its own even if the room's answer never comes.
+    if (!own && !localStorage.getItem(kept())) localStorage.setItem(kept(), newTicket());
+    room.join({ name: name.value.trim(), token, ticket: own ?? localStorage.getItem(kept()) ?? "" }, own !== null);
   }
 
   let shown = "";

@@ -1,6 +1,6 @@
 // What a member has done and the room has not yet heard or answered. Each frame has a number, by which the room
 // knows one that comes twice, so all can be sent again after a drop.
-import { recall, remember } from "./memory.js";
+import { recall, remember, rememberOnLeaving } from "./memory.js";
 
 /** @import { Message, Result } from "./frames.d.ts" */
 /**
@@ -20,11 +20,13 @@ export class Outbox {
   /** @type {Entry[]} */ entries = [];
   /** @type {((frame: object) => void) | undefined} while there is a connection */ write;
   #last = 0;
+  /** The number of the last key that a reload took, unless the room turns out to have had it. */ #forgotten = 0;
   #changed;
 
   /** @param {() => void} changed called when a message or a command comes, goes or is heard */
   constructor(changed) {
     this.#changed = changed;
+    rememberOnLeaving("key", () => this.entries.findLast(isKeys)?.frame.n ?? this.#forgotten);
   }
 
   get unheard() {
@@ -38,6 +40,7 @@ export class Outbox {
   load(settle) {
     const { last = 0, entries = [] } = recall("outbox") ?? {};
     [this.#last, this.entries] = [last, entries.map((/** @type {Entry} */ entry) => ({ ...entry, settle }))];
+    this.#forgotten = recall("key") ?? 0;
   }
 
   /**
@@ -59,6 +62,7 @@ export class Outbox {
   /** @param {number} n the room has had every frame up to this one */
   heard(n) {
     this.#last = Math.max(this.#last, n); // a reload loses count of keys
+    if (n >= this.#forgotten) this.#forgotten = 0;
     const arrived = this.unheard.filter(({ frame }) => frame.n <= n);
     for (const entry of arrived) entry.state = "heard";
     this.entries = this.entries.filter((entry) => entry.state !== "heard" || isSaid(entry));
@@ -91,7 +95,9 @@ export class Outbox {
     const keepsKeys = resumed && keys.every((entry) => Date.now() - entry.since < KEYS_MS && isUndisturbed(entry));
     this.#keep(this.entries.filter((entry) => isSaid(entry) || (isKeys(entry) ? keepsKeys : resumed)));
     if (!resumed) this.strand(said);
-    return keys.length > 0 && !keepsKeys;
+    const wereDropped = this.#forgotten > 0 || (keys.length > 0 && !keepsKeys);
+    this.#forgotten = 0;
+    return wereDropped;
   }
 
   /**

@@ -36,6 +36,7 @@ export class Room {
   /** @type {any[]} the room's greeting, while it arrives */ #greeting = [];
   #line = new Line({ hello: () => this.#greet(), hear: (frame) => this.#hear(frame), lost: () => this.#lost() });
   #hello = { name: "", token: "", ticket: "" };
+  /** The room has given this tab a place, so a lost connection is tried again. */ #isSeated = false;
   /** The time of the latest chat. */ #latest = 0;
 
   constructor() {
@@ -54,7 +55,9 @@ export class Room {
     this.on("state", ({ task, fork }) => fork && this.forks.set(task, fork));
     this.on("comments", (frame) => this.comments.set(frame.task, frame.list));
     this.on("reset", () => ([this.tries, this.comments, this.forks] = [[], new Map(), new Map()]));
-    this.on("ticket", (frame) => ([this.#hello.ticket, this.watchOnly] = [frame.ticket, frame.watch_only === true]));
+    this.on("ticket", (frame) => {
+      [this.#hello.ticket, this.#isSeated, this.watchOnly] = [frame.ticket, true, frame.watch_only === true];
+    });
     this.on("notice", (frame) => frame.ts || this.replaying || isStep(frame) || keepAside(frame, this.#latest));
     this.on("view", ({ term }) => remember("term", term));
     this.on("terminals", ({ hands }) => remember("hand", hands.includes(this.me)));
@@ -163,9 +166,12 @@ export class Room {
     return new WebSocket(socketAddress(path), ["hh", this.ticket]);
   }
 
-  /** @param {{ name: string, token: string, ticket: string }} hello */
-  join(hello) {
-    this.#hello = hello;
+  /**
+   * @param {{ name: string, token: string, ticket: string }} hello
+   * @param {boolean} isSeated this tab was in the room before a reload
+   */
+  join(hello, isSeated) {
+    [this.#hello, this.#isSeated] = [hello, isSeated];
     this.outbox.load((result) => this.#show(result));
     this.#enter("joining");
     this.#line.connect();
@@ -219,7 +225,7 @@ export class Room {
 
   #lost() {
     this.outbox.write = undefined;
-    if (this.phase === "joining" && !this.#hello.ticket) {
+    if (!this.#isSeated) {
       return this.#end("outside", "The room does not answer. It may have closed, or the network is down.");
     }
     this.#line.connectSoon();
@@ -228,7 +234,7 @@ export class Room {
 
   /** @param {any} frame */
   #hear(frame) {
-    if (frame._room === "bye" && frame.retry && this.#hello.ticket) {
+    if (frame._room === "bye" && frame.retry && this.#isSeated) {
       if (frame.taken) remember("tab", undefined);
       this.#lost();
     } else if (frame._room === "bye") {

@@ -154,6 +154,7 @@ describe("words for an agent", function()
           data.items.add(new File([Uint8Array.from(atob(png), (c) => c.charCodeAt(0))], "a.png", { type: "image/png" }));
           const init = { clipboardData: data, dataTransfer: data, bubbles: true, cancelable: true };
           field.dispatchEvent(event === "paste" ? new ClipboardEvent(event, init) : new DragEvent(event, init));
+          field.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" })); // too soon, so it sends nothing
         }, [a, b])]],
         event,
         PNG

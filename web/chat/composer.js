@@ -86,7 +86,7 @@ export function composer(room) {
 
   async function submit() {
     const text = field.value;
-    if (!text.trim()) return;
+    if (!text.trim() || field.readOnly) return;
     sent.splice(0, sent.push(text) - REMEMBERED);
     recalled = sent.length;
     write("");

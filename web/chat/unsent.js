@@ -13,6 +13,12 @@ export function unsent(room) {
   let timer = 0;
 
   /** @param {Entry} entry */
+  function takeBack({ frame: { n: id, text = "" } }) {
+    outbox.settle({ id, ok: false, text: "" });
+    room.emit("draft", { text });
+  }
+
+  /** @param {Entry} entry */
   function item(entry) {
     const isStranded = entry.state === "stranded";
     return h(
@@ -21,7 +27,7 @@ export function unsent(room) {
       h("span", { dir: "auto" }, entry.frame.text?.slice(0, 1000)),
       h("small", {}, isStranded ? "Not sent" : "Not sent yet"),
       isStranded && room.phase === "in" && button("Send again", () => outbox.resend(entry)),
-      isStranded && button("Take back", () => outbox.settle({ id: entry.frame.n, ok: false, text: "" })),
+      isStranded && button("Take back", () => takeBack(entry)),
     );
   }
 

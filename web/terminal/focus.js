@@ -8,7 +8,9 @@ import { recall, rememberOnLeaving } from "../memory.js";
  */
 export function steerFocus(room, tabs) {
   // A dialog that asked for the terminal has yet to close, and until then nothing else can have the focus.
-  room.on("result", ({ term }) => term && setTimeout(() => tabs.focus()));
+  // The answer may be late, and the rest of a message that has been begun meanwhile must not run in a shell.
+  const isWriting = () => document.activeElement?.matches(".composer textarea:not(:placeholder-shown)");
+  room.on("result", ({ term }) => term && setTimeout(() => isWriting() || tabs.focus()));
 
   // A learner who has not begun to do anything else starts in their own terminal.
   let isIdle = !recall("focus");
