@@ -140,7 +140,8 @@ describe("rooms on Podman", function()
       end
       table.remove(order, math.random(#order))(room, project)
       local yes = step % 5 == 0
-      assert.equal(0, alice:hh("clean", "podman", yes and "--yes" or nil).code)
+      local cleaned = alice:hh("clean", "podman", yes and "--yes" or nil)
+      assert.equal(0, cleaned.code, cleaned.stdout .. cleaned.stderr)
       for _, one in ipairs(yes and projects or {}) do
         one.aside = {}
       end

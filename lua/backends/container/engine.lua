@@ -7,6 +7,8 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local SECONDS = 300
+-- Podman's listing fails if something in it is removed meanwhile, so it is tried again.
+local LISTINGS, VANISHED = 5, { "not known", "no such", "does not exist" }
 
 ---All that differs between engines.
 ---@class hh.EngineOptions
@@ -162,7 +164,13 @@ function Engine:labelled(kind, label)
     return {}
   end
   local command = kind == "image" and { "images" } or { "ps", "--all" }
-  local output, problem = self:run(tables.join(command, { "--quiet", "--filter", "label=" .. label }))
+  local output, problem
+  for _ = 1, LISTINGS do
+    output, problem = self:run(tables.join(command, { "--quiet", "--filter", "label=" .. label }))
+    if output or not text.fits(tostring(problem), VANISHED) then
+      break
+    end
+  end
   if not output then
     return nil, problem
   end
