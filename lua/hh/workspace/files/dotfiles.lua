@@ -75,11 +75,11 @@ return function(room, broker)
     if not (sandbox and dotfiles and member and (member.proven or member.owner)) then
       return nil
     end
-    job = job and job.sandbox == sandbox and job or nil
+    local is_here = job and job.sandbox == sandbox
     -- Each ssh command is an arrival, and must not wait for a copy of its own.
-    if not (job and (job.member == member or member.quiet and job.member.holder == member.holder)) then
+    if not (is_here and (job.member == member or member.quiet and job.member.holder == member.holder)) then
       local fiber = sandbox.scope:spawn(function()
-        if job then
+        if is_here then
           job.fiber:ended() -- they share a folder
         end
         local ok, problem = deliver(sandbox, member, dotfiles)
