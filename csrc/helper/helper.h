@@ -122,7 +122,8 @@ int keep(char **argv);
 int tree_serve(const char *folder, uint32_t gid);
 
 /* Prints the bytes left on a folder's disk, each time that they are under the reserve and have
- * halved. */
+ * halved. A disk of less than twice the reserve is a cap that someone chose, and is left to fill.
+ */
 int watch_space(const char *folder, uint64_t reserve);
 
 /* `unplug` takes down every network interface but the loopback. `answer` accepts connections for

@@ -11,6 +11,7 @@
 int watch_space(const char *folder, uint64_t reserve) {
   struct statvfs disk;
   for (uint64_t most = 0; statvfs(folder, &disk) == 0;) {
+    if ((uint64_t)disk.f_blocks * disk.f_frsize < 2 * reserve) return 0;
     uint64_t left = (uint64_t)disk.f_bavail * disk.f_frsize;
     if (left < reserve && left < most / 2) {
       if (printf("%llu\n", (unsigned long long)left) < 0 || fflush(stdout) != 0) break;

@@ -5,10 +5,10 @@ local pauses = require("hh.sandbox.pauses")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local RESERVE_BYTES = 2 << 30
 local BLAMED_SHARE = 16 -- of what is left
 
 local space = {
+  RESERVE_BYTES = 2 << 30,
   SEARCH_SECONDS = 1, -- after which it counts as the writer: a fast one fills the reserve in a few
 }
 
@@ -42,7 +42,7 @@ end
 ---@param folder? string on the disk to watch
 function space.watch(sandbox, folder)
   folder = folder or "/"
-  local argv = { sandbox.helper, "space", folder, tostring(RESERVE_BYTES) }
+  local argv = { sandbox.helper, "space", folder, tostring(space.RESERVE_BYTES) }
   -- A VM and a pod have disks of their own, with a cap.
   local watcher <close> = sandbox.backend.pause and sandbox:spawn(argv, Sandbox.AS_ADMIN) or nil
   while watcher do
