@@ -1,4 +1,4 @@
-/* Watches a disk fill. The kernel has no event for that, so it looks: seldom while there is room. */
+/* Watches a disk fill. No event tells of that, so it looks, and seldom while there is room. */
 #include "helper.h"
 
 #include <stdio.h>

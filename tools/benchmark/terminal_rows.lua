@@ -100,8 +100,8 @@ function rows.echo()
   report.heading("Keystroke echo", "tmux")
   beside_tmux(4, echo, function(count, here, podman, tmux)
     local alone = count == 1
-    report.compare(text.count(count, "viewer"), report.seconds, here.own, tmux.own, { most = alone and 1 or 0.8 })
-    report.compare("  in Podman", report.seconds, podman.own, tmux.own, { most = alone and 1.25 })
+    report.compare(text.count(count, "viewer"), report.seconds, here.own, tmux.own, { most = alone and 0.9 or 0.8 })
+    report.compare("  in Podman", report.seconds, podman.own, tmux.own, { most = alone and 1.1 })
     if not alone then
       report.compare(
         "  until the last viewer has it",
