@@ -171,7 +171,7 @@ return function(house)
   verb("link", {
     summary = "A link for a browser. It opens the browser door, if that is shut.",
     args = { 'kind: "guest"|"watch"|"owner"', "name?: string -- an invited one, whose own link it is" },
-    returns = "link?: hh.BrowserLink",
+    returns = "link?: hh.BrowserLink -- has `url`, `is_local` and `on_network`",
     run = function(_, kind, name)
       local door = doors.web
       if not door then
