@@ -233,7 +233,11 @@ describe("in a sandbox", function()
     assert(room:command("/sbx resume"))
     assert.equal("cancelled", running:join().status)
     await_sleeps("")
-    assert.equal(1, room.sandbox:exec({ "sudo", "-n", "true" }, { user = "oracle" }).code)
+    local code = wait("a command that the revoke does not kill", function()
+      local result = room.sandbox:exec({ "sudo", "-n", "true" }, { user = "oracle" })
+      return result.code ~= 137 and result.code
+    end)
+    assert.equal(1, code)
 
     wait("the engine's word on the task's processes", function()
       return not room.house.agents.conversations[1]

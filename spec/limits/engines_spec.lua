@@ -85,7 +85,7 @@ describe("a container's bounds", function()
 
   it("give the desktop's server 30 s to start", function()
     local clock <close> = bounds.clock()
-    hang("Xtigervnc jwm xterm socat xclip")
+    hang("Xtigervnc jwm xterm socat xclip setxkbmap")
     local starting = fiber.spawn(room.command, room, "/sbx desktop")
     wait("the server", function()
       return room.sandbox:read("/tmp/hanging")
