@@ -9,10 +9,11 @@ local wait = require("spec.support.wait")
 
 describe("a disk that is nearly full", function()
   it("pauses the sandbox that writes, with room to spare, and not one that does not", function()
-    local options = { run_flags = { "--tmpfs", "/small:size=200m,mode=1777" } }
+    local options = { run_flags = { "--tmpfs", "/small:size=200m" } }
     local room <close> =
       hh.room({ name = sandboxes.unique(), sandbox = { backend = "podman", image = "hh-base", options = options } })
     local sandbox = room.house.broker:current()
+    sandboxes.sh(room, "chmod 1777 /small", { user = "root" })
     wait("the real watcher", function()
       return room.sandbox:exec({ "pgrep", "-f", "helper [s]pace / 2147483648" }).code == 0
     end)
