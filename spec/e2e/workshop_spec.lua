@@ -128,8 +128,12 @@ describe("a workshop", function()
     assert.matches("\n13 80\n", run(one, "stty size"))
     alice:type("/term all\r")
     other:see("13 80"):lose("DRIVING")
+    fiber.sleep(1.1) -- one who has typed in the last second is not handed the keyboard
     hosted:run("/term back")
     other:see(other.name .. "-in-")
+    for _, learner in ipairs({ learners[2], learners[30] }) do
+      learner:see("DRIVING")
+    end
   end)
 
   it("hands out without replacing, and collects from one who has left too", function()
