@@ -3,19 +3,16 @@ local Browser = require("spec.support.browser")
 local Line = require("spec.support.line")
 local Reviewed = require("spec.support.reviewed")
 local WebDoor = require("hh.doors.web")
+local holds_by = require("spec.support.holds")
 local sandboxes = require("spec.support.sandboxes")
-local wait = require("spec.support.wait")
 
 local ROWS = ".stage > .screen .xterm-rows"
 
 describe("the page in Firefox", function()
   local browser, place, line, alice, bob
-  local function holds(file, contents)
-    wait(file, function()
-      local found = place:sh(("cat %s 2>&1 || true"):format(file))
-      return found == contents, found
-    end)
-  end
+  local holds = holds_by(function(script)
+    return place:sh(script)
+  end)
 
   lazy_setup(function()
     browser, place = Browser.start("firefox"), Reviewed.open({ web = "127.0.0.1:0" })

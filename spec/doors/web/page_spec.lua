@@ -7,6 +7,7 @@ local Model = require("spec.support.model")
 local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
+local holds_by = require("spec.support.holds")
 local http = require("hh.http")
 local net = require("hh.async.net")
 local paths = require("hh.util.paths")
@@ -30,12 +31,7 @@ describe("the page", function()
   local function sh(script)
     return assert(process.output({ "podman", "exec", "-w", "/workspace", hosted.room.status.name, "sh", "-c", script }))
   end
-  local function holds(file, contents)
-    wait(file, function()
-      local found = sh(("cat %s 2>&1 || true"):format(file))
-      return found == contents, found
-    end)
-  end
+  local holds = holds_by(sh)
   local function into_shell(page)
     page:run("await page.locator('.stage > .screen').click()")
   end

@@ -4,6 +4,7 @@ local Line = require("spec.support.line")
 local Reviewed = require("spec.support.reviewed")
 local WebDoor = require("hh.doors.web")
 local fiber = require("hh.async.fiber")
+local holds_by = require("spec.support.holds")
 local random = require("spec.support.random")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
@@ -17,12 +18,9 @@ describe("a page that comes back", function()
   local function run(command)
     assert(room:command(command))
   end
-  local function holds(file, contents)
-    wait(file, function()
-      local found = place:sh(("cat %s 2>&1 || true"):format(file))
-      return found == contents, found
-    end, 60)
-  end
+  local holds = holds_by(function(script)
+    return place:sh(script)
+  end, 60)
   local function into_shell()
     bob:run("await page.locator('.stage > .screen').click()")
   end

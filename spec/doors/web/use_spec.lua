@@ -3,6 +3,7 @@
 local Browser = require("spec.support.browser")
 local Hosted = require("spec.support.hosted")
 local engines = require("spec.support.engines")
+local holds_by = require("spec.support.holds")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
@@ -35,12 +36,7 @@ describe("the page", function()
   local function sh(script)
     return sandboxes.sh(hosted.house.handle, script)
   end
-  local function holds(file, contents)
-    wait(file, function()
-      local found = sh(("cat %s 2>&1 || true"):format(file))
-      return found == contents, found
-    end)
-  end
+  local holds = holds_by(sh)
   local function into_shell(page)
     page:run("await page.locator('.stage > .screen').click()")
   end
