@@ -90,11 +90,17 @@ from_conda_forge() {
   log=$("$conda" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" 2>&1) || die "$log"
 }
 
-# Puts Node.js 20 or later, with npm, on PATH. Debian 12's is older.
+# Puts Node.js 20 or later, with npm, on PATH. Debian 12's is older, and its npm runs on no other, but can fetch both.
 ensure_node() {
+  local node npm
   if have npm && (($(node -p 'parseInt(process.versions.node)') >= 20)); then return; fi
-  [[ -x $cache/node/bin/npm ]] || locked node from_conda_forge "$cache/node" nodejs
-  PATH=$cache/node/bin:$PATH
+  have npm || ensure_packages npm
+  node=$("$root/tools/fetch-node.sh")
+  npm=$("$root/tools/fetch-npm.sh" npm@10.9.11 3ffefbb855a4fe1789b2bb94b529a3e8cd2f16b2a8b87cdef4c0a3c2085983ff)
+  mkdir -p "$cache/bin"
+  [[ $cache/bin/node -ef $node ]] || ln -sf "$node" "$cache/bin/node"
+  [[ $cache/bin/npm -ef $npm/bin/npm-cli.js ]] || ln -sf "$npm/bin/npm-cli.js" "$cache/bin/npm"
+  PATH=$cache/bin:$PATH
 }
 
 # All that the specs need.

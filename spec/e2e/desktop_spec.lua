@@ -146,8 +146,9 @@ describe("the desktop", function()
     page:click("Send to the desktop")
     page:run("await page.locator('dialog').waitFor({ state: 'detached' })")
     click_xterm()
-    page:press("Shift+Insert", "Enter")
+    page:press("Shift+Insert")
     wait("the paste", function()
+      page:press("Enter") -- the xterm has to ask for the text, so an early one comes before it
       return has("from-box") == "ça"
     end)
     wait("the selection", function()

@@ -63,7 +63,7 @@ describe("hh image", function()
   end)
 end)
 
-describe("on a cluster", function()
+describe("on a cluster #conda", function()
   local cluster, pushed
 
   lazy_setup(function()

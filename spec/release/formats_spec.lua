@@ -83,7 +83,7 @@ describe("today's hh, given what the last release stored,", function()
     assert.same({}, fs.list(project.path, "^%.hh%-pull%-.*"))
   end)
 
-  it("finds a pushed image, a pod's snapshot, and a pod in a namespace that only a note names", function()
+  it("finds a pushed image, a pod's snapshot, and a pod in a namespace that only a note names #conda", function()
     local cluster <close> = Cluster.start()
     local sandbox = 'sandbox = { backend = "kubernetes", limits = { memory = "256m" }, %s }'
     project:write("room.lua", ("return { %s }"):format(sandbox:format('image = "hh-base"')))

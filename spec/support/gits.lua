@@ -1,4 +1,5 @@
 -- Runs specs with the oldest git that hh supports and with the newest, on the host and in a local sandbox.
+-- Without `tools/test --conda` they run with the machine's.
 local Git = require("hh.workspace.git.git")
 local Repos = require("spec.support.repos")
 local busted = require("busted")
@@ -73,11 +74,11 @@ end
 
 -- Describes something once for each git. `body` gets a project, which is new for each example, and the git's age.
 function gits.describe(title, body)
-  for _, age in ipairs({ "oldest", "newest" }) do
+  for _, age in ipairs(os.getenv("HH_CONDA") and { "oldest", "newest" } or { "machine's" }) do
     busted.describe(("%s, with the %s git"):format(title, age), function()
       local project, path = setmetatable({}, Project), os.getenv("PATH")
       busted.before_each(function()
-        local program = gits.program(age)
+        local program = age == "machine's" and fs.which("git") or gits.program(age)
         project.bin = fs.scratch()
         assert(uv.fs_symlink(program, project.bin.path .. "/git"))
         uv.os_setenv("PATH", project.bin.path .. ":" .. path)

@@ -25,6 +25,9 @@ return function()
         print(list == handler.errors and failure.trace and failure.trace.traceback or "")
       end
     end
+    if os.getenv("HH_LEFT_OUT") then
+      print(os.getenv("HH_LEFT_OUT"))
+    end
     print(("%d passed, %d failed"):format(handler.successesCount, failed))
     if failed > 0 then
       os.exit(1)

@@ -23,6 +23,9 @@ for _, name in ipairs({ "OLLAMA_HOST", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "H
   uv.os_unsetenv(name)
 end
 
+if not os.getenv("HH_CONDA") then
+  table.insert(arg, 1, "--exclude-tags=conda")
+end
 table.insert(arg, 1, "--no-auto-insulate")
 table.insert(arg, 1, "--helper=" .. paths.shipped("spec/support/leaks.lua"))
 table.insert(arg, 1, "--output=" .. paths.shipped("spec/support/report.lua"))

@@ -1,11 +1,14 @@
 -- The runner behind tools/test. If it lost a failure, no other spec would count.
 local Project = require("spec.support.project")
+local fiber = require("hh.async.fiber")
 local paths = require("hh.util.paths")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
+local uv = require("luv")
 local wait = require("spec.support.wait")
 
 local RUNNER = paths.shipped("spec/support/parallel.lua")
+local KILL = 'require("luv").kill(require("luv").os_getpid(), "sigkill")'
 local TAG = "#" .. "alone" -- in one piece, it would have this file run twice
 
 -- A spec file with one example. `note(word)` adds a word to the file `log`.
@@ -33,7 +36,7 @@ describe("the parallel runner", function()
   for what, case in pairs({
     ["fails"] = { spec("assert.equal(1, 2)"), "FAILED: works" },
     ["does not compile"] = { "it(", "FAILED" },
-    ["is killed"] = { spec('require("luv").kill(require("luv").os_getpid(), "sigkill")'), "exit code 137" },
+    ["is killed"] = { spec(KILL), "exit code 137" },
     ["exits early with 0"] = { spec("os.exit(0)"), "FAILED" },
     ["fails in an example that runs alone"] = { spec("error()", TAG), "FAILED: " .. TAG },
   }) do
@@ -42,6 +45,25 @@ describe("the parallel runner", function()
       local ending, output = run(project, 2, "bad_spec.lua", "good_spec.lua")
       assert.same({ 1, "1 passed, 1 failed" }, ending)
       assert.matches(case[2] .. ".*The failures are in: bad_spec.lua\n", output)
+    end)
+  end
+
+  local ONCE = 'if not io.open("log") then note("ran") %s end'
+  for what, case in pairs({
+    ["names a file that then passes"] = { ONCE:format('error("lost")'), 0, "lost.*race to mend: a_spec.lua\n1 passed" },
+    ["fails if it fails again"] = { 'error("lost")', 1, "lost.*again.*lost.*are in: a_spec.lua\n0 passed, 1 failed" },
+    ["forgives no crash"] = { ONCE:format(KILL), 1, "0 passed, 1 failed" },
+    ["forgives no finding of a sanitizer's"] = { ONCE:format('error("LeakSanitizer")'), 1, "0 passed, 1 failed" },
+  }) do
+    it("asked to run a failed file again, " .. what, function()
+      local project <close> = Project.new({ ["a_spec.lua"] = spec(case[1]) })
+      uv.os_setenv("HH_AGAIN", "1")
+      local _ <close> = fiber.defer(function()
+        uv.os_unsetenv("HH_AGAIN")
+      end)
+      local ending, output = run(project, 1, "a_spec.lua")
+      assert.equal(case[2], ending[1])
+      assert.matches(case[3], output)
     end)
   end
 
@@ -78,7 +100,7 @@ describe("the parallel runner", function()
         io.open("started", "w"):close()
         require("hh").sleep(600)]],
     })
-    local running = require("hh.async.fiber").spawn(project.hh, project, { "run", "a.lua" })
+    local running = fiber.spawn(project.hh, project, { "run", "a.lua" })
     wait("the script", function()
       return project:read("started")
     end)
