@@ -71,33 +71,60 @@ local function print_types()
   end
 end
 
----@param ... string[] each cell's lines
+---@param ... string
 local function print_row(...)
-  local cells = tables.map({ ... }, function(lines)
-    return (table.concat(lines, "<br>"):gsub("|", "\\|"))
+  local cells = tables.map({ ... }, function(cell)
+    return (cell:gsub("|", "\\|"))
   end)
   print("| " .. table.concat(cells, " | ") .. " |")
 end
 
+-- The page states once what these types are.
 ---@param argument hh.Argument
 ---@return string
-local function explained(argument)
-  return ("`%s`%s"):format(typed(argument), argument.about and ", " .. argument.about or "")
+local function short(argument)
+  local is_plain = argument.type == "string" or argument.type == "text" or argument.type == "task"
+  if is_plain or argument.name == "ok" then
+    return argument.name .. (argument.optional and "?" or "")
+  end
+  return typed(argument.type == 'task|"all"' and tables.merge(argument, { type = 'Task|"all"' }) or argument)
+end
+
+---@param list hh.Argument[]
+---@return string
+local function explained(list)
+  local each = tables.map(list, function(argument)
+    return ("`%s`%s"):format(short(argument), argument.about and " (" .. argument.about .. ")" or "")
+  end)
+  return table.concat(each, ", ")
 end
 
 ---@param verb hh.DeclaredVerb
----@return string[]
+---@return string|nil who may call it, if not the owner alone
 local function judged_as(verb)
   local line = verb.command and "/" .. verb.command or verb.line
   if type(line) == "function" then
     line = line(table.unpack(tables.map(tables.pluck(verb.arguments, "name"), string.upper)))
   end
   if not line then
-    return { verb.anyone and "anyone" or "the owner's" }
+    return verb.anyone and "Anyone may." or nil
   end
-  return {
-    ("`%s`%s%s"):format(line, verb.hook and (", hook `%s`"):format(verb.hook) or "", verb.direct and "; direct" or ""),
-  }
+  local hook = verb.hook and (", with the hook `%s`"):format(verb.hook) or ""
+  return ("As `%s`%s%s."):format(line, hook, verb.direct and ", direct" or "")
+end
+
+-- The summary of a verb that has a command is in docs/commands.md.
+---@param verb hh.DeclaredVerb
+---@return string
+local function description(verb)
+  local sentences = { not verb.command and verb.summary or nil }
+  table.insert(sentences, judged_as(verb))
+  for _, argument in ipairs(verb.arguments) do
+    if argument.about then
+      table.insert(sentences, ("`%s`: %s."):format(argument.name, argument.about))
+    end
+  end
+  return table.concat(sentences, " ")
 end
 
 ---@param folder string
@@ -113,11 +140,11 @@ local function sources_in(folder)
 end
 
 ---@param line string of a class, after "@field"
----@return string
-local function explained_field(line)
+---@return hh.Argument
+local function field_of(line)
   local name, rest = line:match("^(%S+) (.*)")
   local kind = rest:match("^%b{}%S*") or rest:match("^%S+")
-  return explained(arguments.declare((("%s: %s -- %s"):format(name, kind, rest:sub(#kind + 2)):gsub(" %-%- $", ""))))
+  return arguments.declare((("%s: %s -- %s"):format(name, kind, rest:sub(#kind + 2)):gsub(" %-%- $", "")))
 end
 
 local function print_page()
@@ -126,48 +153,39 @@ local function print_page()
 
 <!-- Generated: build/hh run --builtin tools/plugin-reference.lua >docs/plugin-api.md -->
 
-Every [verb](plugins.md#verbs) that a [plugin](plugins.md) can call on `plugin.room`, and a [script](scripting.md) on its seat. A `?` marks
-what may be `nil`. A call that fails returns `nil` and a problem.
+A [plugin](plugins.md) makes these calls on `plugin.room`, and a [script](scripting.md) on its seat. A `?` marks what may be
+`nil`. A call that fails returns `nil` and a problem. A `task`, or `Task`, is a task's number or its result, `ok` is `true`, and
+any other value with no type is a string.
 
-| Who may call it | Means |
-|---|---|
-| the owner's | Plugins, and the owner's scripts. The policy is not asked. |
-| anyone | Any member. Frames give them as much. |
-| A command | Any member whom the policy lets type that command, and whom the hook allows, if one is named. |
-| direct | For plugins and the owner's scripts it is as "the owner's", and the command's notice is left out. |]])
+A call is for plugins and the owner's scripts alone, and the policy is not asked, unless its row says one of these:
+
+- **Anyone may.** Every member can call it.
+- **As a command.** It does what [that command](commands.md) does, for any member whom the policy lets type it.
+- **Direct.** Plugins and the owner's scripts skip the policy, and the command's notice is left out.]])
   local sources = sources_in(paths.shipped("lua/hh"))
   for _, group in ipairs(tables.keys(groups)) do
     local title = group == "" and "room" or "room." .. group
     local about = sources:match(("\n%%-%%- `%s`: (.-)\n[^-]"):format(title)) or ""
     print(("\n## `%s`\n"):format(title))
-    print(
-      about:gsub("\n%-%- ", "\n"):gsub("^%l", string.upper):gsub(".$", "%0\n\n")
-        .. "| Call | Does | Takes | Returns | Who may call it |"
-    )
-    print("|---|---|---|---|---|")
+    print(about:gsub("\n%-%- ", "\n"):gsub("^%l", string.upper):gsub(".$", "%0\n\n") .. "| Call | Returns | Does |")
+    print("|---|---|---|")
     local mentioned = ""
     for _, verb in ipairs(groups[group]) do
-      local names = table.concat(tables.pluck(verb.arguments, "name"), ", ")
-      local takes, returns = tables.map(verb.arguments, explained), tables.map(results_of(verb), explained)
-      print_row(
-        { ("`:%s(%s)`"):format(verb.name:match("[^.]*$"), names) },
-        { verb.summary },
-        takes,
-        returns,
-        judged_as(verb)
-      )
-      mentioned = mentioned .. table.concat(tables.join(takes, returns))
+      local takes = table.concat(tables.map(verb.arguments, short), ", ")
+      local returns = explained(tables.filter(results_of(verb), function(result)
+        return result.name ~= "problem" or result.about ~= nil
+      end))
+      print_row(("`:%s(%s)`"):format(verb.name:match("[^.]*$"), takes), returns, description(verb))
+      mentioned = mentioned .. takes .. returns
     end
-    local head = "\n| Type | Fields |\n|---|---|\n"
-    for class, fields in sources:gmatch("\n%-%-%-@class (%S+)(.-\n)\n") do
+    for class, lines in sources:gmatch("\n%-%-%-@class (%S+)(.-\n)\n") do
       if mentioned:find(class .. "%f[^%w]") then
-        io.write(head)
-        head, mentioned = "", mentioned .. fields
-        local lines = {}
-        for line in fields:gmatch("@field ([^\n]*)") do
-          table.insert(lines, explained_field(line))
+        mentioned = mentioned .. lines
+        local fields = {}
+        for line in lines:gmatch("@field ([^\n]*)") do
+          table.insert(fields, field_of(line))
         end
-        print_row({ "`" .. class .. "`" }, lines)
+        print(("\n`%s` has %s."):format(class, explained(fields)))
       end
     end
   end

@@ -23,44 +23,44 @@ print([[
 Type these in the chat; `/help` lists them there. Quotes keep words together, and `//` starts a message with a slash.
 The keys are in [The screen](screen.md).
 
-Under the default [policy](policy.md), a privileged command is the owner's alone. So is giving a right, taking
-another's, and approving a script, which have hooks of their own. A `TIME` is like `90s`, `10m` or `2h`.
+A command in bold is *privileged*: under the default [policy](policy.md), it is the owner's alone. So is giving a right, taking
+another's, and approving a script, which have hooks of their own. A `*` marks a command that is privileged only with some
+arguments. A `TIME` is like `90s`, `10m` or `2h`.
 
-| Command | Does | Privileged |
-|---|---|---|]])
+| Command | Does |
+|---|---|]])
 local room <close> = hh.room()
 for _, command in ipairs(room.room.commands:list()) do
-  local privileged = command.privileged == true and "yes" or command.privileged and "with some arguments" or ""
-  row("`" .. Commands.synopsis(command) .. "`", command.summary, privileged)
+  local form = command.privileged == true and "**`%s`**" or command.privileged and "`%s`\\*" or "`%s`"
+  row(form:format(Commands.synopsis(command)), command.summary)
 end
 
 print([[
 
 ## In your shell
 
-A bare `hh` is `hh host`. Every command takes `--help`, and `--builtin` to ignore your config folder. `hh --version`
-shows the version.]])
+A bare `hh` is `hh host`, and `hh --version` shows the version. Every command takes `--help`, `--builtin` to ignore your config
+folder, and `--verbose` for [a debug log](scripting.md#the-debug-log).
+
+| Command | Does |
+|---|---|]])
+local COMMON = { ["-h"] = true, ["--builtin"] = true, ["--verbose"] = true }
 local parser = cli.parser()
 for _, command in ipairs(parser._commands) do
-  local synopsis, rows = { "hh " .. command._name }, {}
+  local synopsis, lines = { "hh " .. command._name }, { command._description }
   for _, argument in ipairs(command._arguments) do
     local word = argument._name:upper() .. (argument._maxargs > 1 and "…" or "")
     table.insert(synopsis, argument._minargs == 0 and "[" .. word .. "]" or word)
-    table.insert(rows, { word, argument._description })
+    table.insert(lines, ("`%s`: %s"):format(word, argument._description))
   end
   for _, option in ipairs(command._options) do
-    if option._name ~= "-h" and option._name ~= "--builtin" then
+    if not COMMON[option._name] then
       local long = option._aliases[#option._aliases]
       local value = option._maxargs > 0 and " " .. (option._argname or long:sub(3):upper()) or ""
       local default = option._default and (" The default is `%s`."):format(option._default) or ""
-      table.insert(rows, { table.concat(option._aliases, ", ") .. value, option._description .. default })
+      local names = table.concat(option._aliases, ", ")
+      table.insert(lines, ("`%s%s`: %s%s"):format(names, value, option._description, default))
     end
   end
-  print(("\n### `%s`\n\n%s"):format(table.concat(synopsis, " "), command._description))
-  if rows[1] then
-    print("\n| Argument | Means |\n|---|---|")
-    for _, cells in ipairs(rows) do
-      row("`" .. cells[1] .. "`", cells[2])
-    end
-  end
+  row("`" .. table.concat(synopsis, " ") .. "`", table.concat(lines, "<br> "))
 end
