@@ -47,7 +47,9 @@ build_archive() (
   export http_proxy https_proxy
   mapfile -t options < <(apt-config dump Acquire::Check-Valid-Until Acquire::Check-Date)
 
-  say "Building $image from this machine's apt sources ($release); this happens once and takes about a minute"
+  # hh, which asks for the arguments, has told its room already.
+  [[ $engine == --arguments ]] ||
+    say "Building $image from this machine's apt sources ($release); this happens once and takes about a minute"
   trap 'rm -f "$archive.part"' EXIT
   # Without root the build runs as a subordinate uid, which cannot enter the user's own folders.
   cd /
