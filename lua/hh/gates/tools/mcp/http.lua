@@ -48,9 +48,11 @@ function Http:masked(value)
   if type(value) == "string" then
     return masking.whole(value, self.secrets)
   elseif type(value) == "table" and self.secrets[1] then
+    local copy = setmetatable({}, getmetatable(value))
     for key, inner in pairs(value) do
-      value[key] = self:masked(inner)
+      copy[self:masked(key)] = self:masked(inner)
     end
+    return copy
   end
   return value
 end
