@@ -186,6 +186,21 @@ describe("a room's journal", function()
     end
   end)
 
+  it("passes over a line or a summary that has changed, though it is still JSON", function()
+    room.journal:keep("feature", "early", 1001)
+    room:say("alice", "hello")
+    reopen()
+    room.journal:keep("feature", "late", 1001)
+    room.journal:keep("feature", "sound", 3)
+    house:close()
+    for _, file in ipairs({ "state.json", "00000002.jsonl" }) do
+      local path = record:path("journal", file)
+      assert(fs.write(path, (fs.read(path):gsub(":1001", ":true"))))
+    end
+    reopen()
+    assert.same({ early = 1001, sound = 3 }, room.journal:kept("feature"))
+  end)
+
   it("is left alone if it is of another version, and the room says what to do", function()
     room:say("alice", "hello")
     house:close()

@@ -21,11 +21,11 @@ function Jsonl.create(path)
   return fd and setmetatable({ path = path, fd = fd, size = 0, lost = 0 }, Jsonl), problem, code
 end
 
----@param value table
+---@param value table|string or its JSON
 ---@return boolean? ok
 ---@return string? problem
 function Jsonl:append(value)
-  local line, fd = frame.encode(value) .. "\n", assert(self.fd)
+  local line, fd = (type(value) == "string" and value or frame.encode(value)) .. "\n", assert(self.fd)
   local written, problem = uv.fs_write(fd, line, self.size)
   if written == #line then
     self.size, self.lost = self.size + #line, 0

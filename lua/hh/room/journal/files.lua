@@ -3,11 +3,35 @@
 local Jsonl = require("hh.util.jsonl")
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
-local stored = require("hh.util.stored")
+local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local VERSION = 1
 local FILE_BYTES, MOST_FILES = 256 * 1024, 1024
+
+---@param head string the JSON of an object, without its last brace
+---@return string
+local function ending_of(head)
+  return (',"sum":"%s"}'):format(text.hex(sys.sha256(head):sub(1, 4)))
+end
+
+local ENDING_BYTES = #ending_of("")
+
+---Features take what they kept on trust, so damage that leaves valid JSON must be found here.
+---@param value table
+---@return string json that ends with a checksum
+local function encode(value)
+  local head = frame.encode(value):sub(1, -2)
+  return head .. ending_of(head)
+end
+
+---@param json string
+---@return table? value unless it was cut short or damaged
+local function decode(json)
+  local head = json:sub(1, -ENDING_BYTES - 1)
+  return json:sub(-ENDING_BYTES) == ending_of(head) and frame.decode(head .. "}") or nil
+end
 
 ---@class hh.JournalFiles
 ---@field folder string
@@ -34,8 +58,9 @@ end
 ---@return table[]? entries those that came after it
 ---@return string? problem
 function Files:read()
-  local state = stored.read(self.folder .. "/state.json", VERSION, "state")
-  local first = math.tointeger(tables.typed(state, "number", "next") or 0.5)
+  local summed = decode(fs.read(self.folder .. "/state.json") or "")
+  local state = summed and summed.version == VERSION and summed.state or nil
+  local first = state and state.next
   local numbers, entries = {}, {}
   if first then
     while fs.exists(self:path(first + #numbers)) do
@@ -50,15 +75,15 @@ function Files:read()
     if not bytes then
       return nil, nil, problem
     end
-    for line in bytes:gmatch("([^\n]*)\n?") do
-      local entry = frame.decode(line) -- nil for a line that was cut short
-      if tables.at(entry, "event") == "file" and entry.version ~= VERSION then
-        return nil, nil, ("%s is not of version %d"):format(self:path(number), VERSION)
-      end
-      entries[#entries + 1] = type(entry) == "table" and entry or nil
+    local head = frame.decode(bytes:match("^[^\n]*"))
+    if tables.at(head, "event") == "file" and head.version ~= VERSION then
+      return nil, nil, ("%s is not of version %d"):format(self:path(number), VERSION)
+    end
+    for line in bytes:gmatch("[^\n]+") do
+      entries[#entries + 1] = decode(line)
     end
   end
-  return first and state, entries
+  return state, entries
 end
 
 ---Starts the next file.
@@ -74,9 +99,9 @@ function Files:turn(state)
   self:close()
   self.file, self.number = file, self.number + 1
   fs.remove(self:path(self.number - MOST_FILES))
-  file:append({ event = "file", version = VERSION })
+  self:append({ event = "file", version = VERSION })
   local summed = { version = VERSION, state = tables.merge(state, { next = self.number }) }
-  return fs.write(self.folder .. "/state.json", frame.encode(summed))
+  return fs.write(self.folder .. "/state.json", encode(summed))
 end
 
 ---@return boolean
@@ -88,7 +113,7 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Files:append(entry)
-  return assert(self.file):append(entry)
+  return assert(self.file):append(encode(entry))
 end
 
 function Files:close()

@@ -70,11 +70,7 @@ function Journal:open(folder, mask)
   if not entries then
     return nil, problem
   end
-  local is_sound, fault = pcall(self.restore, self, state or { opening = 0, chat = {} }, entries)
-  if not is_sound then
-    self.opening, self.chat, self.sections = 1, Recent.new(), frame.object()
-    return nil, ("%s is damaged (%s)"):format(folder, fault)
-  end
+  self:restore(state or { opening = 0, chat = {} }, entries)
   local turned, cause = files:turn(self:state())
   if not turned then
     files:close()
