@@ -22,9 +22,10 @@ end
 function random.it(name, round)
   busted.it(name .. " #random", function()
     local seed, deadline = random.seed, fiber.now() + (random.seconds or 0)
+    local has_passed = false
     local _ <close> = setmetatable({}, {
-      __close = function(_, failure)
-        return failure and print("To repeat this failure, set HH_SEED=" .. seed)
+      __close = function()
+        return has_passed or print("To repeat this failure, set HH_SEED=" .. seed)
       end,
     })
     repeat
@@ -33,6 +34,7 @@ function random.it(name, round)
       fiber.sleep(0)
       seed = seed + 1
     until fiber.now() >= deadline
+    has_passed = true
     if random.seconds then
       print(("%d rounds: %s"):format(seed - random.seed, name))
     end
