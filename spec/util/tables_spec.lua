@@ -9,6 +9,12 @@ describe("tables", function()
     assert.is_nil(tables.first({ 1, 3 }, is_even))
   end)
 
+  it("looks an item up by one of its fields", function()
+    local list = { { id = 1 }, { id = 2, first = true }, { id = 2 } }
+    assert.equal(list[2], tables.lookup(list, "id", 2))
+    assert.is_nil(tables.lookup(list, "id", 3))
+  end)
+
   it("takes the start of a list, however short that is", function()
     assert.same({ { 1, 2 }, { 1 } }, { tables.head({ 1, 2, 3 }, 2), tables.head({ 1 }, 2) })
   end)

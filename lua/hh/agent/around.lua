@@ -65,9 +65,7 @@ end
 ---It never waits. A stopped task's calls end only with the kill, whatever its agent reports.
 ---@param id string?
 function Around:call_ended(id)
-  local call = not self.task.result and tables.first(self.calls, function(one)
-    return one.id == id
-  end)
+  local call = not self.task.result and tables.lookup(self.calls, "id", id)
   if not call then
     return
   end

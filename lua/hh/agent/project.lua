@@ -94,9 +94,7 @@ end
 ---@param name string?
 ---@return hh.ProjectCommand?
 function Project:command(name)
-  return tables.first(self.commands, function(command)
-    return command.name == name
-  end)
+  return tables.lookup(self.commands, "name", name)
 end
 
 ---@param known? string a file of instructions that the agent reads by itself

@@ -93,9 +93,7 @@ return {
       return item.room == name and not item.record
     end)
     local lock <close>, _, code = Lock.take(record and record:lock_path() or paths.lock((name:gsub("/", "-"))))
-    local elsewhere = tables.first(items, function(item)
-      return item.state == "elsewhere"
-    end)
+    local elsewhere = tables.lookup(items, "state", "elsewhere")
     if code == "EAGAIN" then
       return nil, ("the room %s is open. `hh stop %s` closes it."):format(name, name)
     elseif not (record or items[1]) then

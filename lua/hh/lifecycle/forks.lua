@@ -98,9 +98,7 @@ end
 ---@param number integer
 ---@return hh.Fork?
 function Forks:get(number)
-  return tables.first(self.all, function(fork)
-    return fork.number == number
-  end)
+  return tables.lookup(self.all, "number", number)
 end
 
 ---Holds a fork for a person, who is not kept waiting for the end of another's work.

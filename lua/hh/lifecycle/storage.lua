@@ -58,9 +58,7 @@ function storage.snapshot(backend, kept)
     return nil
   end
   local all, problem = backend.snapshots()
-  return tables.first(all or {}, function(snapshot)
-    return snapshot.label == kept.snapshot
-  end), problem
+  return tables.lookup(all or {}, "label", kept.snapshot), problem
 end
 
 ---A fork that is being made has no `listed` yet. Its name starts with a token, which every backend's name for it keeps.

@@ -84,9 +84,7 @@ end
 ---@param question hh.OpenQuestion
 ---@return string[]
 local function approvers_of(question)
-  return tables.map(question.approvers, function(member)
-    return member.name
-  end)
+  return tables.pluck(question.approvers, "name")
 end
 
 ---@param member hh.Member
@@ -324,9 +322,7 @@ function Questions:answer(client, answer)
   elseif is_withheld(question.options, client) then
     return "A browser cannot answer a question about a secret or the host."
   end
-  local keys = tables.map(question.frame.choices or {}, function(choice)
-    return choice.key
-  end)
+  local keys = tables.pluck(question.frame.choices or {}, "key")
   if answer.choice ~= nil and not tables.find(keys, answer.choice) then
     return 'That question has no such "choice". It is still open.'
   end

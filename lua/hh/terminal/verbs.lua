@@ -56,9 +56,7 @@ return function(house)
     return tables.map(views:frame().list, tables.merge)
   end
   local function get(_, name)
-    return tables.first(list(), function(terminal)
-      return terminal.name == name
-    end)
+    return tables.lookup(list(), "name", name)
   end
   local function no_such(name)
     return nil, ("there is no terminal %s"):format(text.brief(name, 40))

@@ -76,6 +76,18 @@ function tables.first(list, accept)
   end
 end
 
+---The first item whose field has that value.
+---@generic T
+---@param list T[]
+---@param key string
+---@param value any
+---@return T?
+function tables.lookup(list, key, value)
+  return tables.first(list, function(item)
+    return item[key] == value
+  end)
+end
+
 ---A new list of the first `most` items.
 ---@generic T
 ---@param list T[]
@@ -111,7 +123,7 @@ end
 
 ---One field of each item.
 ---@param list table[]
----@param key string
+---@param key string|integer
 ---@return any[]
 function tables.pluck(list, key)
   return tables.map(list, function(item)

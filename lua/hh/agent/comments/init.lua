@@ -37,9 +37,7 @@ function Comments.new(room, tasks)
     end
   end)
   room.events:on("done", function(done)
-    local carried = tables.first(self:all(), function(comment)
-      return comment.sent == done.task
-    end)
+    local carried = tables.lookup(self:all(), "sent", done.task)
     return carried and self:announce(carried.task)
   end)
   return self

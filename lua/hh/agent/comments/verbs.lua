@@ -41,9 +41,7 @@ local function find_line(diff, path, number)
   local files = tables.filter(patch.parse(diff), function(file)
     return (file.name or path) == path -- and not one in a folder of that name
   end)
-  return tables.first(patch.lines(files), function(line)
-    return line.number == number
-  end)
+  return tables.lookup(patch.lines(files), "number", number)
 end
 
 ---@param house hh.House
@@ -144,9 +142,7 @@ return function(house)
     args = { "number: integer" },
     returns = "ok?: boolean",
     run = function(call, id)
-      local comment = tables.first(comments:list(call.member), function(other)
-        return other.id == id
-      end)
+      local comment = tables.lookup(comments:list(call.member), "id", id)
       if not comment then
         return nil, ("There is no comment %d."):format(id)
       elseif comment.from ~= call.member.name and not call.member:has("drive") then

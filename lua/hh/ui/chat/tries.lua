@@ -88,9 +88,7 @@ end
 ---@param id integer
 ---@return hh.ui.Try?
 function Tries:get(id)
-  return tables.first(self.all, function(try)
-    return try.id == id
-  end)
+  return tables.lookup(self.all, "id", id)
 end
 
 ---@return boolean whether the room has any

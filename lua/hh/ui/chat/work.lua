@@ -38,9 +38,7 @@ end
 ---@param id integer?
 ---@return hh.ui.Task?
 function Work:get(id)
-  return tables.first(self.tasks, function(task)
-    return task.id == id
-  end)
+  return tables.lookup(self.tasks, "id", id)
 end
 
 ---@private
@@ -67,9 +65,7 @@ end
 ---@param fork integer
 ---@return hh.ui.Task? oldest that is open in that try
 function Work:in_try(fork)
-  return tables.first(self.tasks, function(task)
-    return task.fork == fork
-  end)
+  return tables.lookup(self.tasks, "fork", fork)
 end
 
 ---@return table<string, true> agents that have begun a task
@@ -130,9 +126,7 @@ end
 ---@param call any
 ---@param output? string more of it; none once the call has ended
 local function set_tail(task, call, output)
-  local tail = tables.first(task.tails, function(other)
-    return other.call == call
-  end)
+  local tail = tables.lookup(task.tails, "call", call)
   if not output then
     task.tails = tables.without(task.tails, tail)
   elseif tail or #task.tails < MOST_TAILS then

@@ -55,9 +55,7 @@ end
 ---@param rows hh.ui.Pieces[] to add to
 ---@param hanging? integer the columns by which later rows are indented
 function words.wrap_pieces(pieces, width, rows, hanging)
-  local line = table.concat(tables.map(pieces, function(piece)
-    return piece[1]
-  end))
+  local line = table.concat(tables.pluck(pieces, 1))
   local index, passed = 1, 0 -- bytes before that piece
   wrap_line(line, math.max(width, 2), function(indent, part, at)
     local row, last = { { indent } }, at + #part - 1
