@@ -15,6 +15,10 @@ describe("tables", function()
     assert.is_nil(tables.lookup(list, "id", 3))
   end)
 
+  it("lists a map's values in the order of their keys", function()
+    assert.same({ 3, 1, 2 }, tables.values({ b = 1, c = 2, a = 3 }))
+  end)
+
   it("takes the start of a list, however short that is", function()
     assert.same({ { 1, 2 }, { 1 } }, { tables.head({ 1, 2, 3 }, 2), tables.head({ 1 }, 2) })
   end)

@@ -109,30 +109,11 @@ local function cells(row, bytes)
   local home, project = uv.os_homedir() .. "/", row.project or "-"
   project = project:sub(1, #home) == home and "~/" .. project:sub(#home + 1) or project
   local used = row.state == "open" and "now" or row.used and words.date(row.used) or "-"
-  -- Whoever shares the engine may have written these names.
   local size = bytes and text.size(bytes) or "-"
-  return tables.map(
-    { row.room, row.state == "try" and "try " .. row.try or row.state, size, used, project, sandbox },
-    function(cell)
-      return text.brief(cell, 4096)
-    end
-  )
-end
-
----@param lines string[][]
-local function print_table(lines)
-  local widths = {}
-  for _, line in ipairs(lines) do
-    for column, cell in ipairs(line) do
-      widths[column] = math.max(widths[column] or 0, utf8.len(cell) or #cell)
-    end
-  end
-  for _, line in ipairs(lines) do
-    for column = 1, #line - 1 do
-      io.stdout:write(line[column], (" "):rep(widths[column] - (utf8.len(line[column]) or 0) + 2))
-    end
-    print(line[#line])
-  end
+  local state = row.state == "try" and "try " .. row.try or row.state
+  return tables.map({ row.room, state, size, used, project, sandbox }, function(cell)
+    return text.brief(cell, 4096) -- whoever shares the engine may have written these names
+  end)
 end
 
 ---@param rows hh.ListedRoom[]
@@ -161,12 +142,10 @@ return {
     elseif #rows == 0 then
       print("No room is open or asleep.")
     else
-      print_table(tables.join(
-        { HEADINGS },
-        tables.map(rows, function(row)
-          return cells(row, sizes[row])
-        end)
-      ))
+      local lines = tables.map(rows, function(row)
+        return cells(row, sizes[row])
+      end)
+      print(table.concat(text.columns(tables.join({ HEADINGS }, lines)), "\n"))
       print_waiting(rows)
     end
   end,

@@ -13,6 +13,15 @@ function tables.keys(map)
   return keys
 end
 
+---@generic V
+---@param map table<any, V>
+---@return V[] in the order of their keys
+function tables.values(map)
+  return tables.map(tables.keys(map), function(key)
+    return map[key]
+  end)
+end
+
 ---@param map table
 ---@return integer count of its keys
 function tables.size(map)

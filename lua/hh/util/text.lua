@@ -1,5 +1,6 @@
 -- Helpers for text: suggestions, safe excerpts, sizes, durations and random tokens.
 local sys = require("hh.core.sys")
+local term = require("hh.core.term")
 local throttle = require("hh.core.throttle")
 local uv = require("luv")
 
@@ -187,6 +188,24 @@ function text.list(names, total)
   local shown = math.min(#names, LISTED)
   local more = (total or #names) - shown
   return text.brief(table.concat(names, ", ", 1, shown), 400) .. (more > 0 and (" and %d more"):format(more) or "")
+end
+
+---@param rows string[][]
+---@return string[] lines in which the cells stand under each other, two spaces apart
+function text.columns(rows)
+  local widths, lines = {}, {}
+  for _, cells in ipairs(rows) do
+    for column, cell in ipairs(cells) do
+      widths[column] = math.max(widths[column] or 0, term.width(cell))
+    end
+  end
+  for row, cells in ipairs(rows) do
+    lines[row] = ""
+    for column, cell in ipairs(cells) do
+      lines[row] = lines[row] .. cell .. (column < #cells and (" "):rep(widths[column] - term.width(cell) + 2) or "")
+    end
+  end
+  return lines
 end
 
 ---@param bytes number

@@ -7,6 +7,7 @@ local model = require("hh.model")
 local profiles = require("hh.model.profiles")
 local providers = require("hh.model.provider")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local LOCAL_MODELS, LOOKED_AT = 7, 30
 local HOSTED = { "anthropic", "openai" }
@@ -51,14 +52,12 @@ end
 ---@param offers hh.ModelOffer[]
 ---@return integer? number 0 for none; nil if the input has ended
 local function ask(offers)
-  local usual, width = offers[1].is_hosted and 0 or 1, #"none"
-  for _, offer in ipairs(offers) do
-    width = math.max(width, #offer.model)
+  local usual, rows = offers[1].is_hosted and 0 or 1, {}
+  for number, offer in ipairs(offers) do
+    rows[number] = { "  " .. number, offer.model, offer.about }
   end
   print("hh found these models for your agents:")
-  for number, offer in ipairs(offers) do
-    print(("  %d  %s  %s"):format(number, offer.model .. (" "):rep(width - #offer.model), offer.about))
-  end
+  print(table.concat(text.columns(rows), "\n"))
   print("  0  none of these")
   while true do
     local answer = confirm.line(("Which one should they use? [%d] "):format(usual))

@@ -54,19 +54,7 @@ end
 ---@param list hh.TryFacts[]
 ---@return string[] lines a head, and then each try, in columns
 function Tries.columns(list)
-  local rows, widths = tables.join({ HEAD }, tables.map(list, Tries.cells)), {}
-  for _, cells in ipairs(rows) do
-    for index, cell in ipairs(cells) do
-      widths[index] = math.max(widths[index] or 0, term.width(cell))
-    end
-  end
-  return tables.map(rows, function(cells)
-    local line = ""
-    for index, cell in ipairs(cells) do
-      line = line .. cell .. (" "):rep(widths[index] - term.width(cell) + 2)
-    end
-    return text.trim(line)
-  end)
+  return text.columns(tables.join({ HEAD }, tables.map(list, Tries.cells)))
 end
 
 ---@param list hh.TryFacts[]
