@@ -10,6 +10,7 @@ local modules = require("hh.modules")
 local ownership = require("hh.sandbox.ownership")
 local paths = require("hh.util.paths")
 local provision = require("hh.sandbox.image.provision")
+local remove = require("hh.cli.shared.remove")
 local tables = require("hh.util.tables")
 local uv = require("luv")
 
@@ -42,37 +43,7 @@ local function sandbox(item, options)
   if why_not then
     return print(("Kept %s, %s"):format(name, why_not))
   end
-  return {
-    name = name,
-    lock = lock,
-    remove = function()
-      return inventory.delete(item)
-    end,
-  }
-end
-
----@param item hh.Litter
----@param dry_run boolean?
----@return "in use"|"removed"|"failed"
-local function remove(item, dry_run)
-  local lock, _, code
-  if item.lock then -- held meanwhile, so that no room reopens onto a sandbox that is going
-    lock, _, code = Lock.take(item.lock)
-  end
-  local _ <close> = lock
-  if code == "EAGAIN" then
-    return "in use"
-  elseif dry_run then
-    print("Would remove " .. item.name)
-    return "removed"
-  end
-  local removed, problem = item.remove()
-  if not removed then
-    print(("Could not remove %s: %s"):format(item.name, problem))
-    return "failed"
-  end
-  print("Removed " .. item.name)
-  return "removed"
+  return inventory.litter(item)
 end
 
 ---@type hh.Subcommand
@@ -96,14 +67,13 @@ return {
       for _, item in ipairs(litter) do
         if not (options.dry_run and seen[item.name]) then -- two sets of options may lead to one place
           seen[item.name] = true
-          local outcome = remove(item, options.dry_run)
-          outcomes[outcome] = true
+          outcomes[remove(item, options.dry_run)] = true
         end
       end
     end
 
     local named = #options.backends > 0
-    local found, silences, visits = ownership.survey(named and options.backends or modules.names("backends"))
+    local found, unreachable, visits = ownership.survey(named and options.backends or modules.names("backends"))
     for _, item in ipairs((inventory.list(found))) do
       if not named or tables.find(options.backends, item.backend) then
         local litter = sandbox(item, options)
@@ -117,25 +87,22 @@ return {
     end
     for _, visit in ipairs(visits) do
       if visit.instances and visit.backend.litter then
-        local left, silence = visit.backend.litter(recipe.digest)
+        local left, reason = visit.backend.litter(recipe.digest)
         sweep(left or {})
-        silences[#silences + 1] = silence
+        unreachable[#unreachable + 1] = reason
       end
       if visit.file and visit.instances and not visit.instances[1] and not options.dry_run then
         fs.remove(visit.file)
       end
     end
-    for _, silence in ipairs(silences) do
-      io.stderr:write("hh: passed over ", silence, "\n")
+    for _, reason in ipairs(unreachable) do
+      io.stderr:write("hh: passed over ", reason, "\n")
     end
     sweep(drafts.list())
     sweep(sockets())
     if not (outcomes.removed or outcomes.failed) then
       print("There is nothing to remove.")
     end
-    if outcomes.failed or (named and silences[1]) then
-      return 1
-    end
-    return 0
+    return (outcomes.failed or named and unreachable[1]) and 1 or 0
   end,
 }

@@ -8,6 +8,7 @@ local modules = require("hh.modules")
 local output = require("hh.cli.host.output")
 local ownership = require("hh.sandbox.ownership")
 local paths = require("hh.util.paths")
+local remove = require("hh.cli.shared.remove")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
@@ -29,25 +30,6 @@ local function find_record(word)
     return ("\n  hh rm %s    # %s"):format(record.id, where)
   end)
   return nil, ("several rooms go by %s. Choose one:%s"):format(word, table.concat(lines))
-end
-
----@param item hh.Item
----@param is_locked boolean the caller holds its room's lock
----@return boolean done
-local function delete(item, is_locked)
-  local path = not is_locked and inventory.lock_path(item)
-  local lock, _, code
-  if path then
-    lock, _, code = Lock.take(path)
-  end
-  local _ <close> = lock
-  local deleted, problem = nil, "its room has opened meanwhile" ---@type boolean?, string?
-  if code ~= "EAGAIN" then
-    deleted, problem = inventory.delete(item)
-  end
-  local title = inventory.title(item)
-  print(deleted and "Removed " .. title or ("Could not remove %s: %s"):format(title, problem))
-  return deleted == true
 end
 
 ---Says what would be lost, and whose it is: the name may be that of another project's folder.
@@ -107,7 +89,13 @@ return {
     end
     local is_whole = true
     for _, item in ipairs(items) do
-      is_whole = delete(item, lock ~= nil and inventory.lock_path(item) == lock.path) and is_whole
+      local litter = inventory.litter(item)
+      litter.lock = not (lock and litter.lock == lock.path) and litter.lock or nil -- that one is held already
+      local outcome = remove(litter)
+      if outcome == "in use" then
+        print(("Could not remove %s: its room has opened meanwhile"):format(litter.name))
+      end
+      is_whole = is_whole and outcome == "removed"
     end
     if not is_whole then
       return 1

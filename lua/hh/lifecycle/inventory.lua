@@ -123,7 +123,7 @@ end
 ---@param item hh.Item
 ---@return boolean? ok
 ---@return string? problem
-function inventory.delete(item)
+local function delete(item)
   local listed, found = item.kept, item.found
   if found and not listed then
     for _, record in ipairs(Record.all()) do
@@ -148,6 +148,15 @@ function inventory.delete(item)
     record:delete()
   end
   return deleted, problem
+end
+
+---@param item hh.Item
+---@return hh.Litter the same, as something to remove
+function inventory.litter(item)
+  local function remove()
+    return delete(item)
+  end
+  return { name = inventory.title(item), lock = inventory.lock_path(item), remove = remove }
 end
 
 ---Tells a room's owner if the sandboxes that are not in use have grown large, or many.
