@@ -85,7 +85,7 @@ function frames.serve(stream, house, who, joined, page)
     fiber.timeout(FAREWELL_SECONDS, stream.drain, stream)
   end)
   if client.member.kind == "human" then
-    scope:spawn(feed.run, house.views, client, stream)
+    scope:spawn(feed, house.views, client, stream)
   end
   scope:spawn(function()
     local in_turn, sender = turns(), page or client

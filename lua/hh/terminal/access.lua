@@ -16,11 +16,11 @@ Access.__index = Access
 -- To the hook, the desktop is a shared terminal of this name.
 Access.DESKTOP = { id = "desktop", name = "desktop" } ---@type table
 
----What the hook also gets.
+---What the `terminal` hook also gets.
 ---@param action hh.TerminalAction
 ---@param terminal { name: string, owner?: string, command?: string, showing?: true }
 ---@return table
-local function request(action, terminal)
+function Access.request(action, terminal)
   return {
     action = action,
     terminal = { name = terminal.name, owner = terminal.owner, command = terminal.command, showing = terminal.showing },
@@ -45,8 +45,8 @@ function Access:forget()
 end
 
 ---@param member hh.Member
----@return fun(now: number): boolean holds whether the answers that they have had still do
-function Access:standing(member)
+---@return fun(now: number): boolean is_valid whether the hook's answers for them still hold
+function Access:validity(member)
   local kept, policy = self.kept[member], self.room.policy
   return function(now)
     return self.kept[member] == kept and now <= kept.expires and kept.hooks == policy.hooks
@@ -71,7 +71,7 @@ function Access:refusal(member, action, terminal)
   end
   local answers = kept[action]
   if answers[terminal.id] == nil then
-    answers[terminal.id] = room:consult("terminal", member, request(action, terminal)).reason or false
+    answers[terminal.id] = room:consult("terminal", member, Access.request(action, terminal)).reason or false
   end
   return answers[terminal.id] or nil
 end

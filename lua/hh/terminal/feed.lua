@@ -3,13 +3,11 @@ local fiber = require("hh.async.fiber")
 local sys = require("hh.core.sys")
 local term = require("hh.core.term")
 
-local feed = {}
-
 ---Runs until cancelled.
 ---@param views hh.Views
 ---@param client hh.Client
 ---@param stream hh.Stream
-function feed.run(views, client, stream)
+return function(views, client, stream)
   local view = views:of(client)
   if not view then
     return
@@ -37,13 +35,3 @@ function feed.run(views, client, stream)
   end
   fiber.forever()
 end
-
----Bytes that fill a terminal of this screen's size with its scrollback, and then with what it shows.
----@param screen hh.core.Screen
----@return string
-function feed.history(screen)
-  local painter <close> = term.painter()
-  return painter:history(screen)
-end
-
-return feed

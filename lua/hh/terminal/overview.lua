@@ -6,8 +6,6 @@ local term = require("hh.core.term")
 local LINES, COLUMNS = 16, 100 -- of each terminal
 local PAUSE_SECONDS = 0.5
 
-local Overview = {}
-
 ---@param terminal hh.Terminal
 ---@return string[]
 local function last_lines(terminal)
@@ -23,7 +21,7 @@ end
 ---Sends every tile, and from then on those that change. Runs until cancelled.
 ---@param terminals hh.Terminals
 ---@param view hh.View
-function Overview.run(terminals, view)
+return function(terminals, view)
   local sent, is_first = setmetatable({}, { __mode = "k" }), true
   while true do
     local tiles = tables.map(terminals.all, function(terminal)
@@ -45,5 +43,3 @@ function Overview.run(terminals, view)
     end
   end
 end
-
-return Overview

@@ -219,11 +219,11 @@ end
 ---@param terminal hh.Terminal
 ---@return fun(letter: string, now: number): boolean type false if `input` must decide again
 function Terminals:shortcut(client, terminal)
-  local holds, program = self.access:standing(client.member), terminal.program
+  local is_valid, program = self.access:validity(client.member), terminal.program
   local keyboard, pacer = terminal.keyboard, terminal.pacer
   return function(letter, now)
     local goes_on = keyboard.holder == client and terminal.typist == client and not client.closed
-    if not (goes_on and program and terminal.program == program and not terminal.held and holds(now)) then
+    if not (goes_on and program and terminal.program == program and not terminal.held and is_valid(now)) then
       return false
     end
     program.stream:send(letter)

@@ -1,11 +1,12 @@
 -- The frames that members send to a terminal: `input`, `resize`, `colours`, `copy`, `peek`, `history` and `watch`.
-local feed = require("hh.terminal.feed")
 local fiber = require("hh.async.fiber")
 local keys = require("hh.terminal.keys")
 local sys = require("hh.core.sys")
+local term = require("hh.core.term")
 local text = require("hh.util.text")
 
 local MOST_ROWS, MOST_COLS = 500, 1000
+local NO_VIEW = 'An agent is sent no repaints. "peek" reads a terminal.'
 local HISTORY_SECONDS = 0.25 -- between one member's requests, since each paints thousands of lines
 
 ---@param name any
@@ -91,25 +92,27 @@ return function(routes, terminals, views)
 
   local last_asked = setmetatable({}, { __mode = "k" }) ---@type table<hh.Member, number>
 
+  ---Sends bytes that fill a terminal of this one's size with its scrollback, and then with what it shows.
   function routes.history(client)
     local view, member = views:of(client), client.member
     if not view then
-      return 'An agent is sent no repaints. "peek" reads a terminal.'
+      return NO_VIEW
     elseif fiber.now() - (last_asked[member] or -math.huge) < HISTORY_SECONDS then
       return client:deliver({ _sbx = "history", retry = HISTORY_SECONDS })
     end
     last_asked[member] = fiber.now()
     local terminal = view.terminal
-    local b64 = sys.base64(feed.history(terminal.screen))
+    local painter <close> = term.painter()
+    local b64 = sys.base64(painter:history(terminal.screen))
     client:deliver({ _sbx = "history", term = terminal.name, rows = terminal.rows, cols = terminal.cols, b64 = b64 })
   end
 
   function routes.watch(client, frame)
     local view, terminal = views:of(client), frame.term ~= nil and terminals:get(frame.term) or nil
     if not view then
-      return 'An agent is sent no repaints. "peek" reads a terminal.'
+      return NO_VIEW
     elseif frame.overview == true then
-      return views:survey(view)
+      return views:show_overview(view)
     elseif frame.step == 1 or frame.step == -1 then
       return views:step(view, frame.step)
     elseif frame.follow ~= nil then

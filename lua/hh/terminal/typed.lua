@@ -16,7 +16,7 @@ local DEEPEST = 256 -- the listing is untrusted, and may hold a loop
 ---@field from number
 ---@field to? number
 
----@class hh.Relative
+---@class hh.ShellProcess
 ---@field pid integer
 ---@field parent integer
 ---@field started number on the host's clock
@@ -76,8 +76,8 @@ function Typed:note(member)
 end
 
 ---@param sandbox hh.Sandbox
----@return table<integer, hh.Relative>? by pid: all that the shared shells have started
-local function family_in(sandbox)
+---@return table<integer, hh.ShellProcess>? by pid: all that the shared shells have started
+local function list_processes(sandbox)
   local listing = process.succeeded(sandbox:run_as(nil, { sandbox.helper, "family", sandbox:shell_tag() })) or ""
   local now, host_now, family = tonumber(listing:match("now (%d+)")), fiber.now(), {}
   if not now then
@@ -92,10 +92,10 @@ local function family_in(sandbox)
 end
 
 ---The processes whose job began in one of these turns. A job is a child of the shell, or an orphan.
----@param family table<integer, hh.Relative>
+---@param family table<integer, hh.ShellProcess>
 ---@param turns hh.TypingTurn[]
 ---@return string[] pids
-local function begun_in(family, turns)
+local function begun_during(family, turns)
   local pids, shells = tables.keys(family), {}
   for _, pid in ipairs(pids) do -- the running shell is the oldest child of the one helper that is listed
     local one = family[pid]
@@ -130,8 +130,8 @@ end
 local function kill_jobs(sandbox, turns)
   local stopped
   for _ = 1, ROUNDS do
-    local family = family_in(sandbox)
-    local pids = family and begun_in(family, turns)
+    local family = list_processes(sandbox)
+    local pids = family and begun_during(family, turns)
     if not (pids and pids[1]) then
       return pids ~= nil
     end

@@ -1,5 +1,6 @@
 -- `room.terminals`: opening and closing terminals, and what each screen shows. A direct call does not ask whether
 -- a member may open or close one; who views and types is always put to the policy.
+local Access = require("hh.terminal.access")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
@@ -28,7 +29,7 @@ local NAME, CLIENT, OK = "name: string", "client: hh.Client", "ok?: boolean"
 ---@return string refusal
 local function request(call, action, terminal)
   local running = terminal.command and ", which runs " .. terminal.command or ""
-  return { action = action, terminal = { name = terminal.name, owner = terminal.owner, command = terminal.command } },
+  return Access.request(action, terminal),
     ("Let %s %s the terminal %s%s?"):format(call.by, action, terminal.name, running),
     ("You cannot %s %s"):format(action, terminal.name)
 end

@@ -1,14 +1,14 @@
--- What each person's connection looks at, and whose hand is up. It is all told in frames, `terminals`
+-- What each person's connection looks at, and whose hand is up. It is all sent in frames, `terminals`
 -- and `view`, so that every kind of screen shows the same.
-local Overview = require("hh.terminal.overview")
 local Terminal = require("hh.terminal")
 local chores = require("hh.async.chores")
 local fiber = require("hh.async.fiber")
 local frames = require("hh.terminal.frames")
 local json = require("hh.core.frame")
+local send_overview = require("hh.terminal.overview")
 local tables = require("hh.util.tables")
 
-local GATHER_SECONDS, GATHER_PER_VIEW = 0.02, 0.005 -- a crowd is told less often
+local GATHER_SECONDS, GATHER_PER_VIEW = 0.02, 0.005 -- a crowd gets its frames less often
 local CROWD = 16 -- views; with more, the list of who views what is sent only in batches
 
 ---@class hh.View
@@ -23,7 +23,7 @@ local CROWD = 16 -- views; with more, the list of who views what is sent only in
 ---@field may_type? boolean
 ---@field package stale? boolean rights have changed
 ---@field seen table<hh.Terminal, integer> each one's `outputs`, when it was last in view
----@field package told { list?: table, state?: string }
+---@field package sent { list?: table, state?: string }
 
 ---@class hh.Views
 ---@field hands string[] those who have raised one, the first to do so first
@@ -38,7 +38,7 @@ local CROWD = 16 -- views; with more, the list of who views what is sent only in
 ---@field private list? table the `terminals` frame, while it is true
 ---@field private recent? table the last one, while it names the right terminals
 ---@field private used? boolean the room has had a second terminal, or a raised hand
----@field private gathering? hh.Fiber
+---@field private send_timer? hh.Fiber
 local Views = {}
 Views.__index = Views
 
@@ -81,38 +81,38 @@ end
 ---Sends a client what has changed for it. While the room has only `main`, that is only a client that sent `watch`.
 ---@private
 ---@param view hh.View
-function Views:tell(view)
+function Views:send_state(view)
   if not (self.used or view.chosen) then
     return
   end
   local client, list = view.client, self.count > CROWD and self.recent or self:frame()
-  if view.told.list ~= list then
-    view.told.list = list
+  if view.sent.list ~= list then
+    view.sent.list = list
     client:deliver(list)
   end
   local state = frames.view(self.terminals.all, view)
   local encoded = json.encode(state)
-  if view.told.state ~= encoded then
-    view.told.state = encoded
+  if view.sent.state ~= encoded then
+    view.sent.state = encoded
     client:deliver(state)
   end
 end
 
----Tells everyone after a short delay, so that several changes go out as one.
+---Sends everyone their state after a short delay, so that several changes go out as one.
 ---@private
-function Views:tell_soon()
-  self.gathering = self.gathering
+function Views:send_soon()
+  self.send_timer = self.send_timer
     or self.room.scope:spawn(function()
       fiber.sleep(math.max(GATHER_SECONDS, self.used and self.count * GATHER_PER_VIEW or 0))
-      self.gathering, self.recent = nil, nil
+      self.send_timer, self.recent = nil, nil
       for client, view in pairs(tables.merge(self.views)) do
         if self.count > CROWD and (self.used or view.stale) then
           chores.await_turn()
         end
         if view.stale and not client.closed then
-          self:review(view)
+          self:recheck(view)
         end
-        self:tell(view)
+        self:send_state(view)
       end
     end)
 end
@@ -120,7 +120,7 @@ end
 ---@private
 function Views:changed()
   self.list = nil
-  self:tell_soon()
+  self:send_soon()
 end
 
 ---@private
@@ -137,7 +137,7 @@ end
 ---@private
 ---@param view hh.View
 ---@return hh.Terminal
-function Views:home(view)
+function Views:default_terminal(view)
   local own = view.chosen and self.terminals:own(view.client.member.name) or nil
   local front = self.terminals.front
   return self:may_view(view, own) and own or self:may_view(view, front) and front or self.blank
@@ -152,7 +152,7 @@ function Views:move(view, terminal, by)
   view.terminal, view.by, self.latest[member.name] = terminal, by, view
   view.may_type = terminal ~= self.blank and not self.terminals.access:refusal(member, "type", terminal)
   if before == terminal then
-    return self:tell(view)
+    return self:send_state(view)
   end
   view.seen[before], self.noticed[before] = before.outputs, nil
   if before.typist == view.client and view.chosen and (before.account or terminal.account) ~= "root" then
@@ -160,7 +160,7 @@ function Views:move(view, terminal, by)
     before.keyboard:release()
   end
   self:changed()
-  self:tell(view)
+  self:send_state(view)
   if view.viewer then
     view.viewer:move(terminal.pacer)
   end
@@ -177,13 +177,13 @@ end
 ---Puts a view to the policy again.
 ---@private
 ---@param view hh.View
-function Views:review(view)
+function Views:recheck(view)
   view.stale = nil
   if self:may_view(view, view.terminal) then
     view.may_type = not self.terminals.access:refusal(view.client.member, "type", view.terminal)
-    self:tell(view)
+    self:send_state(view)
   else
-    self:move(view, self:home(view), "hh")
+    self:move(view, self:default_terminal(view), "hh")
   end
 end
 
@@ -209,10 +209,10 @@ function Views:watch(view, terminal)
   view.before = terminal == view.terminal and view.before or nil
   local showing = not terminal and self.showing
   if showing and self:may_view(view, showing.terminal) then
-    view.before = self:home(view)
+    view.before = self:default_terminal(view)
     self:move(view, showing.terminal, showing.by)
   else
-    self:move(view, terminal or self:home(view))
+    self:move(view, terminal or self:default_terminal(view))
   end
 end
 
@@ -247,10 +247,10 @@ end
 
 ---Sends a client the last lines of every terminal, until it watches one.
 ---@param view hh.View
-function Views:survey(view)
+function Views:show_overview(view)
   end_modes(view)
-  view.overview = self.room.scope:spawn(Overview.run, self.terminals, view)
-  self:tell(view)
+  view.overview = self.room.scope:spawn(send_overview, self.terminals, view)
+  self:send_state(view)
 end
 
 ---Moves each of a member's screens.
@@ -289,7 +289,7 @@ function Views:show_all(terminal, by)
       self:move(view, terminal, mover)
     elseif not terminal and before then
       view.before = nil
-      self:move(view, self:may_view(view, before) and before or self:home(view), mover)
+      self:move(view, self:may_view(view, before) and before or self:default_terminal(view), mover)
     end
   end
 end
@@ -327,7 +327,7 @@ function Views:on_connect(client)
   if view then
     return self:on_return(view)
   end
-  view = { client = client, terminal = self.blank, seen = setmetatable({}, { __mode = "k" }), told = {} }
+  view = { client = client, terminal = self.blank, seen = setmetatable({}, { __mode = "k" }), sent = {} }
   for _, terminal in ipairs(self.terminals.all) do
     view.seen[terminal] = terminal.outputs
   end
@@ -337,11 +337,11 @@ function Views:on_connect(client)
     self:watch(view, self:may_view(view, wanted) and wanted or nil)
     return
   end
-  view.terminal = self:home(view)
+  view.terminal = self:default_terminal(view)
   self.latest[name] = self.latest[name] or view
   if self.used then
     self:changed()
-    self:review(view)
+    self:recheck(view)
   end
 end
 
@@ -349,11 +349,11 @@ end
 ---@private
 ---@param view hh.View
 function Views:on_return(view)
-  view.told, self.recent = {}, nil
+  view.sent, self.recent = {}, nil
   self:changed()
-  self:review(view)
+  self:recheck(view)
   if view.overview then
-    self:survey(view)
+    self:show_overview(view)
   end
 end
 
@@ -391,14 +391,14 @@ function Views:on_rights(change)
   local member = self.room.members[change.target]
   for client in pairs(member and member.clients or {}) do
     if self.views[client] then
-      self:review(self.views[client])
+      self:recheck(self.views[client])
     end
   end
   if not change.target then
     for _, view in pairs(self.views) do
       view.stale = true
     end
-    self:tell_soon()
+    self:send_soon()
   end
 end
 
@@ -425,7 +425,7 @@ function Views:on_closed(terminal)
   local main = terminal.account == "root" and self.terminals.main or nil
   for _, view in pairs(tables.merge(self.views)) do
     if view.terminal == terminal then
-      self:move(view, self:may_view(view, main) and main or self:home(view), "hh")
+      self:move(view, self:may_view(view, main) and main or self:default_terminal(view), "hh")
     end
   end
 end
@@ -435,7 +435,7 @@ end
 function Views:on_output(terminal)
   if self.used and not self.noticed[terminal] then
     self.noticed[terminal] = true
-    self:tell_soon()
+    self:send_soon()
   end
 end
 
