@@ -188,37 +188,26 @@ function House.open(config, opening)
   local project = repo and (record.project or repo)
   local self = House.assemble(tables.merge(config, { name = record.name, project = project }), record)
   self.claimed, self.opening = claimed, opening
-  local damage = record.id and self.room.invites:keep_in(record:path("invites.json"))
-  if damage then
-    self:close()
-    return nil, damage
-  end
-  if record.sleeps then
+  local unreadable = record.id and self.room.invites:keep_in(record:path("invites.json"))
+  if not unreadable and record.sleeps then
     label = label == true and ownership.handle(record.name, snapshots.LABEL) or label
-    local unreadable = keep_allowlist(self.room, self.egress.list, record:path("allowlist.json"), label or nil)
-    if unreadable then
-      self:close()
-      return nil, unreadable
-    end
+    unreadable = keep_allowlist(self.room, self.egress.list, record:path("allowlist.json"), label or nil)
   end
-  if opening.hosted and config.history ~= false then
-    local unreadable = keep_journal(self.room, self.stream, record:path("journal"))
-    if unreadable then
-      self:close()
-      return nil, unreadable
-    end
-    self.agents:restore()
+  if not unreadable and opening.hosted and config.history ~= false then
+    unreadable = keep_journal(self.room, self.stream, record:path("journal"))
   end
+  if unreadable then
+    self:close()
+    return nil, unreadable
+  end
+  self.agents:restore()
   if type(config.policy) == "table" then
     self.room.policy:use(config.policy --[[@as hh.Hooks]])
   end
 
   -- A broken plugin is reported and the rest starts. A broken policy must not become the default one.
   local _, problems, policy_failed = self.loader:load()
-  local problem = self.loader:install("the room file", from_room_file)
-  if problem then
-    table.insert(problems, problem)
-  end
+  problems[#problems + 1] = self.loader:install("the room file", from_room_file)
   if policy_failed then
     self:close()
     return nil, table.concat(problems, "\n")

@@ -77,7 +77,7 @@ end
 ---@return hh.Seat
 function hh.connect(where, login)
   options.check(login, { "name", "password", "identity" }, "hh.connect")
-  local seat, problem = require("hh.api.remote").connect(where, login or {})
+  local seat, problem = require("hh.api.remote")(where, login or {})
   if not seat then
     error(problem, 2)
   end

@@ -18,7 +18,7 @@ LocalRoom.__index = LocalRoom
 ---@param who hh.Who
 ---@return hh.Client?
 ---@return string? reason
-local function sit(seat, house, who)
+local function connect(seat, house, who)
   local client, reason = house.room:join(who, function(frame)
     seat:receive(frame)
   end)
@@ -66,7 +66,7 @@ function LocalRoom.open(config)
   house.room.events:on("error", function(failure)
     self.scope:spawn(error, failure.text, 0)
   end)
-  sit(self, house, { owner = true })
+  connect(self, house, { owner = true })
   for _, notice in ipairs(self.chat) do
     if notice.level == "error" then -- a plugin did not load, and no screen shows that
       io.stderr:write("hh: ", notice.text, "\n")
@@ -104,7 +104,7 @@ function LocalRoom:join(name, given)
   local seat = Seat.new(Seat, true, self.scope)
   given = given or {}
   local who = { name = name, auth = given.auth or "password", address = given.address or "127.0.0.1" }
-  local client, reason = sit(seat, self.house, who)
+  local client, reason = connect(seat, self.house, who)
   if not client then
     seat:close()
     return nil, reason

@@ -5,20 +5,20 @@ local transcript = require("hh.room.transcript")
 local CHAT_REMEMBERED = 1000
 -- Where a frame's kind is not the name of its event.
 local RENAMED = { status = "sandbox", event = "step", data = "screen", screen = "peeked" }
+local HOLDERS = { drive = "drivers", sudo = "sudoers", own = "own" } -- each right's field in an ACL
 
 ---The items of `list` that `others` lacks.
----@generic T
----@param list T[]
----@param others T[]
----@param name_of fun(item: T): string
+---@generic T: string|{ name: string }
+---@param list T[]?
+---@param others T[]?
 ---@return T[]
-local function difference(list, others, name_of)
+local function difference(list, others)
   local present = {}
-  for _, item in ipairs(others) do
-    present[name_of(item)] = true
+  for _, item in ipairs(others or {}) do
+    present[tables.at(item, "name") or item] = true
   end
-  return tables.filter(list, function(item)
-    return not present[name_of(item)]
+  return tables.filter(list or {}, function(item)
+    return not present[tables.at(item, "name") or item]
   end)
 end
 
@@ -26,16 +26,13 @@ end
 ---@param seat hh.Seat
 ---@param acl table
 local function update_acl(seat, acl)
-  local before = seat.acl
+  local before = seat.acl or acl
   seat.acl = acl
-  if not before then
-    return
-  end
-  for right, holders in pairs({ drive = "drivers", sudo = "sudoers", own = "own" }) do
-    for _, name in ipairs(difference(before[holders] or {}, acl[holders] or {}, tostring)) do
+  for right, holders in pairs(HOLDERS) do
+    for _, name in ipairs(difference(before[holders], acl[holders])) do
       seat.events:emit("revoke", { target = name, right = right })
     end
-    for _, name in ipairs(difference(acl[holders] or {}, before[holders] or {}, tostring)) do
+    for _, name in ipairs(difference(acl[holders], before[holders])) do
       seat.events:emit("grant", { target = name, right = right })
     end
   end
@@ -45,18 +42,12 @@ end
 ---@param seat hh.Seat
 ---@param members { name: string, kind: string }[]
 local function update_members(seat, members)
-  local before = seat.members
+  local before = seat.members or members
   seat.members = members
-  if not before then
-    return
-  end
-  local function name_of(member)
-    return member.name
-  end
-  for _, member in ipairs(difference(before, members, name_of)) do
+  for _, member in ipairs(difference(before, members)) do
     seat.events:emit("leave", member)
   end
-  for _, member in ipairs(difference(members, before, name_of)) do
+  for _, member in ipairs(difference(members, before)) do
     seat.events:emit("join", member)
   end
 end

@@ -11,9 +11,7 @@ local uv = require("luv")
 
 local STDERR_BYTES = 1024 * 1024
 local JOIN_SECONDS = 90 -- the policy may ask the owner first
-local PARTING_SECONDS = 2
-
-local remote = {}
+local CLOSE_SECONDS = 2
 
 ---@class hh.RemoteLine
 ---@field stdin hh.Stream
@@ -41,7 +39,7 @@ local function over_ssh(invite, login)
     end,
     close = function()
       running.stdin:shutdown()
-      fiber.timeout(PARTING_SECONDS, running.wait, running)
+      fiber.timeout(CLOSE_SECONDS, running.wait, running)
       running:close()
     end,
   }
@@ -61,7 +59,7 @@ local function over_socket(room, login)
     stdin = stream,
     stdout = stream,
     close = function()
-      fiber.timeout(PARTING_SECONDS, stream.drain, stream)
+      fiber.timeout(CLOSE_SECONDS, stream.drain, stream)
       stream:close()
     end,
   }
@@ -78,7 +76,7 @@ local function held(shown)
     end
   end
   function object.close()
-    fiber.shield(fiber.timeout, PARTING_SECONDS, shown.close)
+    fiber.shield(fiber.timeout, CLOSE_SECONDS, shown.close)
   end
   return setmetatable(object, { __close = object.close })
 end
@@ -109,7 +107,7 @@ end
 ---@param login { name?: string, password?: string, identity?: string }
 ---@return hh.Seat?
 ---@return string? problem
-function remote.connect(where, login)
+return function(where, login)
   local dial = where and invites.split(where) and over_ssh or over_socket
   local line, problem = dial(where, login)
   if not line then
@@ -137,5 +135,3 @@ function remote.connect(where, login)
   seat:take_verbs(caller(seat), is_local_owner and uv.cwd() or nil)
   return seat
 end
-
-return remote

@@ -25,7 +25,7 @@ end
 ---@private
 ---@return string? screen
 ---@return string? problem
-function Terminal:visit()
+function Terminal:watch()
   local seat = self.seat
   local viewed = seat.view and seat.view.term
   local screen, problem = self:screen()
@@ -47,7 +47,7 @@ function Terminal:type(keys)
   elseif seat.status.state ~= "ready" then
     return nil, "no sandbox is running"
   elseif self.name then
-    local screen, problem = self:visit()
+    local screen, problem = self:watch()
     if not (screen and seat.view.may_type) then
       return nil, problem or ("%s may not type in %s"):format(seat.name, self.name)
     end
@@ -91,7 +91,7 @@ function Terminal:expect(pattern, seconds)
   local match, problem = fiber.timeout(seconds or WAIT_SECONDS, function()
     while seat:await(is_stale) do
       stale = false
-      local found, why = self:visit()
+      local found, why = self:watch()
       screen = found or seat.farewell and screen or why or ""
       if found and found:match(pattern) then
         return found:match(pattern)

@@ -153,16 +153,16 @@ end
 ---@param folder string
 ---@return hh.Rule
 local function rules(folder)
-  local file = schema.text("a path", function(path)
+  local function exists(path)
     local absolute = paths.resolve(path, folder)
     return fs.exists(absolute), ("names %s, which does not exist"):format(absolute)
-  end)
+  end
+  local file = schema.text("a path", exists)
   local dotfile = schema.text("a path", function(path)
-    local absolute = paths.resolve(path, folder)
     if not place_in_home(path) then
       return nil, 'must name a file or folder, such as "~/.vimrc", without ".."'
     end
-    return fs.exists(absolute), ("names %s, which does not exist"):format(absolute)
+    return exists(path)
   end)
   local repo = schema.text("a path", function(path)
     local absolute = paths.resolve(path, folder)
@@ -369,11 +369,10 @@ function config.load(path)
     return nil, problem
   end
   local room, problems = config.from_table(file, paths.parent(paths.resolve(path)), path)
-  if not room then
-    return nil, problems
+  if room then
+    room.file = paths.resolve(path)
   end
-  room.file = paths.resolve(path)
-  return room
+  return room, problems
 end
 
 return config

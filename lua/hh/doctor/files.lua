@@ -25,10 +25,7 @@ local kinds = {}
 ---@param names string[]
 ---@return string
 local function listed(label, names)
-  if #names == 0 then
-    return ""
-  end
-  return ("; %s: %s"):format(label, table.concat(names, ", "))
+  return names[1] and ("; %s: %s"):format(label, table.concat(names, ", ")) or ""
 end
 
 function kinds.models(path)
@@ -112,20 +109,11 @@ function kinds.room(path, also)
   if not room then
     return nil, problem
   end
-  local problems = {}
-  ---@param kind string
-  ---@param file string
-  local function include(kind, file)
-    local found, fault = also(kind, file)
-    if not found then
-      table.insert(problems, fault)
-    end
-  end
-  if type(room.policy) == "string" then
-    include("policy", room.policy --[[@as string]])
-  end
+  local problems = {
+    type(room.policy) == "string" and select(2, also("policy", room.policy --[[@as string]])) or nil,
+  }
   for _, plugin in ipairs(room.plugins) do
-    include("plugins", plugin)
+    problems[#problems + 1] = select(2, also("plugins", plugin))
   end
   local agents = check_agents(room, path, problems)
   if problems[1] then
@@ -192,11 +180,7 @@ local function kind_of(path, source)
   elseif tables.find(modules.KINDS, folder) then
     return folder
   end
-  local module_kind = modules.kind_of(value)
-  if module_kind then
-    return module_kind
-  end
-  return holds_only_functions(value) and "policy" or "room"
+  return modules.kind_of(value) or holds_only_functions(value) and "policy" or "room"
 end
 
 ---@param kind string

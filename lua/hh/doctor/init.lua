@@ -38,8 +38,7 @@ local function examine_backend(name, sandbox)
   local backend, problem = backends.for_room(name, sandbox)
   if not backend then
     return { { ok = false, text = problem } }
-  end
-  if backend.doctor then
+  elseif backend.doctor then
     return backend.doctor(backend)
   elseif not backend.check then
     local words = backend.isolation == "none" and "isolates nothing" or "has no check of its own"

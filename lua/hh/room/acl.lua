@@ -18,7 +18,7 @@ local tables = require("hh.util.tables")
 
 ---@class hh.Acl
 ---@field private room hh.Room
----@field private standing? { by?: string, ends?: number, revoked: table<string, true> } every person gets `own`
+---@field private everyone? { by?: string, ends?: number, revoked: table<string, true> } every person gets `own`
 ---@field private lapsed table<string, { holder: string, by?: string }> by name, the `own` of guests who have left
 ---@field private held table<hh.Right, table<string, hh.Grant>>
 local Acl = {}
@@ -29,7 +29,7 @@ Acl.__index = Acl
 function Acl.new(room)
   local self = setmetatable({ room = room, lapsed = {}, held = { drive = {}, sudo = {}, own = {} } }, Acl)
   room.events:on("join", function(member)
-    self:offer(member.name)
+    self:give_own_if_due(member.name)
   end)
   return self
 end
@@ -139,8 +139,8 @@ function Acl:take(name, right, by, spent)
   if not self.held[right][name] then
     return was_kept
   end
-  if right == "own" and by and self.standing then
-    self.standing.revoked[name] = true -- a revoke must outlast a reconnection
+  if right == "own" and by and self.everyone then
+    self.everyone.revoked[name] = true -- a revoke must outlast a reconnection
   end
   self:set(name, right, nil)
   self.room.events:emit("revoke", { target = name, right = right, by = by, spent = spent })
@@ -153,7 +153,7 @@ end
 function Acl:lapse(member)
   local name = member.name
   local own = self.held.own[name]
-  if own and not (own.seconds or self.standing) and member.auth == "link" then
+  if own and not (own.seconds or self.everyone) and member.auth == "link" then
     self.lapsed[name] = { holder = member.holder, by = own.by }
   end
   for _, right in ipairs({ "own", "drive", "sudo" }) do
@@ -167,34 +167,35 @@ function Acl:keeps_own(name)
   return self.lapsed[name] ~= nil
 end
 
+---Gives `own` to a guest who is back, or to anyone while everyone is to have it.
 ---@package
 ---@param name string a member's
-function Acl:offer(name)
-  local standing, member, lapsed = self.standing, self.room.members[name], self.lapsed[name]
+function Acl:give_own_if_due(name)
+  local everyone, member, lapsed = self.everyone, self.room.members[name], self.lapsed[name]
   if lapsed and member and lapsed.holder == member.holder then
     self.lapsed[name] = nil
     self:give(name, "own", { by = lapsed.by })
     return
   end
-  local seconds = standing and standing.ends and standing.ends - fiber.now()
-  if standing and member and member.kind == "human" and not standing.revoked[name] and (seconds or 1) > 0 then
-    self:give(name, "own", { by = standing.by, seconds = seconds })
+  local seconds = everyone and everyone.ends and everyone.ends - fiber.now()
+  if everyone and member and member.kind == "human" and not everyone.revoked[name] and (seconds or 1) > 0 then
+    self:give(name, "own", { by = everyone.by, seconds = seconds })
   end
 end
 
 ---Gives `own` to every person whom the policy lets hold it, and to those who come later.
 ---@param options hh.GrantOptions
 function Acl:give_everyone(options)
-  self.standing = { by = options.by, ends = options.seconds and fiber.now() + options.seconds, revoked = {} }
+  self.everyone = { by = options.by, ends = options.seconds and fiber.now() + options.seconds, revoked = {} }
   for _, name in ipairs(tables.keys(self.room.members)) do
-    self:offer(name)
+    self:give_own_if_due(name)
   end
 end
 
 ---Takes `own` from all who hold it, and gives it to no latecomer.
 ---@param by? string
 function Acl:take_everyone(by)
-  self.standing, self.lapsed = nil, {}
+  self.everyone, self.lapsed = nil, {}
   for _, name in ipairs(self:holders("own")) do
     self:take(name, "own", by)
   end

@@ -76,10 +76,7 @@ function Room.new(config)
   self.acl, self.questions = Acl.new(self), Questions.new(self)
   self.invites = Invites.new(self)
   self.members[self.owner] = Member.new(self, { name = self.owner })
-  self:relist()
-  self.routes._room.answer = function(client, frame)
-    return self.questions:answer(client, frame)
-  end
+  self:send_roster()
   self.routes._room.complete = completion.route
   self.routes._room.ping = function(client)
     client:deliver({ _room = "pong" })
@@ -270,7 +267,7 @@ end
 
 ---Tells everyone who is here now.
 ---@package
-function Room:relist()
+function Room:send_roster()
   self.member_names = tables.keys(self.members)
   local members = tables.map(self.member_names, function(name)
     return { name = name, kind = self.members[name].kind }
@@ -353,7 +350,7 @@ function Room:join(who, receiver)
   member.quiet = (is_new or member.quiet) and who.quiet or nil
   if is_new then
     self.members[who.name] = member
-    self:relist()
+    self:send_roster()
   end
   member.clients[client], member.away[client] = true, nil
   self.clients = tables.join(self.clients, { client })
@@ -389,7 +386,7 @@ function Room:dismiss(member)
     self.acl:lapse(member)
   end
   self.members[member.name] = nil
-  self:relist()
+  self:send_roster()
   self.events:emit("leave", { name = member.name, kind = member.kind })
 end
 

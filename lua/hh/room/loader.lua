@@ -175,7 +175,7 @@ end
 ---@param wanted table<string, true> files
 ---@return string[] news
 ---@return string[] problems
-function Loader:fill(wanted)
+function Loader:sync_plugins(wanted)
   local news, problems = {}, {}
   for name, plugin in pairs(self.plugins) do
     if plugin.file and not wanted[plugin.file] then
@@ -186,10 +186,7 @@ function Loader:fill(wanted)
   end
   for _, name in ipairs(tables.keys(modules.own_files("plugins"))) do
     if not self.plugins[name] then
-      local problem = self:install(name, modules.built_in("plugins", name))
-      if problem then
-        table.insert(problems, problem)
-      end
+      problems[#problems + 1] = self:install(name, modules.built_in("plugins", name))
     end
   end
   return news, problems
@@ -263,45 +260,34 @@ function Loader:load(again)
   self:watch(tables.join(tables.keys(wanted), parts, { self.policy }, { config.file }))
   self:warn_of_unused(files)
   modules.unload_deleted()
-  local news, problems = self:fill(wanted)
+  local news, problems = self:sync_plugins(wanted)
 
   ---@param file string
-  ---@param apply fun(): string?
-  ---@param applies? string
-  ---@return string? problem
-  local function refresh(file, apply, applies)
-    local bytes = fs.read(file) or false
-    if not again and bytes == self.seen[file] then
-      return nil
-    end
-    self.seen[file] = bytes
-    local problem = apply()
-    if problem then
-      table.insert(problems, problem)
-    elseif applies then
-      table.insert(news, ("Reloaded %s, for %s"):format(file, applies))
-    else
-      table.insert(news, "Reloaded " .. file)
-    end
-    return problem
+  ---@return boolean whether to load it, which counts as a try
+  local function is_due(file)
+    local before = self.seen[file]
+    self.seen[file] = fs.read(file) or false
+    return again or self.seen[file] ~= before
+  end
+  ---@param what string
+  ---@param problem string?
+  local function note(what, problem)
+    table.insert(problem and problems or news, problem or "Reloaded " .. what)
   end
 
   local policy_problem
-  if self.policy then
-    policy_problem = refresh(self.policy, function()
-      return self:use_policy(self.policy)
-    end)
+  if self.policy and is_due(self.policy) then
+    policy_problem = self:use_policy(self.policy)
+    note(self.policy, policy_problem)
   end
   for _, plugin in ipairs(plugins) do
-    refresh(plugin.file, function()
-      return self:install_file(plugin.name, plugin.file)
-    end)
+    if is_due(plugin.file) then
+      note(plugin.file, self:install_file(plugin.name, plugin.file))
+    end
   end
   for _, file in ipairs(files) do
-    if APPLIES[file.kind] then
-      refresh(file.path, function()
-        return modules.load(file.kind, file.path, again)
-      end, APPLIES[file.kind])
+    if APPLIES[file.kind] and is_due(file.path) then
+      note(("%s, for %s"):format(file.path, APPLIES[file.kind]), modules.load(file.kind, file.path, again))
     end
   end
   if self:room_file_changed() then

@@ -62,6 +62,9 @@ function Questions.new(room)
       end
     end)
   end
+  function room.routes._room.answer(client, frame)
+    return self:answer(client, frame)
+  end
   return self
 end
 
@@ -79,12 +82,6 @@ end
 ---@return boolean
 function Questions.satisfies(approvers, needed)
   return (needed or 1) == 1 or #(approvers or {}) >= needed
-end
-
----@param question hh.OpenQuestion
----@return string[]
-local function approvers_of(question)
-  return tables.pluck(question.approvers, "name")
 end
 
 ---@param member hh.Member
@@ -152,7 +149,7 @@ end
 ---@param member hh.Member
 ---@return boolean whether they may answer it, and have not yet
 function Questions:awaits(question, member)
-  return not tables.find(approvers_of(question), member.name)
+  return not tables.lookup(question.approvers, "name", member.name)
     and self:may_answer(member, question.frame.text, question.options)
 end
 
@@ -177,7 +174,7 @@ end
 ---@param frame table the question
 ---@param answer table
 ---@return boolean|string false for a no
-local function meaning(frame, answer)
+local function answer_value(frame, answer)
   if answer.yes == false then
     return false
   elseif frame.secret then
@@ -237,10 +234,10 @@ function Questions:ask(words, options)
       end
       local given = question.answer
       self:emit("answered", question, {
-        yes = given ~= nil and meaning(frame, given) ~= false,
+        yes = given ~= nil and answer_value(frame, given) ~= false,
         by = question.by,
         choice = given and given.choice,
-        approvers = approvers_of(question),
+        approvers = tables.pluck(question.approvers, "name"),
       })
     end
   end)
@@ -250,12 +247,12 @@ function Questions:ask(words, options)
   elseif not answer then
     return false, (options.client and "you" or "the owner") .. " did not answer in time"
   end
-  local meant = meaning(frame, answer)
+  local meant = answer_value(frame, answer)
   if not meant then
     local who = options.client and "you" or by == self.room.owner and "the owner" or by
     return false, who .. " said no", { by = by }
   end
-  return meant, nil, { by = by, choice = answer.choice, approvers = approvers_of(question) }
+  return meant, nil, { by = by, choice = answer.choice, approvers = tables.pluck(question.approvers, "name") }
 end
 
 ---Tells plugins, unless it is about a secret.
@@ -284,7 +281,7 @@ function Questions:approve(question, member)
   local needed = question.frame.approvals
   if needed and #question.approvers < needed then
     return ("%d more must"):format(needed - #question.approvers)
-  elseif needed and question.options.host and not tables.find(approvers_of(question), self.room.owner) then
+  elseif needed and question.options.host and not tables.lookup(question.approvers, "name", self.room.owner) then
     return self.room.owner .. " must too"
   end
 end
@@ -314,19 +311,17 @@ function Questions:answer(client, answer)
   if not question then
     local was_asked = member.owner or self.moderators[member]
     return was_asked and "That question is no longer open." or NOT_YOURS
-  elseif tables.find(approvers_of(question), member.name) then
+  elseif tables.lookup(question.approvers, "name", member.name) then
     return "You have said yes already. It waits for someone else's."
   elseif not self:awaits(question, member) then
     self:show(question)
     return NOT_YOURS
   elseif is_withheld(question.options, client) then
     return "A browser cannot answer a question about a secret or the host."
-  end
-  local keys = tables.pluck(question.frame.choices or {}, "key")
-  if answer.choice ~= nil and not tables.find(keys, answer.choice) then
+  elseif answer.choice ~= nil and not tables.lookup(question.frame.choices or {}, "key", answer.choice) then
     return 'That question has no such "choice". It is still open.'
   end
-  local yes = meaning(question.frame, answer)
+  local yes = answer_value(question.frame, answer)
   local missing = yes and self:approve(question, member) or nil
   if not missing then
     question.answer, question.by = answer, member.name

@@ -46,10 +46,7 @@ end
 ---@package
 ---@return hh.Comment[] oldest first
 function Comments:all()
-  local kept = self.room.journal:kept("comments")
-  local all = tables.map(tables.keys(kept), function(key)
-    return kept[key]
-  end)
+  local all = tables.values(self.room.journal:kept("comments"))
   table.sort(all, function(one, other)
     return one.id < other.id
   end)

@@ -55,9 +55,8 @@ function List:restore()
   for _, summary in pairs(self.room.journal:kept("tasks")) do
     self.summaries[summary.task], self.count = summary, math.max(self.count, summary.task)
   end
-  return tables.map(tables.keys(self.summaries), function(id)
-    local state = self.summaries[id].state
-    return state ~= "done" and state ~= "cut off" and self:change(id, { state = "cut off" }) or nil
+  return tables.map(tables.values(self.summaries), function(task)
+    return task.state ~= "done" and task.state ~= "cut off" and self:change(task.task, { state = "cut off" }) or nil
   end)
 end
 
@@ -106,8 +105,7 @@ end
 ---@param member hh.Member
 ---@return hh.TaskSummary[] oldest first
 function List:shown_to(member)
-  return tables.map(tables.keys(self.summaries), function(id)
-    local summary = self.summaries[id]
+  return tables.map(tables.values(self.summaries), function(summary)
     return self.room.journal:shows(member, summary.opening) and tables.merge(summary) or nil
   end)
 end

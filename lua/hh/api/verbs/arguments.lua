@@ -95,10 +95,7 @@ KINDS['task|"all"'] = {
 ---@param union string such as `"ssh"|"web"`
 ---@return hh.ArgumentKind
 local function one_of(union)
-  local choices = {}
-  for choice in union:gmatch('"(.-)"') do
-    table.insert(choices, choice)
-  end
+  local choices = text.matches(union, '"(.-)"')
   local function accept(value)
     return choices[tables.find(choices, value)]
   end
@@ -146,6 +143,16 @@ local function caller(argument, call)
   return argument.name == "by" and call.by or not argument.optional and by_type[argument.type] or nil
 end
 
+---@param room hh.Room
+---@param who any a member, their name, or an item of a seat's `members`
+---@return hh.Member
+local function as_member(room, who)
+  local name = type(who) == "table" and who.name or who
+  return tables.at(who, "room") and who
+    or room.members[name]
+    or error(("%snobody here is called %s"):format(options.caller(), tostring(name)), 0)
+end
+
 ---For the owner's direct call. A script names a member, and whoever is left out is the caller.
 ---@param declared hh.Argument[]
 ---@param call hh.VerbCall
@@ -156,20 +163,10 @@ function arguments.fill(declared, call, values)
     if value == nil then
       value = caller(argument, call)
     elseif argument.type == "hh.Member" then
-      value = arguments.member(call.member.room, value)
+      value = as_member(call.member.room, value)
     end
     values[index] = argument.kind and argument.kind.exact and checked(argument, value) or value
   end
-end
-
----@param room hh.Room
----@param who any a member, their name, or an item of a seat's `members`
----@return hh.Member
-function arguments.member(room, who)
-  local name = type(who) == "table" and who.name or who
-  return tables.at(who, "room") and who
-    or room.members[name]
-    or error(("%snobody here is called %s"):format(options.caller(), tostring(name)), 0)
 end
 
 ---For a call that the policy judges. It holds only what was declared, and acts in nobody else's name.

@@ -251,7 +251,7 @@ end
 ---@param name string
 ---@param verb hh.Verb
 ---@return string?
-function Verbs:fault(name, verb)
+function Verbs:check_declaration(name, verb)
   local group = tostring(name):match("^(%l[%l%d_]*)%.%l[%l%d_]*$")
   local taken = self.handle[group or name]
   if not (group or tostring(name):find("^%l[%l%d_]*$")) then
@@ -278,7 +278,7 @@ end
 ---@param file? string the user's file that declares it
 ---@return fun() remove
 function Verbs:add(name, declared, file)
-  local problem = self:fault(name, declared)
+  local problem = self:check_declaration(name, declared)
   if problem then
     error(options.caller() .. problem, 0)
   end

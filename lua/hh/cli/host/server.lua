@@ -69,15 +69,6 @@ local function announce(house, door, print_json)
   print("  You:      hh attach " .. room.name)
 end
 
----@param room hh.Room
----@param descriptors integer[]
-local function leave_terminal(room, descriptors)
-  local problem = output.leave_terminal(room.name, descriptors)
-  if problem then
-    room:tell_owner("warn", ("This room keeps no log: %s."):format(problem))
-  end
-end
-
 ---The screen of the terminal that opened the room.
 ---@param house hh.House
 ---@param line hh.Stream
@@ -159,16 +150,21 @@ local function host(settings, options, line)
     room:tell_owner("warn", warning)
   end
   local on_terminal = output.on_terminal()
+  local function leave_terminal()
+    local unlogged = output.leave_terminal(room.name, on_terminal)
+    on_terminal = {}
+    if unlogged then
+      room:tell_owner("warn", ("This room keeps no log: %s."):format(unlogged))
+    end
+  end
   local _ <close> = signals.on({ "sighup" }, function()
     if on_terminal[1] then
-      leave_terminal(room, on_terminal)
-      on_terminal = {}
+      leave_terminal()
     end
   end)
   if line then
     sys.new_session()
-    leave_terminal(room, on_terminal)
-    on_terminal = {}
+    leave_terminal()
     if web.withheld then
       room.scope:spawn(ask_about_network, room)
     end

@@ -49,9 +49,7 @@ end
 
 ---@return string[] the tokens that have been issued, and still stand
 function Links:secrets()
-  return tables.map(tables.keys(self.tokens), function(kind)
-    return self.tokens[kind].secret
-  end)
+  return tables.pluck(tables.values(self.tokens), "secret")
 end
 
 function Links:revoke()

@@ -1,9 +1,8 @@
 -- Makes a password that is easy to read out: words of 8 bits each, and a number.
+local text = require("hh.util.text")
 local uv = require("luv")
 
-local WORDS = {}
-for word in
-  ([[
+local LIST = [[
 acorn amber anchor apple apron arrow atlas attic autumn badge bagel bamboo banana banjo barrel basket
 beacon beaver bench bicycle biscuit blanket bonus bottle branch bridge bronze bubble bucket buffalo butter button
 cabin cactus camel camera candle canoe canyon captain carbon carpet carrot castle cello chalk cherry chimney
@@ -20,10 +19,8 @@ purple puzzle rabbit radar radio rainbow raven ribbon river robot rocket ruby sa
 satin school shadow shark shovel silver sister sketch sofa spider spinach spoon spring stamp stone sugar
 summer sunset swan table taxi temple tennis thunder ticket tiger timber toast tomato topaz tower tractor
 trumpet tulip tunnel turtle umbrella valley velvet violin volcano waffle wagon walnut window winter yellow zebra
-]]):gmatch("%a+")
-do
-  WORDS[#WORDS + 1] = word
-end
+]]
+local WORDS = text.matches(LIST, "%a+")
 
 ---@param count? integer of words; four by default, which makes about 38 bits
 ---@return string

@@ -57,9 +57,7 @@ function completion.choices(member, line)
       found[choice.word] = choice
     end
   end
-  return tables.map(tables.keys(found), function(key)
-    return found[key]
-  end), word
+  return tables.values(found), word
 end
 
 ---@type table<hh.Client, string> the latest line of each that is being answered

@@ -51,15 +51,13 @@ local function track(room)
   room.events:on("revoke", function(revoke)
     forget(key_of(revoke))
   end)
-  room.events:on("leave", function(member)
-    if member.kind == "agent" then
-      forget(member.name .. " drive")
-      forget(member.name .. " sudo")
-    end
-  end)
-  room.events:on("uninvite", function(name)
+  local function forget_both(name)
     forget(name .. " drive")
     forget(name .. " sudo")
+  end
+  room.events:on("uninvite", forget_both)
+  room.events:on("leave", function(member)
+    return member.kind == "agent" and forget_both(member.name)
   end)
   room.events:on("panic", function()
     for _, key in ipairs(tables.keys(journal:kept("grants"))) do
@@ -71,11 +69,8 @@ end
 ---@param room hh.Room
 ---@return hh.KeptGrant[] those that could be given again now
 local function lapsed(room)
-  local kept = room.journal:kept("grants")
-  return tables.map(tables.keys(kept), function(key)
-    local grant = kept[key]
-    local is_same = lasting_kind(room, grant.target) == grant.kind
-    return is_same and not room.acl:has(grant.target, grant.right) and grant or nil
+  return tables.filter(tables.values(room.journal:kept("grants")), function(grant)
+    return lasting_kind(room, grant.target) == grant.kind and not room.acl:has(grant.target, grant.right)
   end)
 end
 

@@ -86,10 +86,8 @@ end
 ---@param hook function
 ---@return string? the lines that define it
 local function source_of(hook)
-  local info, lines = debug.getinfo(hook, "S"), {}
-  for line in (fs.read(info.source:match("^@(.*)") or "") or ""):gmatch("([^\r\n]*)\r?\n") do
-    table.insert(lines, line)
-  end
+  local info = debug.getinfo(hook, "S")
+  local lines = text.matches(fs.read(info.source:match("^@(.*)") or ""), "([^\r\n]*)\r?\n")
   return lines[info.lastlinedefined] and table.concat(lines, "\n", info.linedefined, info.lastlinedefined)
 end
 
