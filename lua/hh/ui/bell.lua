@@ -73,7 +73,7 @@ function Bell:call(call)
 end
 
 ---@param id integer a question that no longer waits for this viewer
-function Bell:settle(id)
+function Bell:withdraw(id)
   self.questions = tables.filter(self.questions, function(call)
     return call.id ~= id
   end)

@@ -2,7 +2,7 @@
 -- It runs in the room's process, and joins the room as a client like any other.
 local Session = require("hh.ui.session")
 local fiber = require("hh.async.fiber")
-local input = require("hh.ui.input")
+local read_input = require("hh.ui.input")
 local receive = require("hh.ui.receive")
 local throttle = require("hh.core.throttle")
 
@@ -64,7 +64,7 @@ function ui.run(house, who, terminal)
   fiber.race(function()
     scope:ended()
   end, function()
-    input.run(session)
+    read_input(session)
   end)
   return true
 end

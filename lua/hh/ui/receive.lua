@@ -12,13 +12,13 @@ local on = {}
 
 function on.message(session, frame)
   session.chat:date(frame.ts)
-  if not (frame.task and session.tries:hear(frame)) then
-    session.work:lift(frame.task)
+  if not (frame.task and session.tries:take(frame)) then
+    session.work:hide_live(frame.task)
     session.chat:add(frame)
     if frame.style == "output" and frame.task then
       session.chat:fold(frame.task, session:key("unfold", "chat"))
     end
-    session.work:follow(frame.task)
+    session.work:show_live(frame.task)
   end
 end
 
@@ -33,7 +33,7 @@ function on.notice(session, frame)
   if frame.undone == false then
     session.tries:note_merge(frame.task)
   end
-  local review = session.picker
+  local review = session.overlay
   if frame.undone ~= nil and getmetatable(review) == Review and review then
     review:reload(frame.task)
   end
@@ -46,8 +46,8 @@ function on.result(session, frame)
     session.chat:add(entry)
     -- Only a reply that comes at once may cover the screen.
     local hidden = session.zoom == "shell" or session.chat:overflows()
-    if hidden and session.sending and not session.driving and not session.picker then
-      session.picker = Picker.page("reply", entry.text)
+    if hidden and session.sending and not session.driving and not session.overlay then
+      session.overlay = Picker.page("reply", entry.text)
     end
   end
   local shell = session.pane.shell
@@ -83,10 +83,10 @@ function on.view(session, frame)
   session.tabs.view = frame
   if frame.overview and not session.overview then
     session.overview = Overview.new(session.tabs)
-    session.picker, session.driving = session.overview, false
+    session.overlay, session.driving = session.overview, false
   elseif session.overview and not frame.overview then
-    if session.picker == session.overview then
-      session.picker = nil
+    if session.overlay == session.overview then
+      session.overlay = nil
     end
     session.overview = nil
   end
@@ -115,16 +115,14 @@ end
 
 function on.event(session, frame)
   session.work:on_event(frame)
-  session.roster.working = session.work:agents()
-  if not session.tries:hear(frame) and frame.kind == "start" then
-    session.divider:lend()
+  if not session.tries:take(frame) and frame.kind == "start" then
+    session.divider:widen_chat()
   end
 end
 
 function on.state(session, frame)
   session.work:on_state(frame)
-  session.roster.working = session.work:agents()
-  session.tries:hear(frame)
+  session.tries:take(frame)
 end
 
 function on.tries(session, frame)
@@ -137,7 +135,6 @@ end
 
 function on.done(session, frame)
   session.work:finish(frame.task)
-  session.roster.working = session.work:agents()
   session.prompt:withdraw("stop " .. frame.task)
 end
 
@@ -167,7 +164,7 @@ end
 
 function on.settled(session, frame)
   session.prompt:withdraw(frame.id)
-  session.bell:settle(frame.id)
+  session.bell:withdraw(frame.id)
 end
 
 function on.attention(session, frame)
@@ -175,11 +172,11 @@ function on.attention(session, frame)
 end
 
 function on.pick(session, frame)
-  local review = session.picker
+  local review = session.overlay
   if frame.files and getmetatable(review) == Review and review and review.task == frame.task then
     review:update(frame)
   elseif not (frame.files and session.reloading > 0) then -- or else the review that asked for it has closed
-    session.picker, session.driving = frame.files and Review.new(session, frame) or Picker.new(frame), false
+    session.overlay, session.driving = frame.files and Review.new(session, frame) or Picker.new(frame), false
   end
 end
 
@@ -207,7 +204,7 @@ return function(session, frame)
   local handler = on[kind]
   if CHAT_ONLY[kind] then
     handler(session, frame)
-    session[session.picker and "changed" or "chat_changed"](session) -- an overlay may show a try's steps
+    session[session.overlay and "changed" or "chat_changed"](session) -- an overlay may show a try's steps
   elseif handler then
     handler(session, frame)
     if session.driving and not session:may_drive() then

@@ -11,6 +11,7 @@ local Roster = require("hh.ui.chat.roster")
 local Tabs = require("hh.ui.panes.tabs")
 local Tries = require("hh.ui.chat.tries")
 local Work = require("hh.ui.chat.work")
+local draw = require("hh.ui.draw")
 local fiber = require("hh.async.fiber")
 local keys = require("hh.terminal.keys")
 local layout = require("hh.ui.panes.layout")
@@ -18,7 +19,6 @@ local settings = require("hh.ui.settings")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local turns = require("hh.async.turns")
-local view = require("hh.ui.draw")
 
 local MOST_ROWS, MOST_COLS = 250, 640 -- of a window that are used; this bounds a viewer's memory
 local STRAY_SECONDS = 1
@@ -61,7 +61,7 @@ end
 ---@field reloading integer diffs that an open review has asked for again
 ---@field tabs hh.ui.Tabs
 ---@field overview? hh.ui.Overview while the room sends it
----@field picker? hh.ui.Picker|hh.ui.Overview|hh.ui.CopyMode|hh.ui.Review
+---@field overlay? hh.ui.Picker|hh.ui.Overview|hh.ui.CopyMode|hh.ui.Review what covers both panes
 ---@field choices? string[] what Tab could not choose between
 ---@field status table the sandbox's status frame
 ---@field driving boolean keys go to the shell
@@ -82,7 +82,7 @@ end
 ---@field lost_keyboard? boolean the keyboard was taken away, and the typing has not paused since
 ---@field displaced? hh.Terminal they were moved from it as they drove, so they are handed the keyboard of no other
 ---@field pressing? boolean one of their keys or clicks is being handled
----@field sending? boolean
+---@field sending? boolean a line of theirs is being handled, so what arrives now is its answer
 ---@field asking? boolean for drive
 ---@field private sent integer
 ---@field pending table<integer, fun(ok: boolean, reply: string)>
@@ -117,7 +117,6 @@ function Session.new(house, terminal, scope)
     editor = Editor.new(),
     pane = Pane.new(house.terminals.front),
     tabs = Tabs.new(),
-    roster = Roster.new(),
     status = room.status,
     driving = false,
     dirty = true,
@@ -130,7 +129,7 @@ function Session.new(house, terminal, scope)
     reloading = 0,
   }, Session)
   self.prompt, self.work = Prompt.new(self), Work.new(self.chat)
-  self.tries, self.offers = Tries.new(self.chat, self.work), Offers.new(self)
+  self.roster, self.tries, self.offers = Roster.new(self.work), Tries.new(self.chat, self.work), Offers.new(self)
   self.clipboard, self.divider, self.bell = Clipboard.new(self), Divider.new(self), Bell.new(self)
   return self
 end
@@ -170,7 +169,7 @@ function Session:show(shell, by)
     local is_quiet = not self.touched or fiber.now() - self.typed_at > STRAY_SECONDS
     local is_free = (self.displaced or shell) == shell and self.editor:empty() and not self.prompt.focused
     if is_quiet and is_free and self:may_drive() then
-      self.driving, self.picker, self.displaced = true, nil, nil
+      self.driving, self.overlay, self.displaced = true, nil, nil
       self.zoom = self.zoom == "shell" and self.zoom or nil
     end
     local way = self.driving and "Type here; %s goes to the chat and back." or "Press %s to type in it."
@@ -253,7 +252,7 @@ function Session:paint(hurried)
   if self.plain then
     if self.plain == "wanted" then
       self.plain = "shown"
-      self.terminal.stream:send(view.plain(self))
+      self.terminal.stream:send(draw.plain(self))
       self.painter:forget()
     end
     return
@@ -261,18 +260,18 @@ function Session:paint(hurried)
   local typing = self.driving and not prompt.focused
   local marker = not typing and self.theme.cursor or nil
   local row, col
-  if self.divider:reclaim() or self.dirty or self.chat_dirty and not hurried or pane.anchor or prompt.open[1] then
+  if self.divider:restore() or self.dirty or self.chat_dirty and not hurried or pane.anchor or prompt.open[1] then
     self.dirty, self.chat_dirty = false, false
-    view.draw(self)
+    draw.under(self)
     row, col = pane:draw(canvas, marker)
-    self.caret_row, self.caret_col = view.draw_over(self)
+    self.caret_row, self.caret_col = draw.over(self)
   else
     row, col = pane:draw(canvas, marker)
   end
   if typing then
     canvas:point(row, col, pane.shell.screen)
   else
-    canvas:point(self.caret_row, self.caret_col, self.picker and self.picker.drag and DRAGS)
+    canvas:point(self.caret_row, self.caret_col, self.overlay and self.overlay.drag and DRAGS)
   end
   self.terminal.stream:send(self.painter:paint(canvas))
 end
@@ -326,7 +325,7 @@ end
 
 function Session:drive()
   self.passing, self.displaced = nil, nil
-  self.driving, self.picker, self.prompt.focused = true, nil, false
+  self.driving, self.overlay, self.prompt.focused = true, nil, false
   self.zoom = self.zoom == "shell" and self.zoom or nil
   self:arrange()
   self:type("") -- the shell takes the typist's size

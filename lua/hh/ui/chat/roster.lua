@@ -8,7 +8,7 @@ local REMEMBERED = 1000 -- names with a colour
 ---@class hh.ui.Roster
 ---@field members { name: string, kind: string }[]
 ---@field acl { owner?: string, drivers: string[], sudoers: string[] }
----@field working table<string, true> agents in mid-task
+---@field private work hh.ui.Work
 ---@field private turns table<string, integer>
 ---@field private count integer
 ---@field private last? { members: table, acl: table, key: string, spans: hh.ui.Spans } row
@@ -16,25 +16,26 @@ local Roster = {}
 Roster.__index = Roster
 
 -- What follows from a roster frame's members alone, worked out once for all screens.
-local digests = setmetatable({}, { __mode = "k" })
+local by_roster = setmetatable({}, { __mode = "k" })
 
 ---@param members { name: string, kind: string }[]
 ---@return { agents: table<string, true>, owner?: string, drivers?: string, ordered: table[] }
-local function digest(members)
-  if not digests[members] then
+local function derived(members)
+  if not by_roster[members] then
     local agents = {}
     for _, member in ipairs(members) do
       agents[member.name] = member.kind == "agent" or nil
     end
-    digests[members] = { agents = agents }
+    by_roster[members] = { agents = agents }
   end
-  return digests[members]
+  return by_roster[members]
 end
 
+---@param work hh.ui.Work
 ---@return hh.ui.Roster
-function Roster.new()
+function Roster.new(work)
   local acl = { drivers = {}, sudoers = {} }
-  return setmetatable({ members = {}, acl = acl, working = {}, turns = {}, count = 0 }, Roster)
+  return setmetatable({ members = {}, acl = acl, work = work, turns = {}, count = 0 }, Roster)
 end
 
 ---People get the colours in turn, so that in a small room no two share one.
@@ -42,7 +43,7 @@ end
 ---@param theme hh.ui.Theme
 ---@return integer style
 function Roster:style(name, theme)
-  if digest(self.members).agents[name] then
+  if derived(self.members).agents[name] then
     return theme.agent
   elseif not self.turns[name] then
     if self.count == REMEMBERED then
@@ -58,7 +59,7 @@ end
 ---@private
 ---@return { name: string, kind: string }[]
 function Roster:ordered()
-  local known = digest(self.members)
+  local known = derived(self.members)
   if known.owner == self.acl.owner and known.drivers == table.concat(self.acl.drivers, " ") then
     return known.ordered
   end
@@ -92,7 +93,7 @@ function Roster:spans(member, theme, width)
     { "agent", theme.muted, member.kind == "agent" },
     { "driver", theme.driver, name ~= acl.owner and tables.find(acl.drivers, name) },
     { "sudo", theme.sudo, name ~= acl.owner and tables.find(acl.sudoers, name) },
-    { "working", theme.working, self.working[name] },
+    { "working", theme.working, self.work:agents()[name] },
   }) do
     local word, style, earned = table.unpack(badge)
     if earned then
@@ -150,7 +151,7 @@ end
 ---@param width integer
 ---@return hh.ui.Spans
 function Roster:row(theme, width)
-  local last, key = self.last, width .. " " .. table.concat(tables.keys(self.working), " ")
+  local last, key = self.last, width .. " " .. table.concat(tables.keys(self.work:agents()), " ")
   if not (last and last.members == self.members and last.acl == self.acl and last.key == key) then
     last = { members = self.members, acl = self.acl, key = key, spans = self:fit(theme, width) }
     self.last = last

@@ -3,6 +3,7 @@ local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local text = require("hh.util.text")
 local transcript = require("hh.room.transcript")
+local try_words = require("hh.tries.words")
 
 local MOST_TRIES, TRY_BYTES = 64, 256 * 1024
 local STATES = { waiting = "waits its turn", forking = "forking", checking = "checking" }
@@ -38,12 +39,11 @@ end
 ---@param facts hh.TryFacts
 ---@return string[] a cell under each of HEAD
 function Tries.cells(facts)
-  local check = facts.check and (facts.check.code == 0 and "passes" or facts.check.code < 0 and "no result" or "fails")
   return {
     tostring(facts.id),
     facts.agent,
     facts.state == "ended" and (STATUSES[facts.status] or facts.status) or facts.state,
-    check or "-",
+    try_words.check(facts.check),
     tostring(facts.files),
     ("+%d −%d"):format(facts.added, facts.removed),
     ("%.0f s"):format(facts.seconds),
@@ -113,7 +113,7 @@ end
 ---@param try hh.ui.Try
 ---@return string
 ---@return string style
-function Tries:standing(try)
+function Tries:describe(try)
   local facts, open = try.facts, self.work:in_try(try.id)
   if open and open.state == "asking" then
     return "waits for a yes", "note"
@@ -132,7 +132,7 @@ end
 ---@private
 ---@param try hh.ui.Try
 function Tries:show(try)
-  local words, style = self:standing(try)
+  local words, style = self:describe(try)
   local said, old = ("◆ try %d · %s · %s"):format(try.id, try.agent or "", words), try.line
   self.version = self.version + 1
   if not (old and old.text == said and old.style == style) then
@@ -144,7 +144,7 @@ end
 ---Takes a frame of a task, if that is in a try.
 ---@param frame table
 ---@return boolean taken
-function Tries:hear(frame)
+function Tries:take(frame)
   local id = frame.fork or self.forks[frame.task]
   if not id then
     return false

@@ -19,7 +19,7 @@ local STATES = {
 ---@field fork? integer its try
 ---@field words? string its state, for a person
 ---@field plan? hh.ui.Entry
----@field tails { call: any, bytes: string }[]
+---@field tails { call: any, bytes: string, shown: string }[] each running command's latest output, and its last lines
 ---@field live hh.ui.Entry[] what it has in the chat only while it is open
 
 ---@class hh.ui.Work
@@ -77,27 +77,9 @@ function Work:agents()
   return agents
 end
 
----@param bytes string
----@return string
-local function last_lines(bytes)
-  local lines = {}
-  for line in bytes:gmatch("[^\n]+") do
-    tables.keep(lines, "  " .. line, TAIL_LINES)
-  end
-  return table.concat(lines, "\n")
-end
-
----@param task hh.ui.Task
----@return string[] the last lines of each of its running commands
-function Work.outputs(_, task)
-  return tables.map(task.tails, function(tail)
-    return last_lines(tail.bytes)
-  end)
-end
-
 ---Takes a task's live lines out of the chat.
 ---@param id integer?
-function Work:lift(id)
+function Work:hide_live(id)
   local live = tables.at(self:get(id), "live") or {}
   while live[1] do
     self.chat:remove(table.remove(live))
@@ -106,15 +88,15 @@ end
 
 ---Puts each running command's output under its call, and the task's state under its last message.
 ---@param id integer?
-function Work:follow(id)
+function Work:show_live(id)
   local task = self:get(id)
-  self:lift(id)
+  self:hide_live(id)
   if not task or task.fork then
     return
   end
-  for index, output in ipairs(self:outputs(task)) do
-    local entry = { task = id, call = task.tails[index].call, style = "output", text = output, live = true }
-    task.live[#task.live + 1] = output ~= "" and entry or nil
+  for _, tail in ipairs(task.tails) do
+    local entry = { task = id, call = tail.call, style = "output", text = tail.shown, live = true }
+    task.live[#task.live + 1] = tail.shown ~= "" and entry or nil
   end
   task.live[#task.live + 1] = task.words and { task = id, style = "note", text = task.words, live = true }
   for _, entry in ipairs(task.live) do
@@ -133,6 +115,11 @@ local function set_tail(task, call, output)
     task.tails[#task.tails + 1] = not tail and { call = call, bytes = "" } or nil
     tail = tail or task.tails[#task.tails]
     tail.bytes = (tail.bytes .. output):sub(-TAIL_BYTES):gsub("^[\x80-\xbf]+", "")
+    local lines = {}
+    for line in tail.bytes:gmatch("[^\n]+") do
+      tables.keep(lines, "  " .. line, TAIL_LINES)
+    end
+    tail.shown = table.concat(lines, "\n")
   end
 end
 
@@ -157,7 +144,7 @@ function Work:on_event(event)
   else
     return
   end
-  self:follow(task.id)
+  self:show_live(task.id)
 end
 
 ---@param frame table a `state`. To a screen that comes late, it also brings the plan and the output so far.
@@ -175,13 +162,13 @@ function Work:on_state(frame)
   if frame.plan then
     self:set_plan(task, frame.plan)
   end
-  self:follow(task.id)
+  self:show_live(task.id)
 end
 
 ---Its last plan stays in the chat.
 ---@param id integer
 function Work:finish(id)
-  self:lift(id)
+  self:hide_live(id)
   self.tasks = tables.without(self.tasks, self:get(id))
 end
 

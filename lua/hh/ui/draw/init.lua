@@ -1,7 +1,7 @@
 -- Draws a session on its canvas: all but the shell's own cells, which are the pane's.
+local draw_status = require("hh.ui.draw.status")
 local layout = require("hh.ui.panes.layout")
 local question_rows = require("hh.ui.draw.question")
-local status = require("hh.ui.draw.status")
 local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 local text = require("hh.util.text")
@@ -12,7 +12,7 @@ local INPUT_ROWS, CHOICE_ROWS = 10, 4
 local ROSTER_ROWS = 8
 local HINT_COLS = 80 -- the least in which a title has room to name a key
 
-local view = {}
+local draw = {}
 
 ---A rule above an area, with a label at each end.
 ---@param session hh.ui.Session
@@ -52,7 +52,7 @@ end
 ---Who has the keyboard of the terminal in view, or else whom the viewer follows.
 ---@param session hh.ui.Session
 ---@return hh.ui.Spans
-local function keyboard(session)
+local function typist_label(session)
   local theme, shell, following = session.theme, session.pane.shell, session.tabs.view.following
   local typist = shell.typist and shell.typist.member
   if typist and typist.name ~= session.name and not session.terminals.access:refusal(typist, "type", shell) then
@@ -87,7 +87,7 @@ local function draw_shell(session, area, idle)
     local pans = shell.cols > area.cols and area.cols >= HINT_COLS and not session.driving
     right[2] = pans and { (" · %s pans"):format(session:key("pan_right")), theme.muted } or nil
   end
-  local who, dot = keyboard(session), { { " · ", theme.border } }
+  local who, dot = typist_label(session), { { " · ", theme.border } }
   if not session.tabs:shown() then
     return title(session, area, tables.join(left, who[1] and dot or {}, who), right)
   end
@@ -172,16 +172,16 @@ end
 
 ---Draws what lies under or beside the shell's pane, and places that.
 ---@param session hh.ui.Session
-function view.draw(session)
+function draw.under(session)
   local canvas, zoom = session.canvas, session.zoom
   local rows, cols = canvas:size()
   canvas:fill(1, 1, rows, cols)
-  status.draw(session)
+  draw_status(session)
   session.pane.area, session.input_area = nil, layout.area(rows - 1, 1, 1, cols)
-  if session.picker then
+  if session.overlay then
     local area = layout.area(2, 1, rows - 2, cols)
-    local position, theme = session.picker:draw(session, area), session.theme
-    return title(session, area, { { session.picker.title, theme.focus } }, { { position, theme.muted } })
+    local position, theme = session.overlay:draw(session, area), session.theme
+    return title(session, area, { { session.overlay.title, theme.focus } }, { { position, theme.muted } })
   end
   local idle = session.status.state ~= "ready" and idle_rows(session, session.layout.shell.cols) or nil
   local places = idle and layout.arrange(rows, cols, zoom, math.max(#idle + 2, 4), session.divider)
@@ -197,15 +197,15 @@ end
 ---@param session hh.ui.Session
 ---@return integer? row of the input line's cursor
 ---@return integer? col
-function view.draw_over(session)
+function draw.over(session)
   local canvas, area = session.canvas, session.input_area
-  local chat_shown = not session.picker and session.zoom ~= "shell"
-  local taken, row, col = session.picker and 0 or 1, nil, nil
+  local chat_shown = not session.overlay and session.zoom ~= "shell"
+  local taken, row, col = session.overlay and 0 or 1, nil, nil
   -- Over a zoomed shell, the input line stands in for the status line while it holds anything.
-  if chat_shown or session.prompt.focused or not (session.picker or session.driving or session.editor:empty()) then
+  if chat_shown or session.prompt.focused or not (session.overlay or session.driving or session.editor:empty()) then
     taken, row, col = draw_input(session, area)
   end
-  local caret = not session.prompt.focused and tables.at(session.picker, "caret")
+  local caret = not session.prompt.focused and tables.at(session.overlay, "caret")
   if caret then
     row, col = caret[1], caret[2]
   end
@@ -230,7 +230,7 @@ end
 ---off, so that a long line can be selected and copied whole.
 ---@param session hh.ui.Session
 ---@return string
-function view.plain(session)
+function draw.plain(session)
   local rows, cols = session.canvas:size()
   local lines = table.concat(session.chat:plain(rows - 2, cols), "\n")
   local hint = term.fit(" Select with the mouse; any key returns. ", cols - 1)
@@ -238,4 +238,4 @@ function view.plain(session)
   return ("\27[?1000l\27[m\27[H\27[2J%s\27[%d;1H\27[7m%s\27[m"):format(body, rows, hint)
 end
 
-return view
+return draw

@@ -6,8 +6,6 @@ local words = require("hh.ui.draw.words")
 local NETWORKS = { none = "no network", allowlist = "allowlist", open = "open network" }
 local STATES = { starting = "starting…", stopped = "no sandbox", error = "sandbox failed" }
 
-local status = {}
-
 ---@param session hh.ui.Session
 ---@return hh.ui.Spans
 local function sandbox(session)
@@ -31,8 +29,8 @@ end
 ---@param session hh.ui.Session
 ---@return { [1]: string, [2]: string }[] the most useful first
 local function hints(session)
-  if session.picker then
-    return session.picker:hints()
+  if session.overlay then
+    return session.overlay:hints()
   end
   if session.driving and session.passing then
     local way_out = settings.way_out(session.keys)
@@ -68,15 +66,13 @@ local function fitting(keys, key_style, style, width)
 end
 
 ---@param session hh.ui.Session
-function status.draw(session)
+return function(session)
   local canvas, theme = session.canvas, session.theme
   local rows, cols = canvas:size()
   local label = session.driving and { " DRIVING ", theme.bar_driving }
     or { (" %s "):format(words.cut(session.room.name, 16)), theme.bar_room }
   canvas:fill(rows, 1, 1, cols, theme.bar)
-  local col = words.put(canvas, rows, 1, tables.join({ label }, session.picker and {} or sandbox(session)), cols)
+  local col = words.put(canvas, rows, 1, tables.join({ label }, session.overlay and {} or sandbox(session)), cols)
   local keys = fitting(hints(session), theme.bar_key, theme.bar, cols - col)
   words.put(canvas, rows, cols - words.width(keys) + 1, keys, cols)
 end
-
-return status

@@ -11,6 +11,8 @@ local tables = require("hh.util.tables")
 local term = require("hh.core.term")
 
 local PAN_COLS = 8
+local OTHER_TERMINALS =
+  { next_terminal = { step = 1 }, previous_terminal = { step = -1 }, overview = { overview = true } }
 
 local HELP = {
   { "drive", "Take the shell's keyboard, or give it back. A watcher asks the owner." },
@@ -41,7 +43,7 @@ local HELP = {
   { "delete_or_quit", "Leave." },
 }
 
----@type table<string, fun(session: hh.ui.Session): boolean?>
+---@type table<string, fun(session: hh.ui.Session): any>
 local actions = {}
 
 for name, edit in pairs(Editor.edits) do
@@ -72,24 +74,17 @@ function actions.drive(session)
   end
 end
 
-for name, step in pairs({ next_terminal = 1, previous_terminal = -1 }) do
+for name, wanted in pairs(OTHER_TERMINALS) do
   actions[name] = function(session)
     if session.tabs:shown() then
-      session.client:send({ _sbx = "watch", step = step })
+      session.client:send(tables.merge(wanted, { _sbx = "watch" }))
     end
     return session.tabs:shown()
   end
 end
 
-function actions.overview(session)
-  if session.tabs:shown() then
-    session.client:send({ _sbx = "watch", overview = true })
-  end
-  return session.tabs:shown()
-end
-
 function actions.tries(session)
-  session.picker, session.driving = TriesOverlay.open(session), false
+  session.overlay, session.driving = TriesOverlay.open(session), false
 end
 
 function actions.unfold(session)
@@ -196,9 +191,7 @@ local COPY_MODES = {
 }
 
 for pane, open in pairs(COPY_MODES) do
-  actions["copy_" .. pane] = function(session)
-    open(session)
-  end
+  actions["copy_" .. pane] = open
   actions["search_" .. pane] = function(session)
     open(session):search()
   end
@@ -260,7 +253,7 @@ function actions.help(session)
     return not tables.find(essential, command)
   end)
   add_commands("\nMore commands", others)
-  session.picker = Picker.page("help", table.concat(lines, "\n"))
+  session.overlay = Picker.page("help", table.concat(lines, "\n"))
 end
 
 return actions

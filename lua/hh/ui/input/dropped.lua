@@ -44,7 +44,7 @@ return function(session, pasted)
   local editor = session.editor
   local is_for_agent = editor.before:find("^/ai%s") or editor.before:find("^/try%s")
   local path = (is_for_agent and not editor.before:find("@$") or editor:empty()) and image_in(pasted)
-  if not path or session.picker or session.prompt.focused then
+  if not path or session.overlay or session.prompt.focused then
     return pasted
   end
   local stat = session.client.member.owner and uv.fs_stat(path)

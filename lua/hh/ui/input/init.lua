@@ -17,14 +17,12 @@ local SIDEWAYS = { [66] = -8, [67] = 8, [68] = -8, [69] = 8 } -- columns, for a 
 local DRAG = 32
 local PASTED = { enter = "\n", ["ctrl-j"] = "\n", tab = "\t" }
 
-local input = {}
-
 ---@param session hh.ui.Session
 ---@param words string
 local function insert(session, words)
   local editor = session.prompt.focused and session.prompt.secret or session.editor
-  if session.picker and not session.prompt.focused then
-    session.picker:paste(words)
+  if session.overlay and not session.prompt.focused then
+    session.overlay:paste(words)
   elseif not editor:insert(words) then
     session:tell("warn", ("The input line holds %s at most. Send it as a file."):format(text.size(Editor.LINE_BYTES)))
   end
@@ -38,8 +36,8 @@ local function paste(session, name, raw)
   local pasting, marker = session.paste, name == "paste-start" or name == "paste-end"
   if not pasting then
     local prompt = session.prompt
-    if session.picker and not session.picker.paste then
-      session.picker = nil
+    if session.overlay and not session.overlay.paste then
+      session.overlay = nil
     end
     prompt.focused = prompt.focused and prompt.open[1].secret == true
     pasting = { size = 0, shell = session.driving and not prompt.focused and session.pane.shell }
@@ -78,8 +76,8 @@ end
 ---@param row integer
 ---@param col integer
 ---@return boolean hit
-local function choose(session, row, col)
-  for _, tile in ipairs(session.overview and session.overview:tiles() or {}) do
+local function click(session, row, col)
+  for _, tile in ipairs(session.overview and session.overview.tiles or {}) do
     if inside(tile.area, row, col) then
       session:watch(tile.name)
       return true
@@ -98,10 +96,10 @@ end
 ---@param row integer
 ---@param col integer
 local function mouse(session, released, button, row, col)
-  if session.picker and session.picker.drag and button & ~DRAG == 0 then
+  if session.overlay and session.overlay.drag and button & ~DRAG == 0 then
     session.dirty = true
-    return session.picker:drag(button == 0 and not released, row, col)
-  elseif button == 0 and not released and choose(session, row, col) then
+    return session.overlay:drag(button == 0 and not released, row, col)
+  elseif button == 0 and not released and click(session, row, col) then
     return
   elseif session.divider:mouse(released, button, row, col) then
     return
@@ -117,8 +115,8 @@ local function mouse(session, released, button, row, col)
   elseif SIDEWAYS[button] and on_shell then
     pane:pan(SIDEWAYS[button])
     session.dirty = true
-  elseif back and session.picker then
-    session.picker:scroll(-back)
+  elseif back and session.overlay then
+    session.overlay:scroll(-back)
   elseif back then
     (on_shell and pane or session.chat):scroll(back)
   end
@@ -128,7 +126,7 @@ end
 ---@param session hh.ui.Session
 ---@param name string a key's
 ---@return boolean handled
-local function bound(session, name)
+local function run_binding(session, name)
   local binding = session.keys[session.driving and "shell" or "chat"][name]
   if not binding then
     return false
@@ -152,10 +150,10 @@ end
 ---@param session hh.ui.Session
 ---@param name string
 ---@param raw string
-local function pick(session, name, raw)
-  local done, command = session.picker:press(name == "text" and raw or name)
+local function press_in_overlay(session, name, raw)
+  local done, command = session.overlay:press(name == "text" and raw or name)
   if done then
-    session.picker = nil
+    session.overlay = nil
   end
   if command then
     session:say(command)
@@ -194,7 +192,7 @@ end
 local function press(session, name, raw)
   local prompt = session.prompt
   if session.driving and not prompt.focused then
-    if passes(session, name) or not bound(session, name) then
+    if passes(session, name) or not run_binding(session, name) then
       session:press(raw)
     end
     return
@@ -202,19 +200,19 @@ local function press(session, name, raw)
   session.dirty, session.choices = true, nil
   local binding = session.keys.chat[name]
   local urgent = binding == "yes" or binding == "no" or binding == "panic"
-  if not urgent and session.picker and session.picker:yields(name) then
-    session.picker = nil
+  if not urgent and session.overlay and session.overlay.yields and session.overlay:yields(name) then
+    session.overlay = nil
   end
   if not urgent and prompt.focused and prompt:press(name, raw) then
     return
-  elseif not urgent and session.picker then
-    pick(session, name, raw)
+  elseif not urgent and session.overlay then
+    press_in_overlay(session, name, raw)
   elseif session.offers:press(name) then
     return
   elseif name == "text" then
     insert(session, raw)
   else
-    bound(session, name)
+    run_binding(session, name)
   end
 end
 
@@ -270,7 +268,7 @@ local function consume(session, bytes, final)
     if not name then
       break
     end
-    if name == "text" and session.picker then
+    if name == "text" and session.overlay then
       raw = raw:match(utf8.charpattern) -- each letter is a key there
     end
     at = at + #raw
@@ -287,7 +285,7 @@ end
 
 ---Runs until the viewer's input ends.
 ---@param session hh.ui.Session
-function input.run(session)
+return function(session)
   local stream, rest = session.terminal.stream, ""
   while true do
     local timeout
@@ -302,7 +300,7 @@ function input.run(session)
     if not chunk and session.paste then
       paste(session, "paste-end", "\27[201~")
     end
-    if session.overview and session.picker ~= session.overview then
+    if session.overview and session.overlay ~= session.overview then
       session:watch(session.pane.shell.name)
     end
     session.prompt:await_quiet()
@@ -314,5 +312,3 @@ function input.run(session)
     end
   end
 end
-
-return input

@@ -2,6 +2,7 @@
 -- using it, so that a key meant for something else cannot answer it.
 local Editor = require("hh.ui.input.editor")
 local fiber = require("hh.async.fiber")
+local tables = require("hh.util.tables")
 
 local QUIET_SECONDS = 1
 local STEPS = { older = { rows = -1 }, newer = { rows = 1 }, page_up = { pages = -1 }, page_down = { pages = 1 } }
@@ -38,7 +39,7 @@ function Prompt:await_quiet()
     self.waiter:cancel()
     self.waiter = nil
   end
-  if not question or self.focused or session.driving or session.picker or not session.editor:empty() then
+  if not question or self.focused or session.driving or session.overlay or not session.editor:empty() then
     return
   end
   -- A secret needs Enter, and waiting would let its first letters into the chat line.
@@ -118,13 +119,9 @@ function Prompt:press(name, raw)
     self:answer("n")
   elseif step and self:scroll(step.rows, step.pages) then
     return true
+  elseif not question.secret and typed and tables.lookup(question.choices, 1, typed) then
+    self:answer(typed)
   elseif not question.secret then
-    for _, choice in ipairs(question.choices) do
-      if choice[1] == typed then
-        self:answer(choice[1])
-        return true
-      end
-    end
     self.focused = false
     return false
   elseif name == "enter" then

@@ -1,4 +1,4 @@
--- The key bindings. A key maps to an action of hh.ui.actions, an edit of hh.ui.editor, a slash
+-- The key bindings. A key maps to an action in ui/input/actions.lua, an edit in ui/input/editor.lua, a slash
 -- command such as "/who", or a function that gets the hh.ui.Session. `false` unbinds it.
 return {
   -- In force in both modes, so these are the only keys that do not reach the shell.

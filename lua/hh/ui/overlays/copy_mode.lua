@@ -43,7 +43,7 @@ function CopyMode.open(session, name, screen, back)
   self.area, self.title = { row = 2, col = 1, rows = math.max(rows - 2, 1), cols = cols }, name
   self.at, self.top, self.across = frozen:place(frozen.kept + screen:cursor() - back, 1), frozen.kept - back, 0
   self.resumes = session.driving and session.pane.shell or nil
-  session.picker, session.driving = self, false
+  session.overlay, session.driving = self, false
   return self
 end
 
@@ -198,11 +198,6 @@ function CopyMode:drag(starts, row, col)
   self:go(self.frozen:place(self.top + row - self.area.row + 1, self.across + col))
   self.pressed, self.origin, self.by_lines = starts and self.at or self.pressed, nil, false
   self.mark = self.pressed ~= self.at and self.pressed or nil
-end
-
----@return false no key both closes it and goes on to the chat
-function CopyMode.yields()
-  return false
 end
 
 ---@return { [1]: string, [2]: string }[]

@@ -1,4 +1,4 @@
--- The overview: a tile for each terminal, with its last lines. It covers the screen as a picker does.
+-- The overview: a tile for each terminal, with its last lines. It is an overlay.
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local words = require("hh.ui.draw.words")
@@ -12,7 +12,7 @@ local SHAPE = 5 -- columns for each row, in the tile that reads best
 ---@field private tabs hh.ui.Tabs
 ---@field private selected integer
 ---@field private across integer tiles in a row, as last drawn
----@field private placed { area: hh.ui.Area, name: string }[]
+---@field tiles { area: hh.ui.Area, name: string }[] as last drawn
 local Overview = {}
 Overview.__index = Overview
 
@@ -20,7 +20,7 @@ Overview.__index = Overview
 ---@return hh.ui.Overview
 function Overview.new(tabs)
   local self =
-    setmetatable({ title = "overview", tabs = tabs, lines = {}, selected = 1, across = 1, placed = {} }, Overview)
+    setmetatable({ title = "overview", tabs = tabs, lines = {}, selected = 1, across = 1, tiles = {} }, Overview)
   self:next_hand()
   return self
 end
@@ -66,7 +66,7 @@ function Overview:draw_tile(session, index, area)
   for at = skipped + 1, #lines do
     canvas:put(area.row + at - skipped, area.col + 1, words.cut(lines[at], area.cols - 2), theme.text)
   end
-  table.insert(self.placed, { area = area, name = terminal.name })
+  table.insert(self.tiles, { area = area, name = terminal.name })
 end
 
 ---@param session hh.ui.Session
@@ -76,7 +76,7 @@ function Overview:draw(session, area)
   local count = #self.tabs.list
   local across, down = grid(count, area)
   local rows, cols = area.rows // down, area.cols // across
-  self.across, self.selected, self.placed = across, math.min(self.selected, count), {}
+  self.across, self.selected, self.tiles = across, math.min(self.selected, count), {}
   local before = (self.selected - 1) // (across * down) * across * down
   local shown = math.min(across * down, count - before)
   for at = 0, shown - 1 do
@@ -93,11 +93,6 @@ function Overview:scroll(step)
   self.selected = math.max(math.min(self.selected + step, #self.tabs.list), 1)
 end
 
----@return { area: hh.ui.Area, name: string }[] as last drawn
-function Overview:tiles()
-  return self.placed
-end
-
 ---@param name string a key's
 ---@return boolean whether the key closes the overview and goes to the chat
 function Overview:yields(name)
@@ -108,7 +103,7 @@ end
 ---@return boolean done
 ---@return string? command
 function Overview:press(key)
-  local page = #self.placed
+  local page = #self.tiles
   local steps =
     { left = -1, right = 1, tab = 1, up = -self.across, down = self.across, pageup = -page, pagedown = page }
   self:scroll(steps[key] or 0)

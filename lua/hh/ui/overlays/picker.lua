@@ -66,13 +66,11 @@ end
 ---@return boolean done
 ---@return string? command
 function Picker:press(key)
-  for _, action in ipairs(self.items[self.chosen].actions or {}) do
-    if action.key == key then
-      return true, action.command
-    end
-  end
+  local action = tables.lookup(self.items[self.chosen].actions or {}, "key", key)
   local step = ({ up = -1, k = -1, down = 1, j = 1 })[key]
-  if step and self.items[2] then
+  if action then
+    return true, action.command
+  elseif step and self.items[2] then
     self.chosen, self.top, self.body = (self.chosen + step - 1) % #self.items + 1, 0, nil
   else
     local page, all = self.height, self.body and #self.body.rows or 0

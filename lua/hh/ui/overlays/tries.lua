@@ -21,7 +21,7 @@ local function steps_of(session, try)
   end
   local open = session.work:in_try(try.id)
   local lines = tables.join({ ("%s: %s\n"):format(facts.from, facts.text) }, tables.pluck(steps, "text"))
-  lines = tables.join(lines, open and session.work:outputs(open) or {})
+  lines = tables.join(lines, tables.pluck(open and open.tails or {}, "shown"))
   local checked = facts.check and facts.check.output or ""
   return table.concat(lines, "\n") .. (checked ~= "" and "\n\nThe check:\n" .. checked or "")
 end
@@ -71,11 +71,10 @@ end
 ---@return boolean done
 ---@return string? command
 function Overlay:press(key)
-  for _, action in ipairs(self.items[self.chosen].actions or {}) do
-    if action.key == key and action.draft then
-      self.session.editor:take() -- what stood there stays in its history
-      self.session.editor:insert(action.draft)
-    end
+  local action = tables.lookup(self.items[self.chosen].actions or {}, "key", key)
+  if action and action.draft then
+    self.session.editor:take() -- what stood there stays in its history
+    self.session.editor:insert(action.draft)
   end
   return Picker.press(self, key)
 end

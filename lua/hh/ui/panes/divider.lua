@@ -9,7 +9,7 @@ local AGENT_COLS, SHELL_COLS = 100, 80 -- what the chat would like, and what a s
 ---@class hh.ui.Divider: hh.ui.Split
 ---@field private session hh.ui.Session
 ---@field private held? boolean by the mouse
----@field private loan? { layout: hh.ui.Layout, from: hh.ui.Layout, shell: hh.Terminal, outputs: integer }
+---@field private widened? { layout: hh.ui.Layout, from: hh.ui.Layout, shell: hh.Terminal, outputs: integer }
 local Divider = {}
 Divider.__index = Divider
 
@@ -21,13 +21,13 @@ end
 
 ---@return hh.ui.Layout the one to draw
 function Divider:layout()
-  return self.loan and self.loan.layout or self.session.layout
+  return self.widened and self.widened.layout or self.session.layout
 end
 
 ---@private
 ---@param size integer the chat's columns if it stands beside the shell, else its rows
 function Divider:set_size(size)
-  self[self.session.layout.wide and "cols" or "rows"], self.loan = size, nil
+  self[self.session.layout.wide and "cols" or "rows"], self.widened = size, nil
   self.session:arrange()
 end
 
@@ -60,8 +60,8 @@ function Divider:mouse(released, button, row, col)
   return self.held == true
 end
 
----An agent has begun a task.
-function Divider:lend()
+---Gives the chat the columns that an idle shell does not use, when an agent begins a task.
+function Divider:widen_chat()
   local session, shell = self.session, self.session.pane.shell
   local now, modes = session.layout, shell.screen:modes()
   if not (now and now.wide) or self.cols or session.driving or modes.busy or modes.alternate then
@@ -75,21 +75,20 @@ function Divider:lend()
   local chat = math.min(cols - 1 - math.min(used, SHELL_COLS), AGENT_COLS, cols * 5 // 8)
   if chat > now.chat.cols then
     local wider = layout.arrange(rows, cols, nil, nil, { cols = chat })
-    self.loan = { layout = wider, from = now, shell = shell, outputs = shell.outputs }
+    self.widened = { layout = wider, from = now, shell = shell, outputs = shell.outputs }
   end
 end
 
 ---Gives the shell its columns back once it is in use.
 ---@return boolean changed
-function Divider:reclaim()
-  local loan, session = self.loan, self.session
+function Divider:restore()
+  local widened, session = self.widened, self.session
   local shell = session.pane.shell
-  if
-    loan and (session.driving or loan.from ~= session.layout or loan.shell ~= shell or loan.outputs ~= shell.outputs)
-  then
-    self.loan = nil
+  local is_used = widened and (session.driving or widened.shell ~= shell or widened.outputs ~= shell.outputs)
+  if is_used or widened and widened.from ~= session.layout then
+    self.widened = nil
   end
-  return loan ~= self.loan
+  return widened ~= self.widened
 end
 
 return Divider

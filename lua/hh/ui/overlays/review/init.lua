@@ -1,5 +1,5 @@
 -- The overlay of /diff: a cursor goes through files, hunks and lines, to drop them or to comment.
--- Each deed is a command, which the room judges as if it had been typed.
+-- Each action is a command, which the room judges as if it had been typed.
 local Commands = require("hh.room.commands")
 local Editor = require("hh.ui.input.editor")
 local patch = require("hh.util.patch")
@@ -12,6 +12,8 @@ local CLOSERS = { "escape", "q", "ctrl-c", "f1" }
 local STEPS = { up = -1, k = -1, down = 1, j = 1 }
 local JUMPS = { n = { "hunk", 1 }, p = { "hunk", -1 }, ["]"] = { "file", 1 }, ["["] = { "file", -1 } }
 local MARGIN, ENTRY_ROWS = 2, 3
+
+---@alias hh.ui.ReviewAction { label: string, question?: string, words: any[] } `words` are its command's
 
 ---@class hh.ui.Review
 ---@field title string
@@ -27,7 +29,7 @@ local MARGIN, ENTRY_ROWS = 2, 3
 ---@field private height integer
 ---@field private entry? { editor: hh.ui.Editor, path: string, line: hh.PatchLine } a comment in the writing
 ---@field private asking? { text: string, command: string } what a `y` would do
----@field private news? { [1]: string, [2]: string } how the last deed went
+---@field private reply? { [1]: string, [2]: string } how the last action went
 local Review = {}
 Review.__index = Review
 
@@ -131,7 +133,7 @@ end
 ---@param on_failure? function
 function Review:run(line, on_failure)
   self.session:say(line, function(ok, reply)
-    self.news = reply ~= "" and { reply:gsub("\n", " "), ok and "muted" or "error" } or nil
+    self.reply = reply ~= "" and { reply:gsub("\n", " "), ok and "muted" or "error" } or nil
     self.session:changed()
     if not ok and on_failure then
       on_failure()
@@ -151,75 +153,55 @@ function Review:carry_out(command)
   return false
 end
 
+---Asks whether to run an action's command, or for the one that has none, starts a comment.
 ---@private
----@param question string
----@param ... any the command's words
-function Review:confirm(question, ...)
-  local command = Commands.join(tables.map({ ... }, tostring))
-  self.asking = command and { text = question, command = command }
-  self.news = not command and { "That file's name cannot be typed in a command.", "error" } or nil
+---@param action hh.ui.ReviewAction
+function Review:begin(action)
+  local row, command = self.rows[self.at], Commands.join(tables.map(action.words, tostring))
+  if not action.question then
+    self.entry = { editor = Editor.new(), path = assert(row.file).path, line = assert(row.line) }
+  elseif command then
+    self.asking = { text = action.question, command = command }
+  else
+    self.reply = { "That file's name cannot be typed in a command.", "error" }
+  end
 end
 
 ---@private
----@return integer how many comments wait for /review
-function Review:unsent()
-  return #tables.filter(self.built.comments or {}, function(comment)
-    return not comment.sent
-  end)
-end
-
----@private
----@return table<string, { label: string, run: function }> by key: what can be done where the cursor is
-function Review:deeds()
-  local row, task, deeds = self.rows[self.at], self.task, {}
+---@return table<string, hh.ui.ReviewAction> by key: what can be done where the cursor is
+function Review:actions()
+  local row, task, actions = self.rows[self.at], self.task, {}
   local file, line, comment, try = row.file, row.line, row.comment, self.session.tries:unmerged(task)
-  ---@param key string
-  ---@param label string
-  ---@param ... any for `confirm`
-  local function offer(key, label, ...)
-    local question = { ... }
-    deeds[key] = {
-      label = label,
-      run = function()
-        self:confirm(table.unpack(question))
-      end,
-    }
+  local function add(key, label, question, ...)
+    actions[key] = { label = label, question = question, words = { ... } }
   end
   if file and line and line.number then
-    deeds.c = {
-      label = "comment",
-      run = function()
-        self.entry = { editor = Editor.new(), path = file.path, line = line }
-      end,
-    }
+    add("c", "comment")
   end
   local may_drop = task ~= "all" and not (try or self.frame.undone)
   local doubt = file and file.uncertain and " Someone else may have written in this file too." or ""
   if comment then
-    offer("d", "remove it", ("Remove %s's comment?"):format(comment.from), "/comment", "remove", comment.id)
+    add("d", "remove it", ("Remove %s's comment?"):format(comment.from), "/comment", "remove", comment.id)
   elseif may_drop and file and line and line.hunk then
-    offer("d", "drop hunk", "Drop this hunk?" .. doubt, "/undo", "hunk", task, file.path, line.hunk)
+    add("d", "drop hunk", "Drop this hunk?" .. doubt, "/undo", "hunk", task, file.path, line.hunk)
   end
   if may_drop and file then
-    offer("D", "drop file", ("Drop %s?%s"):format(words.visible(file.path), doubt), "/undo", task, "yes", file.path)
+    add("D", "drop file", ("Drop %s?%s"):format(words.visible(file.path), doubt), "/undo", task, "yes", file.path)
   end
   if may_drop then
-    offer("u", "undo", "Undo the whole task?", "/undo", task, ".")
+    add("u", "undo", "Undo the whole task?", "/undo", task, ".")
   elseif self.frame.undone then
-    offer("U", "redo", "Bring the task's changes back?", "/redo", task)
+    add("U", "redo", "Bring the task's changes back?", "/redo", task)
   elseif try then
-    offer("m", "merge", ("Merge try %d?"):format(try.id), "/merge", try.id)
+    add("m", "merge", ("Merge try %d?"):format(try.id), "/merge", try.id)
   end
-  if self:unsent() > 0 then
-    offer(
-      "r",
-      "send " .. self:unsent(),
-      ("Give the agent %s?"):format(text.count(self:unsent(), "comment")),
-      "/review",
-      task
-    )
+  local unsent = #tables.filter(self.built.comments or {}, function(one)
+    return not one.sent
+  end)
+  if unsent > 0 then
+    add("r", "send " .. unsent, ("Give the agent %s?"):format(text.count(unsent, "comment")), "/review", task)
   end
-  return deeds
+  return actions
 end
 
 ---@private
@@ -232,7 +214,7 @@ function Review:write(key)
   elseif key == "enter" then
     local line = self:find_again(entry.path, entry.line)
     local start = line and Commands.join({ "/comment", tostring(self.task), ("%s:%d"):format(entry.path, line.number) })
-    self.news = not start and { "That line has gone, or its file's name cannot be typed.", "error" } or nil
+    self.reply = not start and { "That line has gone, or its file's name cannot be typed.", "error" } or nil
     if start then
       self.entry = nil
       self:run(("%s %s%s"):format(start, editor.before, editor.after), function()
@@ -251,7 +233,8 @@ end
 function Review:press(key)
   self:build(self.built.width)
   local asking, row, page = self.asking, self.rows[self.at], self.height
-  self.asking, self.news = nil, nil
+  local action = self:actions()[key == "enter" and "c" or key]
+  self.asking, self.reply = nil, nil
   if self.entry then
     self:write(key)
   elseif asking then
@@ -265,8 +248,8 @@ function Review:press(key)
     self:jump(JUMPS[key][2], JUMPS[key][1])
   elseif key == "enter" and row.kind == "listed" then
     self:jump(1, "file", row.file)
-  elseif self:deeds()[key == "enter" and "c" or key] then
-    self:deeds()[key == "enter" and "c" or key].run()
+  elseif action then
+    self:begin(action)
   else
     local all = #self.rows
     self:scroll(({ pageup = -page, pagedown = page, [" "] = page, home = -all, f = -all, ["end"] = all })[key] or 0)
@@ -280,9 +263,9 @@ function Review:hints()
     return self.entry and { { "Enter", "add the comment" }, { "Esc", "cancel" } } or { { "y", "yes" }, { "n", "no" } }
   end
   self:build(self.built.width)
-  local deeds = self:deeds()
+  local actions = self:actions()
   local keys = tables.map({ "c", "d", "r", "m", "D", "u", "U" }, function(key)
-    return deeds[key] and { key, deeds[key].label }
+    return actions[key] and { key, actions[key].label }
   end)
   local go = { self.rows[self.at].kind == "listed" and { "Enter", "go there" } or nil }
   local files = self.files[2] and { { "] [", "file" }, { "f", "list" } } or {}
@@ -291,10 +274,10 @@ end
 
 ---@private
 ---@param width integer
----@return hh.ui.Spans[] rows under the diff: a comment in the writing, a question, or the last deed's reply
+---@return hh.ui.Spans[] rows under the diff: a comment in the writing, a question, or the last action's reply
 function Review:foot(width)
   local theme, entry, foot = self.session.theme, self.entry, {}
-  local said = self.asking and { self.asking.text, "question" } or self.news or {}
+  local said = self.asking and { self.asking.text, "question" } or self.reply or {}
   for _, row in ipairs(said[1] and tables.head(words.wrap(said[1], width - 2), ENTRY_ROWS) or {}) do
     table.insert(foot, { { " " .. row .. " ", theme[said[2]] } })
   end
