@@ -19,6 +19,14 @@ describe("tables", function()
     assert.same({ 3, 1, 2 }, tables.values({ b = 1, c = 2, a = 3 }))
   end)
 
+  it("leaves some items out of a list, and keeps the order of the rest", function()
+    assert.same({ "c", "a", "c" }, tables.except({ "c", "b", "a", "c", "b" }, { "b", "z" }))
+  end)
+
+  it("picks the named fields that a table has, false ones too", function()
+    assert.same({ a = 1, b = false }, tables.pick({ a = 1, b = false, c = 3 }, { "a", "b", "z" }))
+  end)
+
   it("takes the start of a list, however short that is", function()
     assert.same({ { 1, 2 }, { 1 } }, { tables.head({ 1, 2, 3 }, 2), tables.head({ 1 }, 2) })
   end)

@@ -4,21 +4,6 @@ local tables = require("hh.util.tables")
 
 local at = tables.typed
 
----@param one any
----@param other any
----@return boolean
-local function same(one, other)
-  if type(one) ~= "table" or type(other) ~= "table" then
-    return one == other
-  end
-  for key in pairs(tables.merge(one, other)) do
-    if not same(one[key], other[key]) then
-      return false
-    end
-  end
-  return true
-end
-
 ---Whether loading a session with this extension would start a program that the config does not name.
 ---@param saved any
 ---@param wanted table[]
@@ -26,7 +11,7 @@ end
 local function is_foreign(saved, wanted)
   local server = tables.at(saved, "extension", "server")
   local is_known = tables.first(wanted, function(entry)
-    return same(server, tables.at(entry, "extension", "server"))
+    return tables.same(server, tables.at(entry, "extension", "server"))
       and (server or entry.configKey == tables.at(saved, "extensionKey"))
   end)
   return not is_known and at(server, "string", "type") ~= "http"

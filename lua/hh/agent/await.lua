@@ -41,11 +41,8 @@ function await.result(call, task, seconds)
     done.text = done.status == "cancelled" and ("It %s. It was cancelled."):format(cause) or done.text
   end
   local diff = tables.at(done, "files", 1) and call.room:as(call).changes:diff(id) or nil
-  local result = { task = id, events = steps, diff = diff }
-  for _, field in ipairs({ "status", "text", "tokens", "cost", "seconds", "files", "try", "check" }) do
-    result[field] = done[field]
-  end
-  return tables.merge(await.FAILED, result)
+  local result = tables.pick(done, { "status", "text", "tokens", "cost", "seconds", "files", "try", "check" })
+  return tables.merge(await.FAILED, result, { task = id, events = steps, diff = diff })
 end
 
 return await

@@ -93,10 +93,7 @@ local function permit_for(task)
     if waiting >= PERMITS_AT_ONCE then
       return false, "too many calls are waiting"
     end
-    local known = {}
-    for _, field in ipairs(CALL_FIELDS) do
-      known[field] = call[field]
-    end
+    local known = tables.pick(call, CALL_FIELDS)
     local encodable, encoded = pcall(frame.encode, known)
     known = encodable and not call.too_long and #encoded <= CALL_BYTES and known
       or { tool = call.tool, too_long = true }

@@ -10,6 +10,7 @@ local toml = require("hh.core.toml")
 
 local FILE_BYTES, KEY_BYTES = 256 * 1024, 16 * 1024
 local DEFAULTS = { provider = "ollama", max_turns = 200, timeout = 3600, tools = "all" }
+local FOR_ANY_SERVER = { "harness", "max_turns", "timeout", "budget", "tools" }
 
 ---Dollars for a million tokens.
 ---@class hh.Price
@@ -62,10 +63,9 @@ local function price(value, path, report)
   RATES(value, path, report)
 end
 
-local WORD = schema.text("a string", "^%Z*$")
 local PROGRAM = schema.record({
-  command = schema.list(WORD),
-  env = schema.map(schema.text("a variable's name", "^[%a_][%w_]*$"), WORD),
+  command = schema.list(schema.string),
+  env = schema.map(schema.text("a variable's name", "^[%a_][%w_]*$"), schema.string),
 })
 
 ---@type hh.Rule
@@ -180,16 +180,6 @@ function profiles.load(path)
   return file
 end
 
----@param profile hh.ProfileOptions
----@return hh.ProfileOptions the part that holds for any server
-local function apart_from_server(profile)
-  local kept = {}
-  for _, field in ipairs({ "harness", "max_turns", "timeout", "budget", "tools" }) do
-    kept[field] = profile[field]
-  end
-  return kept
-end
-
 ---@return string the first word of a line in the file default-harness
 local function default_harness()
   return ("\n" .. (fs.read_text(modules.config_file("default-harness")) or "")):match("\n([%w_-]+)") or ""
@@ -223,7 +213,7 @@ local function base_of(options, path)
   local other_host = not options.profile and options.host and options.host ~= base.host
   local other_provider = options.provider and options.provider ~= (base.provider or "ollama")
   if other_host or other_provider then
-    return apart_from_server(base)
+    return tables.pick(base, FOR_ANY_SERVER)
   elseif options.model and options.model ~= base.model then -- nor another model this one's sizes and price
     base.context, base.max_tokens, base.vision, base.price = nil, nil, nil, nil
   end
@@ -295,7 +285,7 @@ end
 ---@return hh.Profile?
 ---@return string? problem
 function profiles.fallback(wanted, provider, path)
-  local options = tables.merge(apart_from_server(wanted), { provider = provider, harness = wanted.program })
+  local options = tables.merge(tables.pick(wanted, FOR_ANY_SERVER), { provider = provider, harness = wanted.program })
   local profile, problem = profiles.resolve(options, path)
   return profile and tables.merge(profile, { replaces = wanted }), problem
 end

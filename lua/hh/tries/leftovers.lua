@@ -36,13 +36,9 @@ function leftovers.now(sandbox)
 end
 
 ---@param sandbox hh.Sandbox
----@return table<string, true>
+---@return string[] names of those that are installed, sorted
 local function packages(sandbox)
-  local installed = {}
-  for name in (process.succeeded(sandbox:administer(PACKAGES)) or ""):gmatch("(%S+) installed\n") do
-    installed[name] = true
-  end
-  return installed
+  return tables.keys(tables.set(text.matches(process.succeeded(sandbox:administer(PACKAGES)), "(%S+) installed\n")))
 end
 
 ---A checkpoint does not look into an ignored folder, such as .venv or node_modules.
@@ -51,17 +47,14 @@ end
 ---@param known hh.Left[] what the merge itself says it left
 ---@return hh.Left[] left those, and the ignored folders in which the try wrote
 function leftovers.ignored(fork, since, known)
-  local sandbox, left, is_known = fork.sandbox, tables.join(known), {}
-  for _, one in ipairs(known) do
-    is_known[one.path] = true
-  end
+  local sandbox = fork.sandbox
   local argv = { "sh", "-c", WRITTEN, "sh", ("%.6f"):format(since or 0), sandbox.workspace }
   local names = table.concat(sorted(fork.history.tree.ignored), "\0")
   local written = process.succeeded(sandbox:administer(argv, names)) or names -- in doubt, the try is kept
-  for path in written:gmatch("%Z+") do
-    left[#left + 1] = not is_known[path] and { path = path, reason = "ignored" } or nil
-  end
-  return left
+  local more = tables.map(tables.except(text.matches(written, "%Z+"), tables.pluck(known, "path")), function(path)
+    return { path = path, reason = "ignored" }
+  end)
+  return tables.join(known, more)
 end
 
 ---@param fork hh.Sandbox
@@ -72,19 +65,18 @@ function leftovers.of(fork, parent, since)
   if not (fork.backend.accounts and since) then
     return {}
   end
-  local theirs, phrases = packages(parent), {}
-  local added = tables.map(tables.keys(packages(fork)), function(name)
-    return not theirs[name] and text.brief(name, 60) or nil
+  local theirs = packages(parent)
+  local added = tables.map(tables.except(packages(fork), theirs), function(name)
+    return text.brief(name, 60)
   end)
-  if added[1] then
-    phrases[1] = ("the package%s %s"):format(added[2] and "s" or "", text.list(added))
-  end
-  local argv, places = { "sh", "-c", CHANGED, "sh", tostring(since), fork.workspace, fork.prefix }, {}
-  for line in (process.succeeded(fork:administer(argv)) or ""):gmatch("[^\n]+") do
-    table.insert(places, text.brief(line, 80))
-  end
-  phrases[#phrases + 1] = places[1] and "what it wrote in " .. text.list(places)
-  return phrases
+  local argv = { "sh", "-c", CHANGED, "sh", tostring(since), fork.workspace, fork.prefix }
+  local places = tables.map(text.matches(process.succeeded(fork:administer(argv)), "[^\n]+"), function(line)
+    return text.brief(line, 80)
+  end)
+  return tables.join(
+    { added[1] and ("the package%s %s"):format(added[2] and "s" or "", text.list(added)) },
+    { places[1] and "what it wrote in " .. text.list(places) }
+  )
 end
 
 return leftovers

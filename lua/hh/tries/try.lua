@@ -152,10 +152,8 @@ end
 ---@return hh.TryFacts
 function Try:facts()
   local notes, is_open = self.notes, self:open_tasks()[1] ~= nil
-  local facts = { id = self.id, task = notes.tasks[#notes.tasks], awake = self.fork.sandbox ~= nil }
-  for _, name in ipairs(SHOWN) do
-    facts[name] = notes[name]
-  end
+  local facts = tables.pick(notes, SHOWN)
+  facts.id, facts.task, facts.awake = self.id, notes.tasks[#notes.tasks], self.fork.sandbox ~= nil
   local stage = (self.stage ~= "forking" or self.fork.awake) and self.stage or "waiting"
   facts.state = is_open and stage or notes.merged and "merged" or "ended"
   facts.status = not is_open and notes.status or nil

@@ -1,6 +1,7 @@
 -- The debug log that --verbose turns on: one line for each event, with its time and its module.
 local masking = require("hh.util.masking")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local throttle = require("hh.core.throttle")
 local uv = require("luv")
 
@@ -32,19 +33,11 @@ function log.hide(secret)
   end
 end
 
----@param name string of a variable
----@return boolean
-local function names_secret(name)
-  return tables.first(SECRET_NAMES, function(word)
-    return name:lower():find(word, 1, true)
-  end) ~= nil
-end
-
 ---Turns the log on, and hides what the environment holds under names such as API_KEY.
 function log.start()
   log.verbose = true
   for name, value in pairs(uv.os_environ()) do
-    if names_secret(name) then
+    if text.fits(name:lower(), SECRET_NAMES) then
       log.hide(value)
     end
   end
@@ -95,7 +88,7 @@ function log.command(argv)
   local words = tables.map(argv, function(word)
     word = without_secrets(tostring(word))
     local name = word:match("^%-%-env=[%w_]+=") or word:match("^[%w_-]+=")
-    if name and name ~= word and names_secret(name) then
+    if name and name ~= word and text.fits(name:lower(), SECRET_NAMES) then
       word = name .. HIDDEN
     end
     return word:find("^[%w_@%%+=:,./-]+$") and word or "'" .. word:gsub("'", "'\\''") .. "'"

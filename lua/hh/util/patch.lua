@@ -1,6 +1,7 @@
 -- Reads a unified diff into files and numbered lines. Every line is kept, and one is taken for a file's
 -- header only where it cannot be a removed `-- ` or an added `++ `.
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local KINDS = { ["+"] = "added", ["-"] = "removed", [" "] = "same" }
 
@@ -27,26 +28,23 @@ end
 ---@param bytes string
 ---@return hh.PatchFile[]
 function patch.parse(bytes)
-  local lines, files = {}, {}
-  for line in bytes:gsub("\n$", ""):gmatch("[^\n]*") do
-    table.insert(lines, line)
-  end
+  local lines, files = text.matches(bytes:gsub("\n$", ""), "[^\n]*"), {}
   local file, hunk, old, new, header_end ---@type hh.PatchFile, integer?, integer, integer, integer?
   local old_left, new_left, has_hunks = 0, 0, false
-  for index, text in ipairs(bytes ~= "" and lines or {}) do
-    local line = { kind = KINDS[text:sub(1, 1)] or "other", text = text }
-    local is_title = text:find("^diff ")
+  for index, raw in ipairs(bytes ~= "" and lines or {}) do
+    local line = { kind = KINDS[raw:sub(1, 1)] or "other", text = raw }
+    local is_title = raw:find("^diff ")
     local is_header = old_left <= 0 and new_left <= 0 and starts_header(lines, index)
     if not file or is_title or is_header and has_hunks then
-      file = { name = text:match("^diff %-%-git a/(.*) b/%1$"), lines = {} }
+      file = { name = raw:match("^diff %-%-git a/(.*) b/%1$"), lines = {} }
       hunk, old_left, new_left, has_hunks = nil, 0, 0, false
       table.insert(files, file)
     end
     header_end = is_header and index + 1 or header_end
     if is_title or index <= (header_end or 0) then
       line.kind = is_title and "title" or "header"
-    elseif text:find("^@@") then
-      local from, from_count, to, to_count = text:match("^@@ %-(%d+),?(%d*) %+(%d+),?(%d*) @@")
+    elseif raw:find("^@@") then
+      local from, from_count, to, to_count = raw:match("^@@ %-(%d+),?(%d*) %+(%d+),?(%d*) @@")
       hunk, has_hunks = math.tointeger(tonumber(from)), true
       old, new = hunk or 0, math.tointeger(tonumber(to)) or 0
       -- A hunk that gives no counts lasts until the next title.

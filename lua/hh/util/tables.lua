@@ -117,6 +117,41 @@ function tables.without(list, unwanted)
   end)
 end
 
+---A new list of the items that are not among `unwanted`.
+---@generic T
+---@param list T[]
+---@param unwanted T[]
+---@return T[]
+function tables.except(list, unwanted)
+  local is_unwanted = tables.set(unwanted)
+  return tables.filter(list, function(item)
+    return not is_unwanted[item]
+  end)
+end
+
+---@generic T
+---@param list T[]
+---@return table<T, true>
+function tables.set(list)
+  local set = {}
+  for _, item in ipairs(list) do
+    set[item] = true
+  end
+  return set
+end
+
+---A new table of only these fields.
+---@param map table
+---@param keys string[]
+---@return table
+function tables.pick(map, keys)
+  local picked = {}
+  for _, key in ipairs(keys) do
+    picked[key] = map[key]
+  end
+  return picked
+end
+
 ---What `change` makes of each item, without the nils.
 ---@generic T, U
 ---@param list T[]

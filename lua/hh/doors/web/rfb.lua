@@ -14,10 +14,8 @@ end
 
 -- Those that change only what the server sends, and the two that add the messages 150 and 248. Left out are
 -- those that add other messages or change one's length: extended keys, mouse buttons, clipboard, and power.
-local ENCODINGS = { [0x574d5664] = true } -- a cursor with an alpha channel
-for _, number in ipairs({ 0, 1, 2, 5, 7, 16, -223, -224, -239, -307, -312, -313 }) do
-  ENCODINGS[number] = true
-end
+local ENCODINGS = tables.set({ 0, 1, 2, 5, 7, 16, -223, -224, -239, -307, -312, -313 })
+ENCODINGS[0x574d5664] = true -- a cursor with an alpha channel
 for level = 0, 9 do
   ENCODINGS[-32 + level], ENCODINGS[-256 + level] = true, true -- JPEG quality, and compression
 end
@@ -80,7 +78,7 @@ end
 ---@return string
 function Filter:key(message)
   local key, down = message:sub(5), message:byte(2) ~= 0 or nil
-  if not self.may_type() or down and not self.keys[key] and #tables.keys(self.keys) >= MOST_HELD then
+  if not self.may_type() or down and not self.keys[key] and tables.size(self.keys) >= MOST_HELD then
     return ""
   end
   self.keys[key] = down

@@ -4,19 +4,16 @@ local Stream = require("hh.async.stream")
 local fiber = require("hh.async.fiber")
 local http = require("hh.http")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local INTERIM_LIMIT = 16
 
 local relay = {}
 
 -- These are about one connection, or are written anew.
-relay.NOT_PASSED = {}
-for name in
-  ([[connection content-length host keep-alive proxy-authenticate proxy-authorization
-  proxy-connection te trailer transfer-encoding upgrade]]):gmatch("%S+")
-do
-  relay.NOT_PASSED[name] = true
-end
+local HOP_BY_HOP = [[connection content-length host keep-alive proxy-authenticate proxy-authorization
+  proxy-connection te trailer transfer-encoding upgrade]]
+relay.NOT_PASSED = tables.set(text.matches(HOP_BY_HOP, "%S+"))
 
 ---@param head hh.HttpHead
 ---@param chunked boolean

@@ -21,11 +21,7 @@ local MODES = {
 ---@param urls hh.Url[]
 ---@return string[]
 local function hosts(urls)
-  local found = {}
-  for _, url in ipairs(urls) do
-    found[url.text] = true
-  end
-  return tables.keys(found)
+  return tables.keys(tables.set(tables.pluck(urls, "text")))
 end
 
 ---@param state hh.NetworkState

@@ -152,13 +152,11 @@ web.fetch = {
 ---@param result any one of SearXNG's
 ---@return string?
 local function describe(result)
-  if type(result) == "table" and type(result.url) == "string" then
-    local title, content = result.title, result.content
-    title, content = type(title) == "string" and title or "", type(content) == "string" and content or ""
-    return text.trim(
-      ("%s\n%s\n%s"):format(text.brief(title, 200), text.brief(result.url, 1000), text.brief(content, 500))
-    )
+  local function field(name, limit)
+    return text.brief(tables.typed(result, "string", name) or "", limit)
   end
+  return tables.typed(result, "string", "url")
+    and text.trim(("%s\n%s\n%s"):format(field("title", 200), field("url", 1000), field("content", 500)))
 end
 
 ---@type hh.Tool

@@ -115,15 +115,8 @@ end
 ---@param name string
 ---@return string[]?
 local function parts_of(name)
-  local parts = {}
-  for part in name:gmatch("[^/]+") do
-    if part == ".." then
-      return nil
-    elseif part ~= "." then
-      table.insert(parts, part)
-    end
-  end
-  if parts[1] and name:find("^[^/\0][^\0]*$") then
+  local parts = tables.without(text.matches(name, "[^/]+"), ".")
+  if parts[1] and not tables.find(parts, "..") and name:find("^[^/\0][^\0]*$") then
     return parts
   end
 end

@@ -1,6 +1,7 @@
 -- Git's config as data: the few keys that hh's own git on the host gets, and those that go into a clone.
 -- A key that is not listed here reaches no git, so one that a later git adds can do no harm.
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local config = {}
 
@@ -9,11 +10,7 @@ local config = {}
 ---@param words string
 ---@return table<string, true>
 local function set_of(words)
-  local set = {}
-  for word in words:gmatch("%S+") do
-    set[word] = true
-  end
-  return set
+  return tables.set(text.matches(words, "%S+"))
 end
 
 -- These say how files compare with the index, and how new files in the repository are shared.

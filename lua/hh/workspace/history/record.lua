@@ -58,11 +58,7 @@ end
 
 ---Call this after a change to its plain fields.
 function Record:save()
-  local header = {}
-  for _, field in ipairs(KEPT_FIELDS) do
-    header[field] = self[field]
-  end
-  self.ledger:set("t" .. self.task, json.encode(header))
+  self.ledger:set("t" .. self.task, json.encode(tables.pick(self, KEPT_FIELDS)))
 end
 
 ---@param edit hh.Edit?

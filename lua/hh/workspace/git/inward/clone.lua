@@ -147,7 +147,7 @@ local function remarks_on(checkout, found, made, pointers)
   local added = made.staged and select(3, checkout:head()) ~= made.staged and checkout:head()
   local args = { "diff-index", "--cached", "-z", "--name-only", "--diff-filter=AM", "HEAD" }
   local shared =
-    survey.except(tables.join(found.edited, added and Git.split(checkout.git:run(args)) or {}), made.refused)
+    tables.except(tables.join(found.edited, added and Git.split(checkout.git:run(args)) or {}), made.refused)
   return tables.join(rules.remarks(found, made), {
     {
       "These look private, but git tracks them, so every driver can read them: %s.",

@@ -40,19 +40,6 @@ function survey.repositories(checkout, index, others)
   return present, absent
 end
 
----@param list string[]
----@param unwanted string[]
----@return string[]
-function survey.except(list, unwanted)
-  local is_unwanted = {}
-  for _, item in ipairs(unwanted) do
-    is_unwanted[item] = true
-  end
-  return tables.filter(list, function(item)
-    return not is_unwanted[item]
-  end)
-end
-
 ---@param checkout hh.Checkout
 ---@param found hh.WorkSurvey
 ---@return string
@@ -100,7 +87,7 @@ function survey.of(checkout, refs)
   found.unreadable = text.matches(walked.stderr, "could not open directory '([^\n]*)'")
   local others = Git.split(listed)
   found.secret = private.among(checkout.top, others)
-  others = survey.except(others, found.secret)
+  others = tables.except(others, found.secret)
   found.nested, found.absent = survey.repositories(checkout, found.index, others)
   found.untracked = tables.filter(others, function(name)
     return name:sub(-1) ~= "/"

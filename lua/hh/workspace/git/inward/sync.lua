@@ -187,7 +187,7 @@ local function update(pair, found, said)
     table.insert(ids, id)
   end
   local lists, news = plan(found.refs.ids, wanted, said)
-  lists = tables.merge(lists, rules.lists(found), { shallow = survey.except(found.rules.shallow, said.shallow) })
+  lists = tables.merge(lists, rules.lists(found), { shallow = tables.except(found.rules.shallow, said.shallow) })
   problem = send(pair, made, ids, said)
     or select(2, inside.run(pair.sandbox, RECORD, { pair.place }, { stdin = inside.lists(lists) }))
   if problem then
@@ -199,7 +199,7 @@ local function update(pair, found, said)
   end
   local own = { (result.branch or ""):match("^refs/heads/(.*)") or state.detached }
   own[#own + 1] = (result.branch == (state.branch or "") or state.tree == pair.known.tree) and state.wip or nil
-  news = tables.map(survey.except(news, own), function(name)
+  news = tables.map(tables.except(news, own), function(name)
     return "host/" .. name
   end)
   local where = pair.prefix == "" and "the project" or text.brief(pair.prefix:sub(1, -2), 200)

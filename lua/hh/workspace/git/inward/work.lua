@@ -5,7 +5,6 @@ local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local lfs = require("hh.workspace.git.lfs")
 local process = require("hh.async.process")
-local survey = require("hh.workspace.git.inward.survey")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local uv = require("luv")
@@ -206,7 +205,7 @@ end
 function work.exact(made)
   local args = { "diff-tree", "-r", "-z", "--name-only", made.staged, made.tree }
   local changed = made.staged and made.converted[1] and Git.split(made.git:run(args)) or {}
-  local names, git = survey.except(made.converted, survey.except(made.converted, changed)), made.git:with_new_index()
+  local names, git = tables.except(made.converted, tables.except(made.converted, changed)), made.git:with_new_index()
   return names[1] and not add_as(git, names, names) and git:run(WRITE_TREE) or nil
 end
 
