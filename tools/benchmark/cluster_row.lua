@@ -103,7 +103,7 @@ local function at_once(image, count)
   local script <close> = assert(process.spawn({ paths.program, "run", folder.path .. "/script.lua", image, count }))
   local seconds = tonumber(script.stdout:line(4096) or error(process.collect(script, {}).stderr))
   local figures = { seconds = seconds, hh = memory(script.pid), kubectl = 0 }
-  figures.cpu = tonumber(assert(fs.read(("/proc/%d/schedstat"):format(script.pid))):match("%d+")) / 1e9
+  figures.cpu = report.cpu_seconds(script.pid)
   for pid in assert(fs.read(("/proc/%d/task/%d/children"):format(script.pid, script.pid))):gmatch("%d+") do
     figures.kubectl = figures.kubectl + memory(tonumber(pid))
   end

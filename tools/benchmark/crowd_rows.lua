@@ -6,7 +6,6 @@ local config = require("hh.config.room")
 local control = require("hh.doors.control")
 local fiber = require("hh.async.fiber")
 local frames = require("hh.doors.frames")
-local fs = require("hh.util.fs")
 local hh = require("hh")
 local report = require("tools.benchmark.report")
 local ssh = require("spec.support.ssh")
@@ -26,10 +25,6 @@ local function numbers(count)
     list[index] = index
   end
   return list
-end
-
-local function cpu_seconds(stage)
-  return tonumber(assert(fs.read(("/proc/%d/schedstat"):format(stage.pid))):match("%d+")) / 1e9
 end
 
 -- The typist's echoes, until `enough` says so.
@@ -53,7 +48,7 @@ local function beside_talk(stage, owner, count, talk)
   local _ <close> = owner:on("message", function()
     heard = heard + 1
   end)
-  local cpu = cpu_seconds(stage)
+  local cpu = report.cpu_seconds(stage.pid)
   local talking = fiber.spawn(function()
     talk()
     assert(
@@ -70,7 +65,7 @@ local function beside_talk(stage, owner, count, talk)
   end)
   talking:join()
   return {
-    cpu = cpu_seconds(stage) - cpu,
+    cpu = report.cpu_seconds(stage.pid) - cpu,
     idle = idle,
     median = report.median(times),
     worst = math.max(table.unpack(times)),

@@ -1,5 +1,6 @@
 -- Takes samples in turns, and prints their medians beside the targets.
 local fiber = require("hh.async.fiber")
+local fs = require("hh.util.fs")
 local uv = require("luv")
 
 local LINE = "%-46s %11s %11s %8s  %s"
@@ -19,6 +20,11 @@ function report.time(fn, ...)
   local start = fiber.now()
   local result = fn(...)
   return fiber.now() - start, result
+end
+
+-- The CPU time that a process's main thread has used.
+function report.cpu_seconds(pid)
+  return tonumber(assert(fs.read(("/proc/%d/schedstat"):format(pid))):match("%d+")) / 1e9
 end
 
 -- Calls `sample(side)` for each side in every round, and starts each round with another side.

@@ -1,12 +1,16 @@
--- Closing and waking a project's room whose workspace is large, beside the engine's own stop and a launch with no project.
+-- Closing and waking a project's room, beside what the engine alone takes.
 local Owner = require("spec.support.owner")
 local Repos = require("spec.support.repos")
+local Viewer = require("tools.benchmark.viewer")
+local fiber = require("hh.async.fiber")
 local hh = require("hh")
+local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local report = require("tools.benchmark.report")
 local sandboxes = require("spec.support.sandboxes")
 
 local PODMAN = 'sandbox = { backend = "podman", image = "hh-base" }'
+local F2 = "\27OQ"
 -- 200 MB that git tracks, in 2,000 files, and 500 MB that it ignores, in 20,000.
 local TRACKED =
   "mkdir src; head -c 200000000 /dev/urandom | split -b 100000 -a 3 - src/; echo deps >>.gitignore; commit large"
@@ -52,4 +56,45 @@ local function sleep()
   report.compare("waking, over a launch with no project", report.seconds, mine.wake, peer.launch, { most = 2 })
 end
 
-return { sleep = sleep }
+local function wake()
+  report.heading("A room that was asleep, in Podman", "start, exec")
+  local repo <close> = Repos.new()
+  local alice <close> = Owner.new(PODMAN)
+  local first = alice:open(repo.path)
+  local name = first.seat.status.name
+  sandboxes.sh(first, "echo kept-$((6 * 7)) >/tmp/mark")
+  alice:stop(first)
+  local function podman(...)
+    return assert(process.output({ "podman", ... }))
+  end
+  local function ours()
+    local scope <close> = fiber.scope()
+    local seconds, viewer = report.time(function()
+      local viewer = Viewer.spawn(scope, { paths.program, repo.path }, alice.home.env)
+      viewer:see(":/workspace$")
+      return viewer
+    end)
+    viewer:type(F2)
+    viewer:see("DRIVING")
+    viewer:type("cat /tmp/mark\r")
+    viewer:see("kept-42")
+    assert(process.succeeded(alice:hh("stop", first.door.room)))
+    return seconds
+  end
+  local function theirs()
+    local seconds, said = report.time(function()
+      podman("start", name)
+      return podman("exec", name, "cat", "/tmp/mark")
+    end)
+    assert(said == "kept-42\n", said)
+    podman("stop", "--time=0", name)
+    return seconds
+  end
+  local mine, peer = report.alternate(15, { ours, theirs }, function(side)
+    hh.sleep(0.5) -- so that no run pays for the clean-up after the one before
+    return { seconds = side() }
+  end)
+  report.compare("hh DIR to a prompt", report.seconds, mine.seconds, peer.seconds, { most = 1.5 })
+end
+
+return { sleep = sleep, wake = wake }

@@ -15,15 +15,20 @@ local PATIENCE = 120
 local Viewer = {}
 Viewer.__index = Viewer
 
--- It lasts as long as `scope`. `login` is { name, identity }, and `command` is for the server to run.
+-- Any program in place of ssh. It lasts as long as `scope`.
+function Viewer.spawn(scope, argv, env)
+  local place = { rows = ROWS, cols = COLS, env = tables.merge(env, { TERM = "xterm-256color" }) }
+  local self = setmetatable({ screen = term.screen(ROWS, COLS), bytes = 0, changed = Condition.new() }, Viewer)
+  self.pty = assert(Pty.spawn(argv, place))
+  scope:start(self.read, self)
+  return self
+end
+
+-- `login` is { name, identity }, and `command` is for the server to run.
 function Viewer.connect(scope, invite, login, command)
   login = tables.merge(login, { options = tables.join(OPTIONS, AT_ONCE) })
   local argv, _, host = ssh.command("ssh", { invite = invite }, login)
-  local place = { rows = ROWS, cols = COLS, env = { TERM = "xterm-256color" } }
-  local self = setmetatable({ screen = term.screen(ROWS, COLS), bytes = 0, changed = Condition.new() }, Viewer)
-  self.pty = assert(Pty.spawn(tables.join(argv, { host }, command or {}), place))
-  scope:start(self.read, self)
-  return self
+  return Viewer.spawn(scope, tables.join(argv, { host }, command or {}))
 end
 
 -- While a sign is awaited, a chunk costs one feed and one search, so that measuring takes little.
