@@ -42,13 +42,6 @@ function Allowance:may_go_on(limit)
   return false
 end
 
----@private
----@return boolean yes
-function Allowance:may_have_time()
-  local _ <close> = self.asking:lock()
-  return self:may_go_on(("%g s"):format(self.task.profile.timeout))
-end
-
 ---@package
 function Allowance:watch_clock()
   local seconds, total = self.task.profile.timeout, 0
@@ -56,7 +49,8 @@ function Allowance:watch_clock()
     self.clock:await_end()
     self.clock:extend(seconds)
     total = total + seconds
-  until not self:may_have_time()
+    local _ <close> = self.asking:lock()
+  until not self:may_go_on(("%g s"):format(seconds))
   self.task:stop(
     "failed",
     ("It timed out after %g s. Give it a smaller task, or raise the agent's timeout."):format(total)
@@ -64,7 +58,7 @@ function Allowance:watch_clock()
 end
 
 ---@package
-function Allowance:await_turn()
+function Allowance:count_turn()
   local task = self.task
   local _ <close> = self.asking:lock()
   local limit = text.count(task.profile.max_turns, "turn")
@@ -81,7 +75,7 @@ end
 
 ---Counts a model call. It waits while a person is asked about either limit, and a no stops the task.
 function Allowance:take_turn()
-  self.task.scope:spawn(self.await_turn, self):join() -- the question outlasts an agent that hangs up and tries again
+  self.task.scope:spawn(self.count_turn, self):join() -- the question outlasts an agent that hangs up and tries again
 end
 
 ---A call that failed is no turn.

@@ -6,9 +6,10 @@ local LIST_SECONDS, LIST_BYTES = 2, 256 * 1024
 
 ---@param agents hh.Agents
 ---@param member hh.Member
----@param typed string after the @
+---@param lead string the word's start, up to and with its @
+---@param typed string after that
 ---@return hh.Completion[]
-local function paths(agents, member, typed)
+local function paths(agents, member, lead, typed)
   local sandbox, start = agents.broker:current(), typed:match("[^/]*$")
   local folder = typed:sub(1, -#start - 1)
   if not (sandbox and member:has("drive")) then
@@ -19,7 +20,7 @@ local function paths(agents, member, typed)
   local listed = sandbox:exec(argv, options)
   return tables.map(text.matches(listed and listed.stdout, "([^\n]+)\n"), function(name)
     if name:sub(1, #start) == start and text.visible(name) == name and not name:find('"') then
-      return { word = (name:find("%s") and '@"%s"' or "@%s"):format(folder .. name) }
+      return { word = lead .. (name:find("%s") and '"%s"' or "%s"):format(folder .. name) }
     end
   end)
 end
@@ -39,11 +40,9 @@ end
 return function(agents)
   return function(member, head, word)
     local name, here = head:match("^/ai%s+(%S*)%s*$"), tables.keys(agents.bridges)
-    local bang, path = word:match("^(!?)@(.*)")
+    local lead, path = word:match("^(!?@)(.*)")
     if path and (head:find("^/ai%s") or head:find("^/try%s")) then
-      return tables.map(paths(agents, member, path), function(item)
-        return { word = bang .. item.word }
-      end)
+      return paths(agents, member, lead, path)
     elseif name and word:find("^!") then
       return commands(agents.bridges[name == "" and not here[2] and here[1] or name], word)
     end

@@ -151,9 +151,9 @@ function Agents.new(room, broker, gate)
       for _, conversation in ipairs(self.conversations) do
         if conversation.sandbox == sandbox then
           conversation:close(reason, failed and "failed" or nil)
-        end
-        if conversation.sandbox == sandbox and sandbox ~= broker:current() then
-          conversation.life:cancel() -- its processes go with the sandbox
+          if sandbox ~= broker:current() then
+            conversation.life:cancel() -- its processes go with the sandbox
+          end
         end
       end
     end)

@@ -54,10 +54,8 @@ end
 ---@param conversation hh.Conversation
 ---@return string[]? pids of its processes
 function reaper.list(conversation)
-  local output, pids = through_link(conversation, command(conversation, "list")), {}
-  for pid in (output or ""):gmatch("%d+") do
-    table.insert(pids, pid)
-  end
+  local output = through_link(conversation, command(conversation, "list"))
+  local pids = text.matches(output, "%d+")
   return output and #pids <= MOST_SPARED and pids or nil
 end
 

@@ -100,20 +100,16 @@ local function kick(call, named)
   if not can_bar then
     return name .. " did not come in by ssh, so nothing bars a return."
   end
+  local barred, other_way = name .. "'s keys are barred", "/password makes a new password"
   if member.proven and member.auth ~= "key" then
-    return ("%s's invite is barred until the room closes. /unkick %s lifts that, and /uninvite %s ends it."):format(
-      name,
-      name,
-      name
-    )
+    barred, other_way = name .. "'s invite is barred until the room closes", ("/uninvite %s ends it"):format(name)
+  elseif member.auth == "link" then
+    barred = ("No link or password works from %s now, for anyone"):format(member.address)
+    other_way = "/invite web revoke ends the links"
+  elseif not member.proven then
+    barred = ("The password no longer works from %s, for anyone"):format(member.address)
   end
-  local barred = member.proven and name .. "'s keys are barred"
-    or ("The password no longer works from %s, for anyone"):format(member.address)
-  if member.auth == "link" then
-    local words = "No link or password works from %s now, for anyone. /unkick %s lifts that, and %s."
-    return words:format(member.address, name, "/invite web revoke ends the links")
-  end
-  return ("%s. /unkick %s lifts that, and /password makes a new password."):format(barred, name)
+  return ("%s. /unkick %s lifts that, and %s."):format(barred, name, other_way)
 end
 
 local LINKS = {

@@ -76,11 +76,8 @@ return function(plugin)
   end)
 
   plugin:on("revoke", function(revoke)
-    if
-      revoke.by
-      and revoked[revoke.right]
-      and (room.config.agents[revoke.target] or room.config.members[revoke.target])
-    then
+    local is_listed = room.config.agents[revoke.target] or room.config.members[revoke.target]
+    if revoke.by and revoked[revoke.right] and is_listed then
       revoked[revoke.right][revoke.target] = true
     end
   end)

@@ -2,6 +2,8 @@
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
+local BY_SSH = "From anywhere, join with ssh -L PORT:localhost:PORT, and open localhost:PORT."
+
 ---@param word string?
 ---@return integer?
 local function number(word)
@@ -17,9 +19,9 @@ return function(plugin)
   ---@param try? integer
   ---@return hh.PreviewLink?
   local function link_to(member, port, try)
-    return tables.filter(room.previews:links(member), function(link)
+    return tables.first(room.previews:links(member), function(link)
       return link.port == port and link.try == try
-    end)[1]
+    end)
   end
 
   ---@param member hh.Member
@@ -31,10 +33,7 @@ return function(plugin)
     if link.try then -- ssh -L leads only to the room's own sandbox
       return table.concat(lines, "\n")
     elseif member.auth == "password" or member.auth == "key" then
-      lines[#lines + 1] = ("From anywhere, join with ssh -L %d:localhost:%d, and open localhost:%d."):gsub(
-        "%%d",
-        link.port
-      )
+      lines[#lines + 1] = BY_SSH:gsub("PORT", link.port)
     elseif member.owner and link.caveat then
       lines[#lines + 1] = "Guests who come by ssh can use ssh -L from anywhere."
     end

@@ -22,7 +22,7 @@ local function ask_to_drive(room, member, options)
   if not possible then
     return false, reason -- a yes would be of no use
   end
-  local function settled_by(event)
+  local function ended_by(event)
     return function()
       room:wait(event, function()
         return member:has("drive") or room.members[member.name] ~= member
@@ -32,7 +32,7 @@ local function ask_to_drive(room, member, options)
   end
   return hh.race(function()
     return room:ask(("Let %s drive?"):format(member.name), options)
-  end, settled_by("grant"), settled_by("leave"))
+  end, ended_by("grant"), ended_by("leave"))
 end
 
 ---@param plugin hh.Plugin
@@ -76,14 +76,14 @@ return function(plugin)
     run = function(call)
       room.rights:take_all(call.member.name)
       room:notice("warn", call.member.name .. " took back all rights and stopped every task.")
-      local settling = plugin:spawn(function()
+      local cleanup = plugin:spawn(function()
         room.agents:cancel({}, call.member.name .. " stopped everything")
         local settled, problem = room.rights:settle()
         if not settled then
           call.member:notice("error", tostring(problem))
         end
       end)
-      if room.sandbox:status().paused or not hh.timeout(PANIC_SECONDS, finished, settling) then
+      if room.sandbox:status().paused or not hh.timeout(PANIC_SECONDS, finished, cleanup) then
         return "The sandbox has yet to answer. What runs there ends as soon as it does; /sbx stop removes it."
       end
     end,

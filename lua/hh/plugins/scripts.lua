@@ -5,12 +5,6 @@ local text = require("hh.util.text")
 -- Who has been shown each proposal. A new proposal under an old name has been shown to nobody.
 local readers = setmetatable({}, { __mode = "k" }) ---@type table<hh.Script, table<string, true>>
 
----@param script hh.Script
----@param member hh.Member
-local function shown(script, member)
-  readers[script] = tables.merge(readers[script], { [member.name] = true })
-end
-
 ---@param key string
 ---@param verb string
 ---@param script hh.Script
@@ -77,7 +71,7 @@ end
 ---@param script hh.Script
 ---@return string
 local function show(call, script)
-  shown(script, call.member)
+  readers[script] = tables.merge(readers[script], { [call.member.name] = true })
   local is_approved = call.room.tools:approved()[script.name] == script
   local next_step = is_approved and "It is approved."
     or "To approve just these bytes: " .. action("a", "approve", script).command

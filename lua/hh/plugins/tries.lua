@@ -35,11 +35,8 @@ end
 ---@return string|boolean|nil
 ---@return string? problem
 local function try(call)
-  local tries, head = call.room.tries, {}
   local before, task = call.text:match("^([^!]*)!(.*)$")
-  for word in (before or call.text):gmatch("%S+") do
-    table.insert(head, word)
-  end
+  local tries, head = call.room.tries, text.matches(before or call.text, "%S+")
   task = task and text.trim(task)
   local id = not call.room.members[head[1]] and number(head[1])
   local ids, problem
