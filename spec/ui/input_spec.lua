@@ -32,6 +32,20 @@ describe("the input line", function()
     end)
   end
 
+  it("echoes no secret command's words, in any case or under a subcommand", function()
+    local stage <close> = Stage.new()
+    stage.room.commands:add({
+      name = "vault set",
+      secret = true,
+      run = function()
+        return "Stored."
+      end,
+    })
+    local alice = stage:join("alice"):type("/PASSWORD hunter1\r/vault set hunter2\r"):see("Stored.")
+    assert.is_false(alice:has("hunter"))
+    alice:see("│ /password"):see("│ /vault set")
+  end)
+
   it("lists what Tab cannot choose between", function()
     local stage <close> = Stage.new()
     stage:join("alice"):type("/wh\t"):see("/who /why")

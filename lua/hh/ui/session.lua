@@ -309,7 +309,7 @@ function Session:say(line, on_result)
     return self:request_keyboard()
   elseif not on_result and line:find("^/[^/]") then
     self.displaced = nil
-    local command = self.room.commands:get(line:match("^/(%S+)") or "")
+    local command = (self.room.commands:parse(line) or {}).command
     self:tell("command", command and command.secret and "/" .. command.name or line)
   end
   self.sent, self.sending = self.sent + 1, true

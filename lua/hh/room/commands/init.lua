@@ -172,7 +172,6 @@ end
 ---@field args string[]
 ---@field text string
 
----@private
 ---@param line string starts with the slash
 ---@return hh.Invocation?
 ---@return string? problem
