@@ -1,6 +1,7 @@
 -- Invited names, at both doors. spec/e2e/homes_spec.lua has what they mean for a home.
 local Hosted = require("spec.support.hosted")
 local Socket = require("spec.support.websocket")
+local belongings = require("hh.lifecycle.words").belongings
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local sandboxes = require("spec.support.sandboxes")
@@ -161,6 +162,7 @@ describe("/invite NAME", function()
     do
       local hosted <close> = Hosted.open(tables.merge(file, { web = "127.0.0.1:0" }))
       bob, path = invite(hosted, "bob"), hosted.house.lifecycle.record:path("invites.json")
+      assert.matches("invites", belongings(hosted.house.lifecycle.record)) -- `hh rm` asks with these words
     end
     assert.same({ 1, fs.PRIVATE_FILE }, { frame.decode(assert(fs.read(path))).version, uv.fs_stat(path).mode & 511 })
     do

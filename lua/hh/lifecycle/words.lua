@@ -50,6 +50,7 @@ function words.belongings(record)
   local held = tables.join(
     { fs.exists(record:path("journal")) and "journal of chat and tasks" or nil },
     { fs.exists(record:path("allowlist.json")) and "/egress changes" or nil },
+    { fs.exists(record:path("invites.json")) and "invites" or nil },
     { next(record.agents) and "agents" or nil },
     { stores and fs.exists(stores) and "plugins' stores" or nil }
   )
