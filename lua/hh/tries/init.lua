@@ -243,28 +243,45 @@ function Tries:ended(try)
     local group = tables.filter(self.all, function(other)
       return other == try or other.notes.group == try.notes.group and not is_earlier
     end)
+    if tables.first(group, Try.is_at_work) then
+      return
+    end
     local facts, is_news = tables.map(group, Try.facts), false
-    for _, one in ipairs(group) do
-      if one:open_tasks()[1] then
-        return
-      end
-    end
     for index, one in ipairs(group) do
-      is_news, one.tabled = is_news or one.tabled ~= facts[index].task and not one.busy, facts[index].task
+      is_news, one.reported = is_news or one.reported ~= facts[index].task and not one.busy, facts[index].task
     end
-    local begun = tables.filter(group, function(one)
-      return one.fork.kept ~= nil and not one.fork.kept.unfinished
-    end)
+    local begun = tables.filter(group, Try.has_begun)
     if is_news and begun[1] and not self.room.closing then
       facts = is_earlier and { tables.merge(facts[1], { text = "", from = "" }) } or facts
       self.room:notice("info", words.table(facts) .. "\n" .. words.next_steps(facts), { tries = facts })
     end
-    for _, one in ipairs(group) do
-      if not (tables.find(begun, one) or one.busy or one:open_tasks()[1]) then
+    for _, one in ipairs(tables.except(group, begun)) do
+      if not (one.busy or one:is_at_work()) then
         one:delete("it has no fork") -- and so no work
       end
     end
   end)
+end
+
+---@param member hh.Member
+---@param id integer
+---@return boolean? ok
+---@return string? problem
+function Tries:drop(member, id)
+  local try, problem = self:find(member, id)
+  if not try then
+    return nil, problem
+  end
+  local others = tables.first(try:open_tasks(), function(task)
+    return task.from ~= member and not member.owner
+  end)
+  if not member:has("drive") then
+    return nil, "Dropping a try is for drivers. /drive asks the owner."
+  elseif try.busy or others then
+    return nil, ("Try %d is %s."):format(try.id, try.busy or "at work on someone else's task")
+  end
+  local deleted, cause = try:delete(member.name .. " dropped the try")
+  return deleted, not deleted and ("Try %d was not deleted: %s."):format(try.id, cause) or nil
 end
 
 ---@param try hh.Try which has been deleted

@@ -1,5 +1,6 @@
 -- Merging a try: the check, the policy, the three-way merge itself, and what the room is then told and offered.
 local Workspace = require("hh.workspace")
+local describe = require("hh.workspace.history.describe")
 local fiber = require("hh.async.fiber")
 local leftovers = require("hh.tries.leftovers")
 local tables = require("hh.util.tables")
@@ -87,7 +88,7 @@ local function judge(job, plan)
       job.member.name,
       request.agent,
       try.id,
-      words.counts(plan),
+      describe.counts(#plan.paths, plan),
       checked
     )
     local more = { timeout = ANSWER_SECONDS, patient = true, diff = is_whole and text.visible(plan.patch) or nil }
@@ -100,22 +101,12 @@ end
 
 ---Waits for the task that is at work in the workspace, so that neither's diff holds the other's lines.
 ---@param job hh.TryMerge
----@return table held to close
 local function lock_workspace(job)
-  local is_held = false
-  local function release()
-    job.into.lock:release(job)
-  end
-  local _ <close> = fiber.defer(function()
-    return is_held or release()
-  end)
   job.into.lock:take(job, function(ahead)
     if ahead.id then
       job.member:notice("info", ("The merge waits for task %d, which is at work in the workspace."):format(ahead.id))
     end
   end)
-  is_held = true
-  return fiber.defer(release)
 end
 
 ---@param job hh.TryMerge
@@ -142,7 +133,10 @@ local function carry_out(job)
     if not allowed then
       return nil, reason
     end
-    local _ <close> = lock_workspace(job)
+    local _ <close> = fiber.defer(function()
+      job.into.lock:release(job)
+    end)
+    lock_workspace(job)
     reason = late_refusal(job, plan, decision)
     if reason then
       return nil, reason
@@ -191,7 +185,8 @@ end
 ---@param result hh.MergeResult
 local function announce(job, outcome, result)
   local try, room = job.try, job.tries.room
-  local deed = ("%s merged %s's try %d: %s"):format(job.member.name, try.notes.agent, try.id, words.counts(outcome))
+  local counts = describe.counts(#outcome.paths, outcome)
+  local deed = ("%s merged %s's try %d: %s"):format(job.member.name, try.notes.agent, try.id, counts)
   result.text = table.concat(
     tables.join(
       { deed .. (outcome.paths[1] and (" · /diff %d · /undo %d"):format(try.id, try.id) or ".") },
@@ -211,8 +206,17 @@ end
 ---@param job hh.TryMerge
 ---@return hh.MergeResult?
 ---@return string? problem
-local function merge_held(job)
-  local try = job.try
+local function wake_and_merge(job)
+  local try, refusal = job.try, not job.member:has("drive") and early_refusal(job)
+  if refusal then
+    return nil, refusal
+  end
+  local hold <close>, asleep = try.fork:hold(true)
+  local parent = job.tries.broker:current()
+  if not (hold and parent) then
+    return nil, asleep or "no sandbox is running"
+  end
+  job.from, job.into = Workspace.of(hold.sandbox), Workspace.of(parent)
   local outcome, problem = carry_out(job)
   if not outcome then
     return nil, problem
@@ -232,23 +236,6 @@ local function merge_held(job)
   return result
 end
 
----@param job hh.TryMerge
----@return hh.MergeResult?
----@return string? problem
-local function wake_and_merge(job)
-  local refusal = not job.member:has("drive") and early_refusal(job)
-  if refusal then
-    return nil, refusal
-  end
-  local hold <close>, asleep = job.try.fork:hold(true)
-  local parent = job.tries.broker:current()
-  if not (hold and parent) then
-    return nil, asleep or "no sandbox is running"
-  end
-  job.from, job.into = Workspace.of(hold.sandbox), Workspace.of(parent)
-  return merge_held(job)
-end
-
 ---Takes a try's changes into the workspace. The try is deleted if the workspace then has all of it.
 ---@param tries hh.Tries
 ---@param member hh.Member
@@ -260,7 +247,7 @@ return function(tries, member, id, given)
   local try, problem = tries:find(member, id)
   if not try then
     return nil, problem
-  elseif try.busy or try:open_tasks()[1] then
+  elseif try.busy or try:is_at_work() then
     return nil, ("Try %d is %s. Merge it when that is over."):format(try.id, try.busy or "still at work")
   elseif member.watch_only then
     return nil, "A watch link cannot merge."

@@ -77,7 +77,7 @@ end
 ---@param request string
 ---@return integer? id
 ---@return string? problem
-function Plans:propose(from, agent, request)
+function Plans:plan(from, agent, request)
   local room, bridge = self.room, self.agents.bridges[agent]
   if not (bridge and bridge.profile) then
     return nil, bridge and ("%s is an outside program, which cannot plan."):format(agent) or "There is no such agent."
@@ -110,7 +110,7 @@ end
 ---@param agent string
 ---@return integer? id
 ---@return string? problem
-function Plans:carry_out(from, agent)
+function Plans:go(from, agent)
   local plan, bridge = self.latest[agent], self.agents.bridges[agent]
   local problem = not (plan and bridge) and ("%s has no plan. /ai plan %s TEXT asks for one."):format(agent, agent)
     or bridge:queue_refusal(from, 1)

@@ -46,7 +46,7 @@ local SHOWN = { "agent", "from", "text", "group", "status", "check", "files", "a
 ---@field fork hh.Fork
 ---@field notes hh.TryNotes
 ---@field bridge? hh.Bridge since its first task of this opening
----@field tabled? integer its latest task when the room last got its table
+---@field reported? integer its latest task when the room last got its table
 ---@field busy? string what hh is doing with it, during which it takes no task
 ---@field behind table<hh.Task, true> those that begin by taking in the workspace's later work
 ---@field private tries hh.Tries
@@ -116,12 +116,17 @@ function Try:open_history(sandbox, is_new)
   return problem and "its workspace could not be recorded: " .. problem
 end
 
+---@return boolean whether its fork has been made
+function Try:has_begun()
+  return self.fork.kept ~= nil and not self.fork.kept.unfinished
+end
+
 ---Its workspace's history, for which the fork need not wake.
 ---@return hh.History?
 ---@return string? problem
 ---@return table? held to close afterwards
 function Try:history()
-  if not self.fork.kept or self.fork.kept.unfinished then
+  if not self:has_begun() then
     return nil, ("Try %d has not begun."):format(self.id)
   elseif self.fork.awake then
     local hold, problem = self.fork:hold(true)
@@ -149,9 +154,14 @@ function Try:open_tasks()
   end)
 end
 
+---@return boolean
+function Try:is_at_work()
+  return self:open_tasks()[1] ~= nil
+end
+
 ---@return hh.TryFacts
 function Try:facts()
-  local notes, is_open = self.notes, self:open_tasks()[1] ~= nil
+  local notes, is_open = self.notes, self:is_at_work()
   local facts = tables.pick(notes, SHOWN)
   facts.id, facts.task, facts.awake = self.id, notes.tasks[#notes.tasks], self.fork.sandbox ~= nil
   local stage = (self.stage ~= "forking" or self.fork.awake) and self.stage or "waiting"

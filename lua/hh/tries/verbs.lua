@@ -2,33 +2,10 @@
 local Workspace = require("hh.workspace")
 local await = require("hh.agent.await")
 local merge = require("hh.tries.merge")
-local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local words = require("hh.tries.words")
 
 local FROM, ID = "from: hh.Member", "task: task"
-
----@param tries hh.Tries
----@param member hh.Member
----@param id integer
----@return boolean? ok
----@return string? problem
-local function drop(tries, member, id)
-  local try, problem = tries:find(member, id)
-  if not try then
-    return nil, problem
-  end
-  local others = tables.first(try:open_tasks(), function(task)
-    return task.from ~= member and not member.owner
-  end)
-  if not member:has("drive") then
-    return nil, "Dropping a try is for drivers. /drive asks the owner."
-  elseif try.busy or others then
-    return nil, ("Try %d is %s."):format(try.id, try.busy or "at work on someone else's task")
-  end
-  local deleted, cause = try:delete(member.name .. " dropped the try")
-  return deleted, not deleted and ("Try %d was not deleted: %s."):format(try.id, cause) or nil
-end
 
 ---Opens a shell in a try's fork, which stays awake for as long as that is open.
 ---@param house hh.House
@@ -133,7 +110,8 @@ end
 ---@param house hh.House
 return function(house)
   local room, tries = house.room, house.tries
-  local top, verb, agents_verb = room.verbs:group(), room.verbs:group("tries", tries), room.verbs:group("agents")
+  local top, verb = room.verbs:group(), room.verbs:group("tries", tries)
+  local agents_verb = room.verbs:group("agents", house.plans)
 
   top("try", {
     summary = "As `task`, in a new fork. The result also has `try` and `check`, and its `timeout` starts once it has the fork.",
@@ -176,7 +154,7 @@ return function(house)
       return "/drop " .. id
     end,
     run = function(call, id)
-      return drop(tries, call.member, id)
+      return tries:drop(call.member, id)
     end,
   })
   verb("start", {
@@ -197,9 +175,6 @@ return function(house)
   verb("drop", {
     args = { FROM .. " -- who must have drive", ID },
     returns = "ok?: boolean",
-    run = function(_, from, id)
-      return drop(tries, from, id)
-    end,
   })
   verb("list", {
     args = { "member: hh.Member" },
@@ -221,16 +196,10 @@ return function(house)
     summary = "Has an agent read and propose, and returns at once.",
     args = { FROM, "agent: string", "words: text" },
     returns = "id?: integer",
-    run = function(_, ...)
-      return house.plans:propose(...)
-    end,
   })
   agents_verb("go", {
     summary = "Gives an agent its latest plan as a task, and returns at once.",
     args = { FROM, "agent: string" },
     returns = "id?: integer",
-    run = function(_, ...)
-      return house.plans:carry_out(...)
-    end,
   })
 end

@@ -50,10 +50,4 @@ function words.files(items)
   return table.concat(named, ", ") .. (#items > #named and (" and %d more"):format(#items - #named) or "")
 end
 
----@param result { paths: string[], added: integer, removed: integer }
----@return string
-function words.counts(result)
-  return ("%s, +%d −%d"):format(text.count(#result.paths, "file"), result.added, result.removed)
-end
-
 return words
