@@ -139,14 +139,14 @@ function fiber.wait(arm)
       end
     end
   end
-  local disarm = arm(wake)
+  local undo = arm(wake)
   if not results then
     parked, self.interrupt = true, wake
     coroutine.yield()
     self.interrupt = nil
   end
-  if disarm then
-    disarm()
+  if undo then
+    undo()
   end
   if self.cancelled and self.shields == 0 then
     error(fiber.CANCELLED)

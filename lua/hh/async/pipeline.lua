@@ -93,11 +93,10 @@ end
 ---Gives a process a file of the host as its input, and waits for its end.
 ---@param path string
 ---@param receiver hh.Running
----@param on_bytes? fun(total: integer)
 ---@return string? problem
-function pipeline.send_file(path, receiver, on_bytes)
+function pipeline.send_file(path, receiver)
   local reader <close> = assert(process.spawn({ "cat", "--", path }))
-  return pipeline.carry(pipeline.watch(reader), pipeline.watch(receiver), on_bytes)
+  return pipeline.carry(pipeline.watch(reader), pipeline.watch(receiver))
 end
 
 return pipeline

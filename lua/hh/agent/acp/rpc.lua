@@ -1,6 +1,7 @@
 -- JSON-RPC with an agent's program, one object a line over its stdin and stdout. It matches answers to our
 -- requests, and hands the program's to a handler.
 local Condition = require("hh.async.condition")
+local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local log = require("hh.util.log")
@@ -41,9 +42,8 @@ Rpc.__index = Rpc
 ---@param handlers hh.AcpHandlers
 ---@return hh.AcpRpc
 function Rpc.start(input, output, handlers)
-  local fields = { output = output, handlers = handlers, pending = {}, sent = 0, serving = 0 }
-  fields.changed = Condition.new()
-  local self = setmetatable(fields, Rpc)
+  local self = setmetatable({ output = output, handlers = handlers, pending = {}, sent = 0, serving = 0 }, Rpc)
+  self.changed = Condition.new()
   fiber.spawn(self.read, self, input)
   return self
 end
@@ -130,11 +130,8 @@ function Rpc:serve(id, handler, params)
   elseif self.serving >= REQUESTS_AT_ONCE then
     return self:write({ id = id, error = { code = BUSY, message = "too many requests are open" } })
   end
-  self.serving = self.serving + 1
   fiber.current():start(function()
-    local _ <close> = fiber.defer(function()
-      self.serving = self.serving - 1
-    end)
+    local _ <close> = counts.hold(self, "serving")
     self:write({ id = id, result = handler(params) })
   end)
 end

@@ -29,7 +29,6 @@ local TOO_MANY = "%s had more than %d calls open at once, so hh ended its conver
 ---@field private client { refused: fun(words: string), stop: fun() }
 ---@field private scope hh.Fiber for its questions
 ---@field private open table<string, hh.AcpCall> by the agent's id
----@field private count integer of those
 ---@field private withheld table<string, true> ids of the calls that were refused at the gate
 ---@field private unclaimed hh.AcpCall[] let through by the gate, and not yet told of by the agent
 ---@field private asking hh.Mutex
@@ -41,7 +40,7 @@ Turn.__index = Turn
 ---@param client { refused: fun(words: string), stop: fun() }
 ---@return hh.AcpTurn
 function Turn.new(work, agent, client)
-  local self = { work = work, agent = agent, client = client, open = {}, count = 0, withheld = {}, unclaimed = {} }
+  local self = { work = work, agent = agent, client = client, open = {}, withheld = {}, unclaimed = {} }
   self.scope, self.asking = fiber.scope(), Mutex.new()
   return setmetatable(self, Turn)
 end
@@ -72,10 +71,9 @@ end
 ---@param id string
 ---@return hh.AcpCall?
 function Turn:begin(id)
-  if self.count >= CALLS_AT_ONCE then
+  if tables.size(self.open) >= CALLS_AT_ONCE then
     return self:abort(TOO_MANY:format(self.agent.title, CALLS_AT_ONCE))
   end
-  self.count = self.count + (self.open[id] and 0 or 1)
   self.open[id], self.withheld[id] = { id = id, output = "" }, nil
   return self.open[id]
 end
@@ -125,7 +123,7 @@ end
 ---@param update table the call's last
 function Turn:finish(id, update)
   local call = self.open[id]
-  self.open[id], self.count = nil, self.count - 1
+  self.open[id] = nil
   local outcome = self.agent.outcome and self.agent.outcome(update) or {}
   local failed = update.status == "failed" or (outcome.code or 0) ~= 0
   if not failed or outcome.code then
@@ -258,7 +256,7 @@ function Turn:hold(made)
     if yes then
       table.insert(self.unclaimed, call)
     elseif self.open[id] == call then
-      self.open[id], self.withheld[id], self.count = nil, true, self.count - 1
+      self.open[id], self.withheld[id] = nil, true
     end
   end)
   local judging <close> = self.scope:spawn(self.judge, self, call, fault) -- if the agent hangs up, the question goes

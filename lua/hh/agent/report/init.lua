@@ -226,21 +226,12 @@ function Report:tool(name, summary, detail, more)
   self:event({ kind = "tool", tool = name, text = summary, call = call, arguments = more and more.arguments }, true)
 end
 
----@package
----@param call string
----@return { call: string, line: string, tail: string }?
-function Report:open_call(call)
-  return tables.first(self.open, function(open)
-    return open.call == call
-  end)
-end
-
 ---What a command has printed since the last time. It is shown while the command runs.
 ---@param call string
 ---@param piece string
 function Report:output(call, piece)
   call = Report.call_id(call)
-  local open = self:open_call(call)
+  local open = tables.lookup(self.open, "call", call)
   if open then
     open.tail = (open.tail .. piece):sub(-TAIL_BYTES):gsub("^[\x80-\xbf]+", "")
   end
@@ -262,7 +253,7 @@ end
 ---@param outcome { code?: integer, failed?: boolean, label?: string, call?: string, from_start?: boolean }
 function Report:result(output, outcome)
   local call = Report.call_id(outcome.call or self.steps)
-  local open = self:open_call(call)
+  local open = tables.lookup(self.open, "call", call)
   local label = outcome.label or outcome.code and "exit " .. outcome.code or outcome.failed and "failed" or nil
   self.open = tables.without(self.open, open)
   if open and outcome.failed and label ~= "stopped" then

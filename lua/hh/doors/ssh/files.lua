@@ -3,7 +3,6 @@
 local fiber = require("hh.async.fiber")
 local git = require("hh.workspace.git.service")
 local text = require("hh.util.text")
-local transfer = require("hh.doors.transfers")
 
 local STDERR_BYTES = 4096
 local PACKET_BYTES = 256 * 1024 + 4 -- sftp-server's own limit
@@ -20,12 +19,6 @@ for folder in /usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec; d
 done
 echo 'it has no sftp-server; install openssh-sftp-server there' >&2
 exit 127]]
-
-local files = {}
-
----@class hh.Transfer
----@field stream hh.Stream
----@field git? hh.GitRequest without it, sftp
 
 ---An upload keeps its mode, commonly 644, which no umask can widen. The shared shell could then
 ---not edit it, so the members' group may write whatever it may read.
@@ -73,30 +66,24 @@ end
 
 ---@param sandbox hh.Sandbox
 ---@param member hh.Member
----@param wanted hh.Transfer
----@return hh.SandboxProcess?
----@return string? problem
-local function start(sandbox, member, wanted)
-  if wanted.git then
-    sandbox.touched = true
-    return git.start(sandbox, member.name, wanted.git)
-  end
-  return sandbox:spawn({ "sh", "-c", SERVER }, { member = member.name })
-end
-
----@param sandbox hh.Sandbox
----@param member hh.Member
----@param wanted hh.Transfer
+---@param stream hh.Stream
+---@param request? hh.GitRequest without it, sftp
 ---@return boolean? ok
 ---@return string? problem
-local function carry(sandbox, member, wanted)
-  local stream = wanted.stream
-  local server <close>, problem = start(sandbox, member, wanted)
+return function(sandbox, member, stream, request)
+  local started, problem
+  if request then
+    sandbox.touched = true
+    started, problem = git.start(sandbox, member.name, request)
+  else
+    started, problem = sandbox:spawn({ "sh", "-c", SERVER }, { member = member.name })
+  end
+  local server <close> = started
   if not server then
     return nil, ("Cannot reach the sandbox: %s."):format(problem)
   end
   fiber.spawn(function()
-    local pass_on = wanted.git and stream.pipe or relay
+    local pass_on = request and stream.pipe or relay
     pass_on(stream, server.stdin)
     server.stdin:shutdown()
   end)
@@ -110,17 +97,3 @@ local function carry(sandbox, member, wanted)
   local cause = text.brief(text.last_line(complaint:join() or ""), 200)
   return nil, ("The sandbox ended the transfer%s."):format(cause ~= "" and ": " .. cause or "")
 end
-
----@param broker hh.Broker
----@param member hh.Member
----@param wanted hh.Transfer
----@param limit integer transfers at once, for one member
----@return boolean? ok
----@return string? refusal
-function files.serve(broker, member, wanted, limit)
-  return transfer(broker, member, limit, function(sandbox)
-    return carry(sandbox, member, wanted)
-  end)
-end
-
-return files

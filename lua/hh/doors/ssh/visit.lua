@@ -5,10 +5,11 @@ local Mutex = require("hh.async.mutex")
 local Stream = require("hh.async.stream")
 local counts = require("hh.async.counts")
 local fiber = require("hh.async.fiber")
-local files = require("hh.doors.ssh.files")
 local frames = require("hh.doors.frames")
 local git = require("hh.workspace.git.service")
+local serve_files = require("hh.doors.ssh.files")
 local tables = require("hh.util.tables")
+local transfer = require("hh.doors.transfers")
 
 local JOIN_SECONDS = 120 -- the owner may be deciding
 local LEAVING_SECONDS, CLOSING_SECONDS = 10, 1
@@ -144,8 +145,9 @@ function Visit:dispatch(session)
     return nil, (hint or "") .. refusal
   end
   if is_transfer then
-    local wanted = { stream = session.stream, git = repository }
-    local ok, problem = files.serve(self.house.broker, member, wanted, self.limits.transfers_each)
+    local ok, problem = transfer(self.house.broker, member, self.limits.transfers_each, function(sandbox)
+      return serve_files(sandbox, member, session.stream, repository)
+    end)
     return ok and 0 or nil, problem
   end
   return self.work:run(member, session)

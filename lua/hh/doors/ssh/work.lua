@@ -180,9 +180,7 @@ function Work:can_reach(port)
     own = tables.join(
       { tables.at(house.doors, "ssh", "port") },
       { tables.at(house.doors, "web", "port") },
-      tables.map(tables.keys(house.previews.shares), function(key)
-        return tables.at(house.previews.shares, key, "listener", "port")
-      end)
+      tables.pluck(tables.pluck(tables.values(house.previews.shares), "listener"), "port")
     )
   end
   return not (house.previews:is_own(port) or tables.find(own, port))

@@ -70,9 +70,7 @@ function Page.claim(room, seat, hello)
   if hello.page ~= true or type(hello.tab) ~= "string" or type(hello.attempt) ~= "number" then
     return nil
   end
-  local page = tables.first(seat and seat.pages or {}, function(known)
-    return known.tab == hello.tab
-  end)
+  local page = tables.lookup(seat and seat.pages or {}, "tab", hello.tab)
   if page and hello.attempt <= page.attempt then
     return nil, TAKEN
   elseif page then

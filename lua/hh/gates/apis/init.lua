@@ -16,7 +16,6 @@ local text = require("hh.util.text")
 
 local GONE_SECONDS = 10 -- for the answer to a client that has stopped writing, and has probably gone
 local REQUESTS_AT_ONCE = 64 -- each is a curl on the host
-local SHORTEST_SECRET = 8 -- masking a shorter one would mangle ordinary answers
 local METHODS = { "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS" } -- TRACE would echo the headers
 
 -- With these a server might take another method or path than the policy saw, or hide a secret from
@@ -197,15 +196,12 @@ function Apis:answer(request, client)
   local _ <close> = fiber.defer(function()
     self.egress.passages[passage] = nil
   end)
-  local secrets = tables.filter(settings.secrets(api), function(secret)
-    return #secret >= SHORTEST_SECRET
-  end)
   local call = {
     name = name,
     url = url,
     rest = rest,
     inside = self.root .. "/" .. name,
-    secrets = secrets,
+    secrets = settings.masked(api),
     request = request,
     client = client,
   }

@@ -6,6 +6,7 @@ local targets = require("hh.gates.egress.targets")
 
 local VARIABLE = "%${([%a_][%w_]*)}"
 local FRAMING = { "connection", "content-length", "transfer-encoding" }
+local SHORTEST_SECRET = 8 -- masking a shorter one would mangle ordinary answers
 
 local settings = {}
 
@@ -69,6 +70,14 @@ function settings.secrets(api)
     end
   end
   return found
+end
+
+---@param api hh.ApiOptions|hh.McpOptions
+---@return string[] those of its secrets that are taken out of its answers
+function settings.masked(api)
+  return tables.filter(settings.secrets(api), function(secret)
+    return #secret >= SHORTEST_SECRET
+  end)
 end
 
 ---@param api hh.ApiOptions|hh.McpOptions

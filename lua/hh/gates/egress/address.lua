@@ -8,18 +8,16 @@ local MAPPED = ("\0"):rep(10) .. "\255\255"
 
 ---@param written string
 ---@return string? bytes 4 or 16; an IPv4-mapped IPv6 address gives 4
-local function read(written)
+function address.bytes(written)
   local bytes = sys.parse_ip(written)
   return bytes and bytes:sub(1, 12) == MAPPED and bytes:sub(13) or bytes
 end
-
-address.bytes = read
 
 ---The usual spelling (RFC 5952), or nil if this is not an address.
 ---@param written string without brackets
 ---@return string?
 function address.canonical(written)
-  local bytes = read(written)
+  local bytes = address.bytes(written)
   return bytes and sys.format_ip(bytes)
 end
 
@@ -53,7 +51,7 @@ local RANGES = {
   { "2000::", 3, "public" },
 }
 for _, range in ipairs(RANGES) do
-  range.start = read(range[1] --[[@as string]])
+  range.start = address.bytes(range[1] --[[@as string]])
 end
 
 ---@alias hh.AddressClass "public"|"loopback"|"private"|"link-local"|"reserved"|"local"
@@ -78,14 +76,14 @@ end
 ---@param written string
 ---@return hh.AddressClass class "reserved" for what is no address
 function address.class(written)
-  local bytes = read(written)
+  local bytes = address.bytes(written)
   local class = bytes and classify(bytes) or "reserved"
   if class ~= "public" then
     return class
   end
   for _, interface in pairs(uv.interface_addresses() or {}) do
     for _, own in ipairs(interface) do
-      if read(own.ip) == bytes then
+      if address.bytes(own.ip) == bytes then
         return "local"
       end
     end

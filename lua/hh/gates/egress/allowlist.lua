@@ -115,13 +115,13 @@ end
 ---@return boolean? ok
 ---@return string? problem
 function Allowlist:add(entry, allows)
-  for _, member in ipairs(entry.members or {}) do
-    local ok, problem = self:add(member, allows)
-    if not ok then
-      return nil, problem
-    end
-  end
   if entry.members then
+    for _, member in ipairs(entry.members) do
+      local ok, problem = self:add(member, allows)
+      if not ok then
+        return nil, problem
+      end
+    end
     return true
   elseif allows and self.count >= ENTRY_LIMIT then
     return nil, ("the list is full (%d entries); use *.DOMAIN for some"):format(ENTRY_LIMIT)
@@ -153,7 +153,7 @@ function Allowlist:exactly(host, port)
   end
 end
 
----@param target hh.Target
+---@param target { host: string, port: integer }
 ---@return boolean? allows nil if it says nothing
 function Allowlist:check(target)
   for _, host in ipairs(covering(target.host)) do
@@ -170,7 +170,7 @@ end
 function Allowlist:lacks(set)
   local lacks = false
   for _, member in ipairs(assert(set.members)) do
-    local allows = self:check({ host = member.host, port = member.port or 443, numeric = false, text = member.text })
+    local allows = self:check({ host = member.host, port = member.port or 443 })
     if allows == false then
       return false
     end
@@ -202,7 +202,7 @@ function Allowlist:ports(name)
   local found = {}
   for _, host in ipairs(covering(name)) do
     for _, port in ipairs(self:named_ports(host)) do
-      found[port] = self:check({ host = name, port = port, numeric = false, text = spell(name, port) }) or nil
+      found[port] = self:check({ host = name, port = port }) or nil
     end
   end
   return found

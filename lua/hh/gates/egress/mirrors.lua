@@ -106,9 +106,7 @@ end
 ---@param target hh.Target
 ---@return boolean
 function Mirrors:has(target)
-  return tables.first(self:all(), function(url)
-    return url.text == target.text
-  end) ~= nil
+  return tables.lookup(self:all(), "text", target.text) ~= nil
 end
 
 ---Whether it is a mirror that the host's own apt uses too. Only such a one may have a private address.

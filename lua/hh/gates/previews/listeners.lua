@@ -18,7 +18,6 @@ local REACHED = { "^0+$", "^0100007F$", "^0+01000000$" }
 ---@class hh.PortWatch
 ---@field sandbox hh.Sandbox
 ---@field told table<integer, true> by port
----@field count integer of those
 ---@field agents table<string, true> the names of those that it has had, since a program outlives its agent for a moment
 ---@field active_at number when something last happened
 ---@field timer uv.uv_timer_t
@@ -63,8 +62,9 @@ return function(room, broker, terminals, previews)
     for _, listener in ipairs(listening(watch.sandbox)) do
       local port = listener.port
       local is_news = not (watch.told[port] or previews.shares[port] or previews:is_own(port))
-      if is_news and port < FIRST_EPHEMERAL and watch.count < MOST_TOLD and not is_an_agents(watch, listener.uid) then
-        watch.told[port], watch.count = true, watch.count + 1
+      local may_tell = port < FIRST_EPHEMERAL and tables.size(watch.told) < MOST_TOLD
+      if is_news and may_tell and not is_an_agents(watch, listener.uid) then
+        watch.told[port] = true
         local words = "Something in the sandbox listens on port %d. /sbx share %d shows it to the room."
         room.members[room.owner]:notice("info", words:format(port, port))
       end
@@ -74,8 +74,7 @@ return function(room, broker, terminals, previews)
   ---Runs for as long as the sandbox does. Its timer is stopped while nothing happens.
   ---@param sandbox hh.Sandbox
   local function follow(sandbox)
-    local watch =
-      { sandbox = sandbox, told = {}, agents = {}, count = 0, active_at = 0, timer = assert(uv.new_timer()) }
+    local watch = { sandbox = sandbox, told = {}, agents = {}, active_at = 0, timer = assert(uv.new_timer()) }
     current = watch
     local function note(member)
       watch.agents[member.name] = member.kind == "agent" or nil

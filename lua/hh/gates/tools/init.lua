@@ -159,9 +159,8 @@ end
 
 ---@return hh.Tool[] tools of which the first of each name counts
 function Tools:list()
-  local approved = self.scripts.approved
-  local scripts = tables.map(tables.keys(approved), function(name)
-    return script_tool(self.scripts, approved[name])
+  local scripts = tables.map(tables.values(self.scripts.approved), function(script)
+    return script_tool(self.scripts, script)
   end)
   return tables.join({ web.fetch, self.room.config.search and web.search or nil }, scripts, self.added)
 end

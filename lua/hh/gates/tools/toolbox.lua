@@ -77,9 +77,7 @@ end
 ---@param name any
 ---@return hh.Tool?
 function Toolbox:find(name)
-  return tables.first(self:list(), function(tool)
-    return tool.name == name
-  end)
+  return tables.lookup(self:list(), "name", name)
 end
 
 ---An agent reads its list of tools once, so a new tool needs a new conversation. So does a `command` server that

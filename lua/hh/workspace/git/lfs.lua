@@ -225,9 +225,7 @@ function lfs.fetch(pair, files)
   for _, file in ipairs(files) do
     lacking[file.oid] = not lfs.has(git, file) and file or nil
   end
-  files = tables.map(tables.keys(lacking), function(oid)
-    return lacking[oid]
-  end)
+  files = tables.values(lacking)
   if not files[1] then
     return nil
   end

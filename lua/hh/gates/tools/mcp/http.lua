@@ -10,7 +10,6 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local turns = require("hh.async.turns")
 
-local SHORTEST_SECRET = 8 -- masking a shorter one would mangle ordinary answers
 local NOTIFY_SECONDS = 5
 local RESUME_SECONDS = 0.5 -- at least, before a stream that the server closed is taken up again
 local TOO_LARGE = ("it sent a message of more than %s"):format(text.size(protocol.MESSAGE_BYTES))
@@ -28,10 +27,7 @@ Http.__index = Http
 ---@param scope hh.Fiber the session ends with it
 ---@return hh.McpHttp
 function Http.open(options, _, scope)
-  local secrets = tables.filter(apis.secrets(options), function(secret)
-    return #secret >= SHORTEST_SECRET
-  end)
-  local self = setmetatable({ options = options, secrets = secrets }, Http)
+  local self = setmetatable({ options = options, secrets = apis.masked(options) }, Http)
   self.life = fiber.scope(scope)
   self.life:at_end(function()
     if self.session then

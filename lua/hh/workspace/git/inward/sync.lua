@@ -182,10 +182,7 @@ local function update(pair, found, said)
     return nil, wanted --[[@as string]]
   end
   ---@cast wanted table<string, string>
-  local ids = { state.tree, state.staged }
-  for _, id in pairs(tables.merge(found.refs.ids, wanted)) do
-    table.insert(ids, id)
-  end
+  local ids = tables.join({ state.tree, state.staged }, tables.values(tables.merge(found.refs.ids, wanted)))
   local lists, news = plan(found.refs.ids, wanted, said)
   lists = tables.merge(lists, rules.lists(found), { shallow = tables.except(found.rules.shallow, said.shallow) })
   problem = send(pair, made, ids, said)

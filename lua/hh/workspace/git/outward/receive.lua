@@ -20,12 +20,7 @@ local EMPTY_PACK_BYTES = 12 + 32
 ---@param offer hh.Offer
 ---@return string? problem
 local function verify(git, offer)
-  local ids = {}
-  for _, map in ipairs({ offer.branches, offer.others }) do
-    for _, id in pairs(map) do
-      table.insert(ids, id)
-    end
-  end
+  local ids = tables.join(tables.values(offer.branches), tables.values(offer.others))
   local walking <close> =
     fiber.spawn(git.run, git, { "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all" }, Git.lines(ids))
   local kinds, problem = git:run({ "cat-file", "--batch-check=%(objecttype)" }, Git.lines(ids, "^{commit}\n"))
