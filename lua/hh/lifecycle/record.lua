@@ -126,7 +126,7 @@ function Record:save()
   end
   local fields = tables.merge(self)
   fields.id = nil
-  return fs.write(self:path("room.json"), frame.encode({ version = VERSION, room = fields }))
+  return stored.write(self:path("room.json"), VERSION, "room", fields)
 end
 
 ---@return string? the folder of the room's `plugin.store`s, if its name is its project's alone

@@ -1,6 +1,5 @@
 -- The model that the user chose when `hh DIR` first asked. It serves agents that name none.
 local frame = require("hh.core.frame")
-local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local stored = require("hh.util.stored")
 
@@ -29,7 +28,7 @@ end
 ---@return string? problem
 function choice.write(chosen)
   local profile = chosen and { provider = chosen.provider, model = chosen.model } or frame.object()
-  return fs.write(choice.path(), frame.encode({ version = VERSION, profile = profile }) .. "\n")
+  return stored.write(choice.path(), VERSION, "profile", profile)
 end
 
 return choice

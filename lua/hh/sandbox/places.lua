@@ -34,7 +34,7 @@ end
 ---@param kind string a backend's name
 ---@param options table<string, string|string[]>
 function places.note(kind, options)
-  fs.write(file_of(kind, options), frame.encode({ version = VERSION, options = options }))
+  stored.write(file_of(kind, options), VERSION, "options", options)
 end
 
 ---@param kind string

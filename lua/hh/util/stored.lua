@@ -1,4 +1,4 @@
--- Reads one of hh's own JSON files, of the form {"version": N, KEY: …}. A user may have edited it.
+-- hh's own JSON files, of the form {"version": N, KEY: …}. A user may have edited one.
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 
@@ -22,6 +22,16 @@ function stored.read(path, version, key)
     return nil, problem or ("it is not of version %d"):format(version)
   end
   return kept[key]
+end
+
+---@param path string
+---@param version integer
+---@param key string
+---@param value table
+---@return boolean? ok
+---@return string? problem
+function stored.write(path, version, key, value)
+  return fs.write(path, frame.encode({ version = version, [key] = value }) .. "\n")
 end
 
 return stored

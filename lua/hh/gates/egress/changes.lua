@@ -1,7 +1,6 @@
 -- The changes to the allowlist of a room that sleeps. They are kept in order, and made again at each opening on
 -- top of the room file's list, so that an edit to that file still counts.
 local Allowlist = require("hh.gates.egress.allowlist")
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local stored = require("hh.util.stored")
@@ -53,7 +52,7 @@ return function(room, list, path, earlier)
     local written, cause = nil, ("%s has %d changes already"):format(path, MOST_CHANGES) ---@type boolean?, string?
     if #others < MOST_CHANGES then
       changes = tables.join(others, { { entry = event.entry, allowed = event.allowed } })
-      written, cause = fs.write(path, frame.encode({ version = VERSION, changes = changes }))
+      written, cause = stored.write(path, VERSION, "changes", changes)
     end
     if not written then
       room:tell_owner("warn", ("The change for %s lasts only until the room closes: %s."):format(event.entry, cause))

@@ -3,7 +3,6 @@
 --
 -- Anyone may take a free name, so a home belongs to a member's holder, which their account keeps. An invite stores its
 -- own. A page's is a digest of its ticket and name, so it needs no store and never expires.
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local log = require("hh.util.log")
 local names = require("hh.room.names")
@@ -74,7 +73,7 @@ function Invites:save(changes)
     all[name] = invite or nil
   end
   if self.path and next(all) then
-    local written, problem = fs.write(self.path, frame.encode({ version = VERSION, invites = all }))
+    local written, problem = stored.write(self.path, VERSION, "invites", all)
     if not written then
       return nil, "cannot save the invites: " .. problem
     end

@@ -1,6 +1,5 @@
 -- Which project a snapshot belongs to. A backend has one set of labels for all, so a note on the host says whose
 -- each is. When two projects want one label, the second's is stored with a suffix that it never sees.
-local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
 local stored = require("hh.util.stored")
@@ -38,7 +37,7 @@ function labels.write(kind, key, note)
     fs.remove(file_of(kind, key))
     return true
   end
-  return fs.write(file_of(kind, key), frame.encode({ version = VERSION, snapshot = note }))
+  return stored.write(file_of(kind, key), VERSION, "snapshot", note)
 end
 
 ---@param label string
