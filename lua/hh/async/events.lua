@@ -10,12 +10,6 @@ Events.__index = Events
 ---@class hh.Closable
 ---@field close fun(self?: any)
 
-local Subscription = {
-  __close = function(self)
-    self.close()
-  end,
-}
-
 ---@return hh.Events
 function Events.new()
   return setmetatable({ listeners = {} }, Events)
@@ -27,11 +21,10 @@ end
 function Events:on(name, listener)
   -- The lists are replaced, never changed, so that a listener may come or go during an emit.
   self.listeners[name] = tables.join(self.listeners[name] or {}, { listener })
-  return setmetatable({
-    close = function()
-      self.listeners[name] = tables.without(self.listeners[name], listener)
-    end,
-  }, Subscription)
+  local function close()
+    self.listeners[name] = tables.without(self.listeners[name], listener)
+  end
+  return setmetatable({ close = close }, { __close = close })
 end
 
 ---A listener's error is reported, and the others still run.

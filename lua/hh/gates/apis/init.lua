@@ -188,9 +188,9 @@ function Apis:answer(request, client)
   url.path = url.path:gsub("/+$", "")
   local passage = { target = url, api = { api = name, method = request.method, path = path }, fiber = fiber.current() }
   local refusal = self.egress:judge_api(url, passage.api, true)
-  self.egress.journal:note(url, refusal, passage.api)
+  self.egress.log:note(url, refusal, passage.api)
   if refusal then
-    return proxy.refuse(client, 403, self.egress.journal.sentence(url, refusal))
+    return proxy.refuse(client, 403, self.egress.log.sentence(url, refusal))
   end
   self.egress.passages[passage] = true
   local _ <close> = fiber.defer(function()

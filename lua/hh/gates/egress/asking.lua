@@ -64,7 +64,7 @@ end
 ---@param target hh.Target
 ---@param approvals? integer
 ---@return hh.EgressAnswer
-function Asking:put(target, approvals)
+function Asking:ask_owner(target, approvals)
   local egress, class = self.egress, target.numeric and address.class(target.host) or "public"
   local warning = class == "public" and "" or (", a %s address"):format(class)
   local options = { hook = "egress", host = class ~= "public", approvals = approvals }
@@ -101,7 +101,7 @@ function Asking:ask(target, may_wait, approvals)
     if tables.size(self.questions) >= QUESTION_LIMIT then
       return false, ("the owner is being asked about %d hosts already"):format(QUESTION_LIMIT)
     end
-    self.questions[target.text] = self.room.scope:spawn(self.put, self, target, approvals)
+    self.questions[target.text] = self.room.scope:spawn(self.ask_owner, self, target, approvals)
   end
   local answer = self.questions[target.text]:join()
   if not answer then
@@ -113,7 +113,7 @@ end
 ---@private
 ---@param target hh.Target
 ---@param entry hh.Entry
-function Asking:put_offer(target, entry)
+function Asking:ask_to_allow(target, entry)
   local name = not entry.port and sets.starting_with(entry.host)
   local set = name and Allowlist.parse("@" .. name)
   local wanted = set and self.egress.list:lacks(set) and set or entry
@@ -143,7 +143,7 @@ function Asking:offer(target)
   end
   if room:permits("egress", nil, { host = target.host, port = target.port, listed = true }) then
     self.offers[entry.text] = true
-    room.scope:start(self.put_offer, self, target, entry)
+    room.scope:start(self.ask_to_allow, self, target, entry)
   end
 end
 

@@ -12,7 +12,7 @@ local ADDRESS_LIMIT = 4 -- tried for one name
 
 local dial = {}
 
----@class hh.Way
+---@class hh.EgressRoute
 ---@field addresses string[]
 ---@field proxy? hh.Upstream whose addresses those are
 
@@ -31,7 +31,7 @@ end
 ---@param egress hh.Egress
 ---@param target hh.Target
 ---@param scheme "http"|"https"
----@return hh.Way?
+---@return hh.EgressRoute?
 ---@return string? problem
 ---@return hh.Refusal?
 function dial.route(egress, target, scheme)
@@ -78,11 +78,11 @@ local function alternate(addresses)
 end
 
 ---Keeps the first address that answers. Each attempt has a head start on the next (RFC 8305).
----@param way hh.Way
+---@param route hh.EgressRoute
 ---@param target hh.Target
 ---@return hh.Stream?
 ---@return string outcome the address, or the problems
-function dial.connect(way, target)
+function dial.connect(route, target)
   local changed, pending, problems = Condition.new(), 0, {}
   local winner, reached, kept
   local _ <close> = fiber.defer(function()
@@ -91,7 +91,7 @@ function dial.connect(way, target)
     end
   end)
   local function attempt(numeric)
-    local stream, problem = fiber.timeout(CONNECT_SECONDS, net.connect, numeric, (way.proxy or target).port)
+    local stream, problem = fiber.timeout(CONNECT_SECONDS, net.connect, numeric, (route.proxy or target).port)
     if not stream then
       if not tables.find(problems, problem) then
         table.insert(problems, problem)
@@ -105,7 +105,7 @@ function dial.connect(way, target)
     changed:notify()
   end
   local attempts <close> = fiber.scope()
-  for _, numeric in ipairs(alternate(way.addresses)) do
+  for _, numeric in ipairs(alternate(route.addresses)) do
     if not winner then
       pending = pending + 1
       attempts:spawn(attempt, numeric)

@@ -2,7 +2,7 @@
 -- by the address that the name resolves to. hh.gates.egress.proxy speaks the protocol.
 local Allowlist = require("hh.gates.egress.allowlist")
 local Asking = require("hh.gates.egress.asking")
-local Journal = require("hh.gates.egress.journal")
+local Log = require("hh.gates.egress.log")
 local Loopback = require("hh.gates.egress.loopback")
 local Mirrors = require("hh.gates.egress.mirrors")
 local Resolver = require("hh.gates.egress.resolver")
@@ -36,14 +36,14 @@ local USUAL_PORTS = { SSH_PORT, 80, 443 }
 
 ---@class hh.Egress
 ---@field list hh.Allowlist
----@field journal hh.EgressLog
+---@field log hh.EgressLog
 ---@field mode "allowlist"|"none"|"open"
 ---@field asking boolean what is not listed is put to the owner
 ---@field mirrors hh.Mirrors
 ---@field passages table<hh.Passage, true>
 ---@field private room hh.Room
 ---@field private provisioning? boolean
----@field private blind? boolean provisioning has opened a tunnel to a mirror, in which redirects cannot be seen
+---@field private in_mirror_tunnel? boolean provisioning has opened a tunnel to a mirror, in which redirects cannot be seen
 ---@field private questions hh.EgressQuestions
 ---@field private loopbacks table<hh.Sandbox, hh.Loopback>
 ---@field private connections integer
@@ -56,7 +56,7 @@ function Egress.new(room)
   local self = setmetatable({
     room = room,
     list = Allowlist.new(room.config.sandbox.allow),
-    journal = Journal.new(room),
+    log = Log.new(room),
     mode = room.config.sandbox.network or "allowlist",
     asking = false,
     mirrors = Mirrors.new({}, room.scope),
@@ -83,7 +83,7 @@ end
 ---@private
 ---@param target hh.Target
 ---@return hh.Refusal?
-function Egress:veto(target)
+function Egress:hard_refusal(target)
   if self.mode == "none" then
     return { reason = 'this sandbox was started with network = "none"' }
   elseif self.list:check(target) == false then
@@ -97,10 +97,10 @@ end
 ---@return hh.Refusal?
 function Egress:judge(target, may_wait)
   local on_the_web = target.port == 80 or target.port == 443
-  if self.provisioning and (self.mirrors:has(target) or self.blind and on_the_web) then
+  if self.provisioning and (self.mirrors:has(target) or self.in_mirror_tunnel and on_the_web) then
     return nil
   end
-  local refusal = self:veto(target)
+  local refusal = self:hard_refusal(target)
   if refusal then
     return refusal
   end
@@ -118,9 +118,9 @@ function Egress:judge(target, may_wait)
     end)
   end
   -- The list may have changed while the owner thought.
-  local vetoed = self:veto(target)
-  if vetoed or allowed then
-    return vetoed
+  local barred = self:hard_refusal(target)
+  if barred or allowed then
+    return barred
   end
   return {
     reason = reason,
@@ -133,7 +133,7 @@ end
 ---@param target hh.Target
 ---@param refusal hh.Refusal
 function Egress:refuse(target, refusal)
-  self.journal:note(target, refusal)
+  self.log:note(target, refusal)
   if refusal.unasked then
     self.questions:offer(target)
   end
@@ -145,12 +145,12 @@ end
 function Egress:judge_name(name)
   local ports = self.mode == "none" and {} or self.list:ports(name)
   for _, url in ipairs(self.mirrors:all()) do
-    if url.host == name and not self:veto(url) then
+    if url.host == name and not self:hard_refusal(url) then
       ports[url.port] = true
     end
   end
   for _, port in ipairs(USUAL_PORTS) do
-    if not (ports[port] or self:veto(assert(targets.parse(name, port)))) then
+    if not (ports[port] or self:hard_refusal(assert(targets.parse(name, port)))) then
       local fields = { host = name, port = port, listed = false }
       ports[port] = (self.asking or self.room:consult("egress", nil, fields).verdict) and true or nil
     end
@@ -173,7 +173,7 @@ end
 ---@param is_new boolean or else it is under way, and an earlier yes stands
 ---@return hh.Refusal?
 function Egress:judge_api(target, api, is_new)
-  local refusal = self:veto(target)
+  local refusal = self:hard_refusal(target)
   if refusal then
     return refusal
   end
@@ -185,9 +185,9 @@ function Egress:judge_api(target, api, is_new)
     end
     return true
   end)
-  local vetoed = self:veto(target) -- the list may have changed while the owner thought
-  if vetoed or allowed then
-    return vetoed
+  local barred = self:hard_refusal(target) -- the list may have changed while the owner thought
+  if barred or allowed then
+    return barred
   end
   return { reason = reason }
 end
@@ -212,7 +212,7 @@ end
 ---@param target hh.Target
 function Egress:saw_tunnel(target)
   if self.provisioning and self.mirrors:has(target) then
-    self.blind = true
+    self.in_mirror_tunnel = true
   end
 end
 
@@ -228,7 +228,7 @@ function Egress:review()
     end
     if refusal and self.passages[passage] then
       self.passages[passage] = nil
-      self.journal:note(target, refusal, passage.api)
+      self.log:note(target, refusal, passage.api)
       passage.fiber:cancel()
     end
   end
@@ -265,7 +265,7 @@ function Egress:reset(options)
   self.mode, self.provisioning = options.mode, options.provisioning
   local urls = options.sources and Mirrors.parse(options.sources) or options.mirrors
   self.mirrors = Mirrors.new(urls and tables.map(urls, targets.url) or self.mirrors.urls, self.room.scope)
-  self.blind = nil
+  self.in_mirror_tunnel = nil
   self:review()
 end
 
@@ -297,7 +297,7 @@ function Egress:serve(stream, target)
   if self.connections >= CONNECTION_LIMIT then
     local full = ("The sandbox has %d connections open already."):format(CONNECTION_LIMIT)
     if target then
-      return self.journal:tell(full .. " More are refused.")
+      return self.log:tell(full .. " More are refused.")
     end
     return proxy.refuse(stream, 503, full)
   end

@@ -34,11 +34,11 @@ function Loopback:offer(target)
     end, address.bytes(host))
   end
   if tables.size(self.open) >= PORT_LIMIT then
-    return self.egress.journal:obstructed(target, ("hh offers only %d loopback ports"):format(PORT_LIMIT))
+    return self.egress.log:obstructed(target, ("hh offers only %d loopback ports"):format(PORT_LIMIT))
   end
   local opened, outcome = listen(target.host)
   if not opened then
-    return self.egress.journal:obstructed(target, outcome)
+    return self.egress.log:obstructed(target, outcome)
   end
   self.open[target.text] = { outcome }
   -- Some programs try only ::1 for "localhost".

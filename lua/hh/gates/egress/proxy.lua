@@ -1,6 +1,6 @@
 -- One connection to the egress proxy: CONNECT, or plain HTTP requests, each of which is judged. A
 -- direct connection, whose target is known from where it arrived, is a tunnel without the HTTP.
-local Journal = require("hh.gates.egress.journal")
+local Log = require("hh.gates.egress.log")
 local Stream = require("hh.async.stream")
 local collector = require("hh.util.collector")
 local dial = require("hh.gates.egress.dial")
@@ -42,7 +42,7 @@ end
 ---@field client hh.Stream
 ---@field direct? boolean the client does not know of the proxy
 ---@field server? hh.Stream the site of the last request, kept for the next
----@field way? hh.Way how that was reached
+---@field route? hh.EgressRoute how that was reached
 ---@field passage? hh.Passage the latest
 local Connection = {}
 Connection.__index = Connection
@@ -78,7 +78,7 @@ end
 function Connection:fail(target, problem)
   local sentence = ("%s is allowed, but could not be reached: %s."):format(target.text, problem)
   if self.direct then
-    self.egress.journal:tell(sentence)
+    self.egress.log:tell(sentence)
   else
     proxy.refuse(self.client, 502, sentence)
   end
@@ -90,7 +90,7 @@ function Connection:deny(target, refusal)
   self.egress:refuse(target, refusal)
   self:untrack()
   if not self.direct then
-    proxy.refuse(self.client, 403, Journal.sentence(target, refusal))
+    proxy.refuse(self.client, 403, Log.sentence(target, refusal))
   end
 end
 
@@ -99,12 +99,12 @@ end
 function Connection:connect(target)
   local outcome
   self:hang_up()
-  self.server, outcome = dial.connect(self.way, target)
+  self.server, outcome = dial.connect(self.route, target)
   if not self.server then
-    self:fail(target, self.way.proxy and "the host's own proxy: " .. outcome or outcome)
+    self:fail(target, self.route.proxy and "the host's own proxy: " .. outcome or outcome)
     return false
   end
-  local address = not self.way.proxy and outcome or nil
+  local address = not self.route.proxy and outcome or nil
   self.passage.address = address
   local refusal = address and self.egress:judge_address(target, address) -- the list may have changed meanwhile
   if refusal then
@@ -129,14 +129,14 @@ function Connection:admit(target, scheme, reuse)
     if reuse then
       refusal = address and egress:judge_address(target, address)
     else
-      self.way, problem, refusal = dial.route(egress, target, scheme)
+      self.route, problem, refusal = dial.route(egress, target, scheme)
     end
   end
   if refusal then
     self:deny(target, refusal)
     return false
   end
-  egress.journal:note(target)
+  egress.log:note(target)
   if problem then
     self:fail(target, problem)
     return false
@@ -151,7 +151,7 @@ function Connection:tunnel(target)
   if not self:admit(target, "https", false) then
     return
   end
-  local problem = self.way.proxy and dial.tunnel(self.server, self.way.proxy, target)
+  local problem = self.route.proxy and dial.tunnel(self.server, self.route.proxy, target)
   if problem then
     return self:fail(target, problem)
   end
@@ -168,7 +168,8 @@ end
 ---@return string|boolean|nil outcome
 ---@return boolean? given_up
 function Connection:exchange(request, url)
-  local exchange = { client = self.client, server = self.server, request = request, url = url, proxy = self.way.proxy }
+  local exchange =
+    { client = self.client, server = self.server, request = request, url = url, proxy = self.route.proxy }
   local answer, outcome = relay.exchange(exchange, function(response)
     if response.status // 100 == 3 and response.headers.location and request.method == "GET" then
       self.egress.mirrors:saw_redirect(url, response.headers.location)

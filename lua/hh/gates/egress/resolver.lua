@@ -148,7 +148,7 @@ function Resolver:resolve(query, port)
   for taken, problem in pairs(stand_in:listen(ports)) do
     local target = assert(targets.parse(name, taken))
     if egress.list:check(target) then
-      egress.journal:obstructed(target, problem)
+      egress.log:obstructed(target, problem)
     end
   end
   following:join()

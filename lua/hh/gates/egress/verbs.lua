@@ -58,7 +58,7 @@ return function(house)
       denied = egress.list:entries(false),
       mirrors = hosts(egress.mirrors.urls),
       redirects = hosts(egress.mirrors.redirects),
-      recent = tables.map(egress.journal.recent, function(decision)
+      recent = tables.map(egress.log.recent, function(decision)
         local refusal = decision.refusal or {}
         return { target = decision.target.text, count = decision.count, reason = refusal.reason, cure = refusal.cure }
       end),

@@ -29,7 +29,7 @@ local STILL_SPOKEN = "2024-11-05" -- by many a command server, and the same wher
 ---@field private scope hh.Fiber
 ---@field private transport? hh.McpTransport
 ---@field private is_ready? boolean its handshake is over
----@field private is_suspect? boolean a request was given up, so it may have hung
+---@field private may_be_hung? boolean a request was given up
 ---@field private sent integer
 ---@field private connecting hh.Mutex
 local Client = {}
@@ -69,7 +69,7 @@ function Client:send(method, params, headers)
   request.params = next(request.params) and request.params or nil
   local _ <close> = fiber.defer(function()
     if not is_over and method == "tools/call" then
-      self.is_suspect = true
+      self.may_be_hung = true
       if not (is_stateless and self.options.url) then -- there, hanging up says it
         local cancelled = { jsonrpc = "2.0", method = "notifications/cancelled", params = { requestId = request.id } }
         self.scope:spawn(transport.notify, transport, cancelled)
@@ -117,25 +117,25 @@ end
 
 ---@private
 ---@return boolean whether it has no need of a new connection
-function Client:is_well()
+function Client:is_usable()
   local transport = self.transport
   if not (transport and self.is_ready) then
     return false
-  elseif self.is_suspect and not transport.lost then
+  elseif self.may_be_hung and not transport.lost then
     local method = transport.version == protocol.STATELESS and "server/discover" or "ping"
-    self.is_suspect = not fiber.timeout(PROBE_SECONDS, self.send, self, method, {})
+    self.may_be_hung = not fiber.timeout(PROBE_SECONDS, self.send, self, method, {})
   end
-  return not (self.is_suspect or transport.lost)
+  return not (self.may_be_hung or transport.lost)
 end
 
 ---@private
 ---@return string? problem
 function Client:connect()
   local _ <close> = self.connecting:lock()
-  if self:is_well() then
+  if self:is_usable() then
     return nil
   end
-  self.is_ready, self.is_suspect, self.connections = false, false, self.connections + 1
+  self.is_ready, self.may_be_hung, self.connections = false, false, self.connections + 1
   self:open()
   local is_stateless = fiber.timeout(PROBE_SECONDS, self.discover, self)
   local problem = not is_stateless and self:initialize() or nil

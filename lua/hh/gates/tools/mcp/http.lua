@@ -7,13 +7,10 @@ local frame = require("hh.core.frame")
 local masking = require("hh.util.masking")
 local protocol = require("hh.gates.tools.mcp.protocol")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 local turns = require("hh.async.turns")
 
 local NOTIFY_SECONDS = 5
 local RESUME_SECONDS = 0.5 -- at least, before a stream that the server closed is taken up again
-local TOO_LARGE = ("it sent a message of more than %s"):format(text.size(protocol.MESSAGE_BYTES))
-
 ---@class hh.McpHttp: hh.McpTransport
 ---@field private options hh.McpOptions
 ---@field private secrets string[]
@@ -126,7 +123,7 @@ function Http:read_events(body, id, place)
   while true do
     local line, _, code = body:line(protocol.MESSAGE_BYTES)
     if not line or size > protocol.MESSAGE_BYTES then
-      return nil, (line or code == "E2BIG") and TOO_LARGE or nil
+      return nil, (line or code == "E2BIG") and protocol.TOO_LARGE or nil
     end
     local reply = in_turn(take, line)
     if reply then
@@ -149,7 +146,7 @@ function Http:read(response, id, place)
   local json, _, code = body:all(protocol.MESSAGE_BYTES)
   local reply = json and self:receive(json, id)
   if reply or code == "E2BIG" then
-    return reply, not reply and TOO_LARGE or nil
+    return reply, not reply and protocol.TOO_LARGE or nil
   end
   local cure = (response.status == 401 or response.status == 403) and "; check its headers" or ""
   return nil, ("it answered %d, and not in MCP%s"):format(response.status, cure)

@@ -18,7 +18,7 @@ local at = tables.typed
 local START_SECONDS, CALL_SECONDS = 60, 300
 local MOST_TOOLS, DESCRIPTION_BYTES, SCHEMA_BYTES = 128, 8 * 1024, 64 * 1024
 local NAME_BYTES = 55 -- providers take 64, and an agent may put mcp__hh__ in front
-local MIRROR, MIRRORED_TYPES = "x-mcp-header", { "string", "integer", "boolean" }
+local HEADER_MARK, HEADER_TYPES = "x-mcp-header", { "string", "integer", "boolean" }
 
 ---@class hh.McpOptions
 ---@field url? string reached from the host
@@ -64,29 +64,29 @@ mcp.RULE = schema.map(
 ---@param path any[] of its value in the arguments
 ---@param found table<string, any[]> such paths, by header
 ---@return boolean is_valid
-local function take_mirrors(node, path, found)
-  local name = at(node, "string", MIRROR)
+local function take_header_marks(node, path, found)
+  local name = at(node, "string", HEADER_MARK)
   if name then
     local header = "mcp-param-" .. name:lower()
-    if found[header] or not (name:find("^[%w!#$%%&'*+.^_`|~-]+$") and tables.find(MIRRORED_TYPES, node.type)) then
+    if found[header] or not (name:find("^[%w!#$%%&'*+.^_`|~-]+$") and tables.find(HEADER_TYPES, node.type)) then
       return false
     end
-    found[header], node[MIRROR] = path, nil
+    found[header], node[HEADER_MARK] = path, nil
   end
   for key, property in pairs(at(node, "table", "properties") or {}) do
-    if not take_mirrors(property, tables.join(path, { key }), found) then
+    if not take_header_marks(property, tables.join(path, { key }), found) then
       return false
     end
   end
   return true
 end
 
----@param mirrors table<string, any[]>
+---@param marks table<string, any[]>
 ---@param arguments table
 ---@return table<string, string>
-local function mirrored(mirrors, arguments)
+local function headers_for(marks, arguments)
   local headers = {}
-  for header, path in pairs(mirrors) do
+  for header, path in pairs(marks) do
     local value = tables.at(arguments, table.unpack(path))
     if type(value) == "string" or type(value) == "boolean" or math.type(value) == "integer" then
       headers[header] = protocol.header_value(value)
@@ -133,10 +133,10 @@ end
 ---@param client hh.McpClient
 ---@return hh.Tool? tool none if the description is not valid
 function mcp.tool(server, described, client)
-  local own, input, mirrors = at(described, "string", "name"), at(described, "table", "inputSchema"), {}
-  local is_valid = own and input and input.type == "object" and take_mirrors(input, {}, mirrors)
+  local own, input, marks = at(described, "string", "name"), at(described, "table", "inputSchema"), {}
+  local is_valid = own and input and input.type == "object" and take_header_marks(input, {}, marks)
   local encodable, encoded = pcall(frame.encode, { { { { input } } } }) -- as deep as it is in the gate's list
-  if not (is_valid and encodable) or #encoded > SCHEMA_BYTES or encoded:find('"' .. MIRROR .. '":"', 1, true) then
+  if not (is_valid and encodable) or #encoded > SCHEMA_BYTES or encoded:find('"' .. HEADER_MARK .. '":"', 1, true) then
     return nil
   end
   local name = server .. "_" .. own:gsub("[^%w-]+", "_"):gsub("^_", "")
@@ -148,7 +148,7 @@ function mcp.tool(server, described, client)
     is_outside = client.options.url ~= nil,
     call = function(_, arguments, exact)
       local seconds = client.options.timeout or CALL_SECONDS
-      local result, problem = fiber.timeout(seconds, client.call, client, own, exact, mirrored(mirrors, arguments))
+      local result, problem = fiber.timeout(seconds, client.call, client, own, exact, headers_for(marks, arguments))
       if not result then
         return nil, ("The server %s failed: %s."):format(server, problem)
       end

@@ -3,6 +3,7 @@
 local frame = require("hh.core.frame")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 
 local protocol = {}
 
@@ -14,6 +15,7 @@ protocol.META = "io.modelcontextprotocol/"
 protocol.IDENTITY = { name = "hh", version = sys.version }
 protocol.NO_SUCH_METHOD = -32601
 protocol.MESSAGE_BYTES = 8 * 1024 * 1024 -- from a server
+protocol.TOO_LARGE = ("it sent a message of more than %s"):format(text.size(protocol.MESSAGE_BYTES))
 
 ---@param value string|integer|boolean
 ---@return string as a header carries it

@@ -59,7 +59,7 @@ function Stdio:read(process)
   while process.stdin:backlog() < BACKLOG_BYTES do
     local line, _, code = process.stdout:line(protocol.MESSAGE_BYTES)
     if code == "E2BIG" then
-      return ("it sent a message of more than %s"):format(text.size(protocol.MESSAGE_BYTES))
+      return protocol.TOO_LARGE
     elseif not line then
       local said = text.last_line(fiber.timeout(EXIT_SECONDS, stderr.join, stderr) or "")
       return said == "" and "it ended" or ("it ended (%s)"):format(text.brief(said, 300))

@@ -16,25 +16,25 @@ local LINES_IN_THAT_TIME = 5
 ---@field recent hh.EgressDecision[] oldest first
 ---@field private room hh.Room
 ---@field private told table<string, number> when, by sentence
-local Journal = {}
-Journal.__index = Journal
+local Log = {}
+Log.__index = Log
 
 ---@param room hh.Room
 ---@return hh.EgressLog
-function Journal.new(room)
-  return setmetatable({ room = room, recent = {}, told = {} }, Journal)
+function Log.new(room)
+  return setmetatable({ room = room, recent = {}, told = {} }, Log)
 end
 
 ---@param target hh.Target
 ---@param refusal hh.Refusal
 ---@return string
-function Journal.sentence(target, refusal)
+function Log.sentence(target, refusal)
   local cure = refusal.cure and " The owner can allow it: " .. refusal.cure or ""
   return ("The sandbox may not reach %s: %s.%s"):format(target.text, refusal.reason, cure)
 end
 
 ---@param sentence string a warning for chat
-function Journal:tell(sentence)
+function Log:tell(sentence)
   local now, lines = fiber.now(), 0
   for other, when in pairs(self.told) do
     if now - when < QUIET_SECONDS then
@@ -53,7 +53,7 @@ end
 ---@param target hh.Target
 ---@param refusal? hh.Refusal
 ---@param api? hh.ApiFields
-function Journal:note(target, refusal, api)
+function Log:note(target, refusal, api)
   local reason, count = refusal and refusal.reason, 1
   for index, old in ipairs(self.recent) do
     if old.target.text == target.text and (old.refusal and old.refusal.reason) == reason then
@@ -65,16 +65,16 @@ function Journal:note(target, refusal, api)
   local event = { host = target.host, port = target.port, allowed = not refusal, reason = reason }
   self.room.events:emit("egress", tables.merge(event, api))
   if refusal then
-    self:tell(Journal.sentence(target, refusal))
+    self:tell(Log.sentence(target, refusal))
   end
 end
 
 ---Says that hh could not listen in a target's place.
 ---@param target hh.Target
 ---@param problem string
-function Journal:obstructed(target, problem)
+function Log:obstructed(target, problem)
   local cause = problem:find("in use") and ("a server in the sandbox has port %d"):format(target.port) or problem
   self:tell(("%s is allowed, but can be reached only through the proxy: %s."):format(target.text, cause))
 end
 
-return Journal
+return Log
