@@ -1,9 +1,14 @@
 -- hh.http, through the real curl.
 local Site = require("spec.support.site")
+local curl = require("hh.http.curl")
 local fs = require("hh.util.fs")
 local hh = require("hh")
 local uv = require("luv")
 local wait = require("spec.support.wait")
+
+local function children()
+  return fs.read(("/proc/self/task/%d/children"):format(uv.os_getpid()))
+end
 
 describe("hh.http", function()
   local site
@@ -83,12 +88,37 @@ describe("hh.http", function()
     wait("the request", function()
       return site.requests[1]
     end)
-    local own, argvs = uv.os_getpid(), ""
-    for pid in fs.read(("/proc/%d/task/%d/children"):format(own, own)):gmatch("%d+") do
+    local argvs = ""
+    for pid in children():gmatch("%d+") do
       argvs = argvs .. (fs.read(("/proc/%s/cmdline"):format(pid)) or "")
     end
     assert.matches("curl", argvs)
     assert.not_matches("secret", argvs)
+  end)
+
+  it("uses a curl that was started ahead, which is replaced, and ends with its keeper", function()
+    local function await_spare(last)
+      return wait("one new curl", function()
+        return children():find("^%d+ $") and children() ~= last and children()
+      end)
+    end
+    local function await_none()
+      wait("no curl", function()
+        return children() == ""
+      end)
+    end
+    await_none()
+    local keeper = hh.spawn(curl.keep_spare)
+    local first = await_spare()
+    assert.equal("hello", hh.http(site.url).body)
+    uv.kill(tonumber(await_spare(first)), "sigkill")
+    await_none()
+    assert.equal("hello", hh.http(site.url).body)
+    keeper:close()
+    keeper = hh.spawn(curl.keep_spare)
+    await_spare()
+    keeper:close()
+    await_none()
   end)
 
   it("raises for a mistake in the call", function()

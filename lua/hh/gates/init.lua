@@ -2,6 +2,7 @@
 -- else. It is open to a token only while that agent's task runs.
 local Toolbox = require("hh.gates.tools.toolbox")
 local counts = require("hh.async.counts")
+local curl = require("hh.http.curl")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local http = require("hh.http")
@@ -41,6 +42,9 @@ function Gate:open(conversation, scope, task)
     return not opening.scope.cancelled
   end)
   table.insert(self.openings, { conversation = conversation, scope = scope, task = task, requests = 0 })
+  if task then
+    scope:spawn(curl.keep_spare)
+  end
 end
 
 ---@param conversation hh.Conversation

@@ -1,5 +1,6 @@
 -- One streamed HTTP or HTTPS request, through the curl program. The address and the headers reach it
 -- by a pipe, so a secret in either is never in an argv.
+local Condition = require("hh.async.condition")
 local Stream = require("hh.async.stream")
 local fiber = require("hh.async.fiber")
 local heads = require("hh.http.heads")
@@ -71,21 +72,30 @@ end
 ---The request as a config file of curl's.
 ---@param url string
 ---@param headers table<string, string>
+---@param body? string|hh.HttpBody
 ---@param method string
 ---@return string?
 ---@return string? problem
-local function config(url, headers, method)
+local function config(url, headers, body, method)
   if not url:find("^https?://[^/]") or url:find("[%s%c]") then
     return nil, "the address must start with http:// or https://, and hold no space or control character"
   elseif not method:find("^%u[%u-]*$") then
     return nil, "the method must be a word in capitals, such as PUT"
   end
-  local lines = {}
+  local lines = { method == "HEAD" and "head\n" or "" }
   local function set(option, value)
     table.insert(lines, ('%s = "%s"\n'):format(option, value:gsub('[\\"]', "\\%0")))
   end
   set("url", url)
   set("request", method)
+  if is_loopback(url) then
+    set("noproxy", "*")
+  end
+  if type(body) == "function" then
+    set("upload-file", "-")
+  elseif body then
+    set("data-binary", "@-")
+  end
   set("header", "Expect:") -- turns curl's own off
   if headers["content-length"] then
     set("header", "Transfer-Encoding:")
@@ -102,6 +112,60 @@ local function config(url, headers, method)
     return nil, ("the address and the headers are larger than %s"):format(text.size(HEAD_BYTES))
   end
   return whole
+end
+
+---A curl that waits to be told its request.
+---@class hh.IdleCurl
+---@field running hh.Process
+---@field settings hh.Stream takes the config file
+---@field taken hh.Condition
+
+---@return hh.IdleCurl?
+---@return string? problem
+local function start()
+  local pipe = assert(uv.pipe({}, {}))
+  local running, problem = process.spawn(
+    tables.join(
+      { "curl", "--disable", "--silent", "--show-error", "--no-buffer", "--include", "--globoff" },
+      { "--suppress-connect-headers", "--proto", "=http,https", "--connect-timeout", tostring(CONNECT_SECONDS) },
+      { "--config", "/dev/fd/3" }
+    ),
+    { fds = { pipe.read } }
+  )
+  uv.fs_close(pipe.read)
+  if not running then
+    uv.fs_close(pipe.write)
+    return nil, problem
+  end
+  return { running = running, settings = Stream.open(pipe.write, "sink"), taken = Condition.new() }
+end
+
+local spares = {} ---@type table<hh.IdleCurl, true>
+
+---Keeps one curl started ahead of the next request, until the fiber ends. Its start is most of a local call's time.
+function curl.keep_spare()
+  for spare in start do
+    local _ <close> = fiber.defer(function()
+      if spares[spare] then
+        spares[spare] = nil
+        spare.settings:close()
+        spare.running:close()
+      end
+    end)
+    spares[spare] = true
+    spare.taken:wait()
+  end
+end
+
+---@return hh.IdleCurl?
+---@return string? problem
+local function take()
+  local spare = next(spares)
+  if not spare or spare.running.code then
+    return start()
+  end
+  spares[spare] = nil
+  return spare
 end
 
 ---@param body hh.HttpBody
@@ -124,31 +188,20 @@ end
 ---@return string? problem
 function curl.request(url, headers, body, method)
   method = method or (body and "POST" or "GET")
-  local settings, fault = config(url, headers, method)
+  local settings, fault = config(url, headers, body, method)
   if not settings then
     return nil, fault
   end
-  local pipe = assert(uv.pipe({}, {}))
-  local to_curl <close> = Stream.open(pipe.write, "sink")
-  to_curl:send(settings)
-  to_curl:shutdown()
-  local running, problem = process.spawn(
-    tables.join(
-      { "curl", "--disable", "--silent", "--show-error", "--no-buffer", "--include", "--globoff" },
-      { "--suppress-connect-headers", "--proto", "=http,https", "--connect-timeout", tostring(CONNECT_SECONDS) },
-      is_loopback(url) and { "--noproxy", "*" } or {},
-      method == "HEAD" and { "--head" } or {},
-      type(body) == "function" and { "--upload-file", "-" } or body and { "--data-binary", "@-" } or {},
-      { "--config", "/dev/fd/3" }
-    ),
-    { fds = { pipe.read } }
-  )
-  uv.fs_close(pipe.read)
-  if not running then
+  local idle, problem = take()
+  if not idle then
     return nil, problem
   end
+  local running, to_curl <close> = idle.running, idle.settings
+  to_curl:send(settings)
+  to_curl:shutdown()
   local status, answered
   local _ <close> = fiber.defer(function()
+    idle.taken:notify()
     if not status then
       running:close()
     end
