@@ -118,7 +118,7 @@ end
 ---@class hh.IdleCurl
 ---@field running hh.Process
 ---@field settings hh.Stream takes the config file
----@field taken hh.Condition
+---@field used hh.Condition its request is over
 
 ---@return hh.IdleCurl?
 ---@return string? problem
@@ -137,7 +137,7 @@ local function start()
     uv.fs_close(pipe.write)
     return nil, problem
   end
-  return { running = running, settings = Stream.open(pipe.write, "sink"), taken = Condition.new() }
+  return { running = running, settings = Stream.open(pipe.write, "sink"), used = Condition.new() }
 end
 
 local spares = {} ---@type table<hh.IdleCurl, true>
@@ -153,7 +153,7 @@ function curl.keep_spare()
       end
     end)
     spares[spare] = true
-    spare.taken:wait()
+    spare.used:wait()
   end
 end
 
@@ -200,10 +200,13 @@ function curl.request(url, headers, body, method)
   to_curl:send(settings)
   to_curl:shutdown()
   local status, answered
+  local function close()
+    running:close()
+    idle.used:notify()
+  end
   local _ <close> = fiber.defer(function()
-    idle.taken:notify()
     if not status then
-      running:close()
+      close()
     end
   end)
   if type(body) == "function" then
@@ -226,9 +229,7 @@ function curl.request(url, headers, body, method)
     body = Stream.from(function()
       local chunk = running.stdout:read()
       return chunk, not chunk and failure(running) or nil
-    end, function()
-      running:close()
-    end),
+    end, close),
   }
 end
 
