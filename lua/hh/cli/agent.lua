@@ -26,10 +26,7 @@ local function serve(stream)
   local joined = false
   for frame in frames.reader(stream, FRAME_BYTES) do
     if frame and frame._room == "bye" then
-      if frame.closing then
-        return joined
-      end
-      return joined, frame.text
+      return joined, not frame.closing and frame.text or nil
     elseif frame and frame._room == "welcome" then
       joined = true
       tell(("joined %s as %s"):format(frame.room, frame.name))
@@ -84,12 +81,7 @@ return {
   end,
 
   run = function(options)
-    local chosen = {
-      provider = options.provider,
-      model = options.model,
-      harness = options.harness,
-      max_turns = options.max_turns,
-    }
+    local chosen = tables.pick(options, { "provider", "model", "harness", "max_turns" })
     local problem = schema.check(schema.record(profiles.FIELDS), chosen, "agent")
     if problem then
       return nil, problem

@@ -22,7 +22,7 @@ local Forks = {}
 Forks.__index = Forks
 
 ---@return integer one for each 2 GB of the machine's memory, beyond the room's own
-local function fitting()
+local function default_limit()
   local total, allowed = uv.get_total_memory(), uv.get_constrained_memory()
   local bytes = allowed > 0 and math.min(total, allowed) or total
   return math.max(1, math.min(MOST_AWAKE, math.floor(bytes / BYTES_EACH + 0.5) - 1))
@@ -37,7 +37,7 @@ function Forks.new(room, broker, record)
     room = room,
     broker = broker,
     record = record,
-    limit = room.config.sandbox.forks or fitting(),
+    limit = room.config.sandbox.forks or default_limit(),
     changed = Condition.new(),
     queue = {},
     captures = setmetatable({}, { __mode = "k" }),
@@ -82,7 +82,7 @@ end
 ---@private
 ---@return hh.Fork[] awake
 ---@return hh.Fork? spare the one that is stopping, or else has been idle longest
-function Forks:census()
+function Forks:awake_and_spare()
   local awake = tables.filter(self.all, function(fork)
     return fork.awake
   end)
@@ -106,7 +106,7 @@ end
 ---@return hh.ForkHold?
 ---@return string? problem
 function Forks:visit(number)
-  local fork, awake, spare = self:get(number), self:census()
+  local fork, awake, spare = self:get(number), self:awake_and_spare()
   if not (fork and fork.kept) then
     return nil, "it has no fork yet"
   elseif not fork.awake and (self.queue[1] or #awake >= self.limit and not spare) then
@@ -125,7 +125,7 @@ function Forks:await_place(fork)
     self.changed:notify()
   end)
   while true do
-    local awake, spare = self:census()
+    local awake, spare = self:awake_and_spare()
     if self.queue[1] == fork and #awake < self.limit then
       return
     elseif self.queue[1] == fork and spare then

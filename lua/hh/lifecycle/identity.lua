@@ -95,7 +95,7 @@ end
 ---@param record hh.Record
 ---@param project hh.Project
 ---@return string
-local function doubt(record, project)
+local function describe_owner(record, project)
   local fate = record.project == project.folder and "an earlier folder at this path"
     or record.project .. ", which has gone"
   return ("The room %s belongs to %s."):format(record.name, fate)
@@ -156,7 +156,7 @@ end
 ---Keeps two rooms that open at once from both making a record for one project.
 ---@return hh.Lock?
 ---@return string? problem
-local function await_turn()
+local function lock_openings()
   while true do
     local lock, problem, code = Lock.take(paths.data("rooms", "opening.lock"))
     if code ~= "EAGAIN" then
@@ -205,8 +205,8 @@ local function choose(doubtful, project, opening, remarks)
   for _, record in ipairs(opening.fresh and {} or doubtful) do
     if not opening.ask then
       local advice = " If this is that project, close this room unused, and open it on a terminal, which asks."
-      table.insert(remarks, doubt(record, project) .. advice)
-    elseif not record:is_open() and opening.ask(doubt(record, project) .. " Is this that project?") then
+      table.insert(remarks, describe_owner(record, project) .. advice)
+    elseif not record:is_open() and opening.ask(describe_owner(record, project) .. " Is this that project?") then
       return record
     end
   end
@@ -279,8 +279,8 @@ function identity.claim(config, opening)
   local remarks = select(2, Record.all())
   local same, doubtful = search(config, project, file)
   local chosen = not same[1] and choose(doubtful, project, opening, remarks) or nil
-  local turn <close>, problem = await_turn()
-  if not turn then
+  local opening_lock <close>, problem = lock_openings()
+  if not opening_lock then
     return nil, ("cannot open the room: %s. Check XDG_DATA_HOME."):format(problem)
   end
   same = same[1] and same or chosen and { chosen } or search(config, project, file)

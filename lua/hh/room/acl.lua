@@ -120,9 +120,8 @@ function Acl:give(name, right, options)
     end)
   end
   self:set(name, right, grant)
-  local event = { target = name, right = right, by = grant.by, seconds = grant.seconds, once = grant.once }
-  event.ask = grant.ask
-  self.room.events:emit("grant", event)
+  local terms = tables.pick(grant, { "by", "seconds", "once", "ask" })
+  self.room.events:emit("grant", tables.merge(terms, { target = name, right = right }))
   return true
 end
 

@@ -147,6 +147,7 @@ function Room:notice(level, message, marks)
   self:post(tables.merge(marks, { _chat = "notice", level = level, text = throttle.clean(message) }))
 end
 
+---The "aside" event lets `hh host` log it, and keep it for an owner who is away.
 ---@param level hh.Level
 ---@param message string
 function Room:tell_owner(level, message)
@@ -305,11 +306,8 @@ end
 
 ---@return table<string, any> the names of those who are here, and those that are kept for someone
 function Room:names_in_use()
-  local names = tables.merge(self.config.members, self.config.agents, self.members, { hh = true })
-  for _, name in ipairs(self.invites:names()) do
-    names[name] = true
-  end
-  return names
+  local invited = tables.set(self.invites:names())
+  return tables.merge(self.config.members, self.config.agents, self.members, invited, { hh = true })
 end
 
 ---Lets someone in. It waits if the policy puts that to the owner.

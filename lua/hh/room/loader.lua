@@ -172,13 +172,13 @@ end
 
 ---Unloads each plugin whose file is gone, and installs hh's own wherever a place is empty.
 ---@private
----@param wanted table<string, true> files
+---@param wanted string[] files
 ---@return string[] news
 ---@return string[] problems
 function Loader:sync_plugins(wanted)
   local news, problems = {}, {}
   for name, plugin in pairs(self.plugins) do
-    if plugin.file and not wanted[plugin.file] then
+    if plugin.file and not tables.find(wanted, plugin.file) then
       plugin:close()
       self.plugins[name], self.seen[plugin.file] = nil, nil
       table.insert(news, "Unloaded " .. plugin.file)
@@ -248,16 +248,13 @@ end
 ---@return string[] problems
 ---@return boolean policy_failed
 function Loader:load(again)
-  local config, plugins, wanted = self.room.config, self:users_plugins(), {}
+  local config, plugins = self.room.config, self:users_plugins()
+  local wanted, files = tables.pluck(plugins, "file"), config_folder.survey(config.file)
   self.policy = self:policy_file()
-  for _, plugin in ipairs(plugins) do
-    wanted[plugin.file] = true
-  end
-  local files = config_folder.survey(config.file)
   local parts = tables.map(files, function(file)
     return APPLIES[file.kind] and file.path
   end)
-  self:watch(tables.join(tables.keys(wanted), parts, { self.policy }, { config.file }))
+  self:watch(tables.join(wanted, parts, { self.policy }, { config.file }))
   self:warn_of_unused(files)
   modules.unload_deleted()
   local news, problems = self:sync_plugins(wanted)

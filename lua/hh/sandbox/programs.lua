@@ -45,9 +45,7 @@ function programs.always()
       by_name[program.name] = by_name[program.name] or program.always and program or nil
     end
   end
-  return tables.map(tables.keys(by_name), function(name)
-    return by_name[name]
-  end)
+  return tables.values(by_name)
 end
 
 ---@param program hh.Program

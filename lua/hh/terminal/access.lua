@@ -2,6 +2,7 @@
 -- The policy's `terminal` hook decides. Its answer is kept for a second, or until a right changes.
 local Member = require("hh.room.member")
 local fiber = require("hh.async.fiber")
+local tables = require("hh.util.tables")
 
 local KEPT_SECONDS = 1
 
@@ -21,10 +22,7 @@ Access.DESKTOP = { id = "desktop", name = "desktop" } ---@type table
 ---@param terminal { name: string, owner?: string, command?: string, showing?: true }
 ---@return table
 function Access.request(action, terminal)
-  return {
-    action = action,
-    terminal = { name = terminal.name, owner = terminal.owner, command = terminal.command, showing = terminal.showing },
-  }
+  return { action = action, terminal = tables.pick(terminal, { "name", "owner", "command", "showing" }) }
 end
 
 ---@param room hh.Room

@@ -88,7 +88,7 @@ end
 ---The first item whose field has that value.
 ---@generic T
 ---@param list T[]
----@param key string
+---@param key string|integer
 ---@param value any
 ---@return T?
 function tables.lookup(list, key, value)

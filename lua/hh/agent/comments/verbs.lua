@@ -24,7 +24,7 @@ end
 
 ---@param comments hh.Comment[]
 ---@return string as the agent reads them
-local function worded(comments)
+local function format_comments(comments)
   local parts = tables.map(comments, function(comment)
     local where = comment.line < 0 and ("%s, removed line %d"):format(comment.path, -comment.line) or place_of(comment)
     -- Later lines are indented, so that they cannot pass for another person's comment.
@@ -85,14 +85,14 @@ return function(house)
   ---@param task integer|"all"
   ---@param open hh.Comment[]
   ---@return string? problem
-  local function vouch(call, task, open)
-    local unvouched = tables.filter(open, function(comment)
+  local function confirm_untrusted(call, task, open)
+    local untrusted = tables.filter(open, function(comment)
       -- An earlier guest may have had a name that is not proven.
       local is_own = comment.from == call.member.name and (call.member.proven or not call.member:has("drive"))
       return not (is_own or comment.driver and room.acl:has(comment.from, "drive"))
     end)
-    local shown = text.visible(worded(unvouched))
-    if not unvouched[1] then
+    local shown = text.visible(format_comments(untrusted))
+    if not untrusted[1] then
       return nil
     elseif not call.client.screen then
       return ("%s\n\nThose are not a driver's. /review %s yes sends them in your name."):format(shown, task)
@@ -183,12 +183,12 @@ return function(house)
       local _ <close> = fiber.defer(function()
         sending[task] = nil
       end)
-      problem = not sure and vouch(call, task, open) or nil
+      problem = not sure and confirm_untrusted(call, task, open) or nil
       if problem then
         return nil, problem
       end
       -- As a command, so that the policy judges it like any other follow-up.
-      local line, result = ("%s !%s\n\n%s"):format(command, LEAD:format(subject(task)), worded(open)), {}
+      local line, result = ("%s !%s\n\n%s"):format(command, LEAD:format(subject(task)), format_comments(open)), {}
       local _, reply = room.commands:run(call.client, line, result)
       if result.task then
         comments:mark_sent(open, result.task)

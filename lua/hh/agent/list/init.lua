@@ -133,12 +133,8 @@ end
 
 ---@param done table a task's `done` frame
 function List:finish(done)
-  local fields = { state = "done", files = #done.files }
-  for _, name in ipairs(OF_DONE) do
-    fields[name] = done[name]
-  end
   self.told[done.task] = nil
-  self:change(done.task, fields)
+  self:change(done.task, tables.merge(tables.pick(done, OF_DONE), { state = "done", files = #done.files }))
   self.room:broadcast(self:frame(done.task))
 end
 

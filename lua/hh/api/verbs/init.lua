@@ -90,8 +90,7 @@ end
 ---@param caller hh.Caller
 ---@return hh.RoomHandle
 function Verbs:view(caller)
-  local room = self.room
-  local handle = { name = room.name, owner = room.owner, config = room.config, members = room.members }
+  local handle = tables.pick(self.room, { "name", "owner", "config", "members" })
   function handle.as(_, call)
     return self:view({ client = call.client, by = call.member.name })
   end

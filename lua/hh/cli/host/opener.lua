@@ -2,6 +2,7 @@
 -- That process shares the terminal until the room is open, so it reports its own start-up errors.
 local Stream = require("hh.async.stream")
 local attach = require("hh.doors.attach")
+local confirm = require("hh.cli.shared.confirm")
 local console = require("hh.ui.console")
 local control = require("hh.doors.control")
 local frame = require("hh.core.frame")
@@ -12,7 +13,6 @@ local process = require("hh.async.process")
 local signals = require("hh.async.signals")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
-local text = require("hh.util.text")
 local uv = require("luv")
 
 local VARIABLE, LINE_FD = "HH_OPENER", 3
@@ -40,18 +40,13 @@ function opener.offer()
     return nil
   end
   print(("Open already: %s."):format(table.concat(open, ", ")))
+  local prompt = "Enter attaches to %s%s; n opens a new room: "
   while true do
-    io.stdout:write(
-      ("Enter attaches to %s%s; n opens a new room: "):format(open[1], open[2] and ", and a name to another" or "")
-    )
-    io.stdout:flush()
-    local line = io.read("l")
-    if not line then
+    local answer = confirm.line(prompt:format(open[1], open[2] and ", and a name to another" or ""))
+    if not answer then
       print()
       os.exit(1)
-    end
-    local answer = text.trim(line)
-    if tables.find(open, answer) then
+    elseif tables.find(open, answer) then
       return answer
     elseif tables.find({ "", "y", "yes" }, answer:lower()) then
       return open[1]

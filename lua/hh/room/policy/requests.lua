@@ -121,7 +121,7 @@ end
 ---@param fields table the hook's own, to which this adds what every hook gets
 ---@return hh.Request
 function requests.new(room, member, fields)
-  local status, names = room.status, room.member_names
+  local names = room.member_names
   rosters[names] = requests.read_only(names)
   return tables.merge(fields, {
     to = type(fields.target) == "string" and requests.actor(room, fields.target) or nil,
@@ -133,13 +133,7 @@ function requests.new(room, member, fields)
       drivers = room.acl:holders("drive"),
       sudoers = room.acl:holders("sudo"),
     },
-    sandbox = {
-      state = status.state,
-      backend = status.backend,
-      name = status.name,
-      network = status.network,
-      isolation = status.isolation,
-    },
+    sandbox = tables.pick(room.status, { "state", "backend", "name", "network", "isolation" }),
   })
 end
 

@@ -249,10 +249,7 @@ function actions.help(session)
   for _, row in ipairs(HELP) do
     add(table.concat(settings.keys_for(session.keys.chat, row[1]), ", "), row[2])
   end
-  local others = tables.filter(session.room.commands:list(), function(command)
-    return not tables.find(essential, command)
-  end)
-  add_commands("\nMore commands", others)
+  add_commands("\nMore commands", tables.except(session.room.commands:list(), essential))
   session.overlay = Picker.page("help", table.concat(lines, "\n"))
 end
 
