@@ -44,6 +44,17 @@ local function last_offer(room)
   return tables.pluck(offers[#offers].actions, "command")
 end
 
+describe("a try that ends before it has a fork", function()
+  it("tells the room why, outside its folded steps", function()
+    local room <close> = open({ agents = { oracle = { host = "127.0.0.1:1", fallback = "rehearsal", drive = true } } })
+    assert(room:command("/try !make the tests pass"))
+    wait("the cause", function()
+      return sandboxes.told(room):find("Try 1 did not begin. Nothing ran, since no model answers", 1, true)
+    end)
+    await_states(room, "")
+  end)
+end)
+
 describe("a try", function()
   local room, scratch
 

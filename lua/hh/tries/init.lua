@@ -255,12 +255,25 @@ function Tries:ended(try)
       facts = is_earlier and { tables.merge(facts[1], { text = "", from = "" }) } or facts
       self.room:notice("info", words.table(facts) .. "\n" .. words.next_steps(facts), { tries = facts })
     end
-    for _, one in ipairs(tables.except(group, begun)) do
-      if not (one.busy or one:is_at_work()) then
-        one:delete("it has no fork") -- and so no work
-      end
-    end
+    self:discard(tables.except(group, begun))
   end)
+end
+
+---Deletes tries that ended before they had a fork, and so hold no work. A screen folds a try's steps away, and these go
+---with them, so the room is told each cause.
+---@private
+---@param unbegun hh.Try[]
+function Tries:discard(unbegun)
+  local told = {}
+  for _, try in ipairs(unbegun) do
+    if not (try.busy or try:is_at_work()) then
+      if try.outcome and not (told[try.outcome] or self.room.closing) then
+        told[try.outcome] = true
+        self.room:notice("warn", ("Try %d did not begin. %s"):format(try.id, try.outcome))
+      end
+      try:delete("it has no fork")
+    end
+  end
 end
 
 ---@param member hh.Member

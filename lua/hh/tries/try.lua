@@ -47,6 +47,7 @@ local SHOWN = { "agent", "from", "text", "group", "status", "check", "files", "a
 ---@field notes hh.TryNotes
 ---@field bridge? hh.Bridge since its first task of this opening
 ---@field reported? integer its latest task when the room last got its table
+---@field outcome? string the last words of its latest task
 ---@field busy? string what hh is doing with it, during which it takes no task
 ---@field behind table<hh.Task, true> those that begin by taking in the workspace's later work
 ---@field private tries hh.Tries
@@ -290,7 +291,7 @@ function Try:leave(task, done)
     self.hold, self.stage, self.checking = nil, nil, nil
   end
   if task.has_entered or not notes.status then
-    notes.status = done.status
+    notes.status, self.outcome = done.status, done.text
   end
   notes.seconds, notes.tokens = notes.seconds + done.seconds, notes.tokens + done.tokens
   self.tries:ended(self)
