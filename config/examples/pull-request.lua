@@ -59,8 +59,8 @@ return function(plugin)
       end)
       if not branch then
         return nil, ("Name one of the room's branches: %s."):format(text.list(tables.pluck(fetched.branches, "name")))
-      elseif branch.unfiltered or branch.unchecked then
-        return nil, "That branch may have files that skipped a filter such as git-crypt. /sbx fetch says which."
+      elseif branch.unchecked then
+        return nil, "That branch may have files that skipped a filter such as git-crypt. /sbx fetch says why."
       end
       -- It keeps its name hh-ROOM/BRANCH, so that the room's `main` can never replace yours.
       local pushed, cause = git(fetched.folder, "push", REMOTE, ("%s:refs/heads/%s"):format(branch.commit, branch.ref))

@@ -1,4 +1,4 @@
--- Real Git LFS goes both ways, and no file of a filter comes home unfiltered and unnamed.
+-- Real Git LFS goes both ways, and no file of a filter comes home unfiltered.
 local bounds = require("spec.support.bounds")
 local gits = require("spec.support.gits")
 local sandboxes = require("spec.support.sandboxes")
@@ -51,33 +51,42 @@ gits.describe("a filter's files", function(project)
         stored() { find .git/lfs/objects -name "$(sha256sum <$1 | cut -c -64)"; }
         rm "$(stored lost.bin)"; seq 20 | tr 1 2 >"$(stored false.bin)"; git checkout -q earlier -f]])
       local said = project:fetch().text
-      has(said, "did NOT pass through the filter lfs: raw.bin.")
+      has(said, "NOT fetched: the changes to raw.bin, which did not pass through the filter lfs.")
       has(said, "NOT fetched: the LFS content of false.bin, lost.bin.")
-      assert.not_matches("git merge", said)
+      assert.equal("", project:home(("git ls-tree %s/main raw.bin"):format(project.remote)))
     end)
   end)
 
-  it("of git-crypt stay encrypted in the room, and plain text is never advised for a merge", function()
+  it("of git-crypt stay encrypted in the room, and no ref at home leads to what was typed there", function()
     project:home([[
       git-crypt init 2>/dev/null; echo '*.secret filter=git-crypt' >.gitattributes; echo SECRET >db.secret; commit secret
       echo SECRET >new.secret]])
     project:open()
     has(project:told(), "filter git-crypt, so these are as git stores them, without your edits: ")
     assert.equal("", project:inside("grep -rl SECRET . || :"))
-    project:inside(
-      [[
-      git switch -qc fine; echo x >a; git commit -qam fine; git switch -qc passing main; echo plain >x.secret; git add .
-      git commit -qm add; git rm -q x.secret .gitattributes; git commit -qm remove; git switch -q main; echo typed >db.secret]]
-    )
-    for _ = 1, 2 do
-      local said = project:fetch().text
-      has(said, "did NOT pass through the filter git-crypt: db.secret, x.secret.")
-      has(said, ("git merge %s/fine"):format(project.remote))
-      assert.not_matches("git merge %S+/passing", said)
-      assert.not_matches("cherry%-pick", said)
-    end
-    project:home(("git show %s/wip:db.secret >db.secret; git add db.secret"):format(project.remote))
+    project:inside([[
+      git switch -qc fine; git mv db.secret moved.secret; git commit -qm fine; git switch -qc passing main
+      echo TYPED >x.secret; git add .; git commit -qm add; git tag -am v v; git rm -q x.secret .gitattributes
+      git commit -qm remove; git switch -q main; echo TYPED >db.secret; echo 1 >code; git add .; git commit -qm both
+      echo TYPED >y.secret; git stash -qu; echo TYPED again >db.secret; echo 2 >code]])
+    local said, refs = project:fetch().text, project:home("git for-each-ref")
+    has(said, "the changes to db.secret, x.secret, y.secret, which did not pass through the filter git-crypt.")
+    assert.not_matches("TYPED", project:home("git log --all --reflog -p -m --text"))
+    assert.equal(project:inside("git rev-parse fine"), project:home(("git rev-parse %s/fine"):format(project.remote)))
+    assert.same({ said, refs }, { project:fetch().text, project:home("git for-each-ref") })
+    project:obey("home", said, "merge %S+/main")
+    assert.equal("both\n1\nSECRET", project:home("git log -1 --format=%s; cat code db.secret"))
+
+    assert(project.room.sandbox:pull("db.secret", project.repo.path .. "/db.secret", { force = true }))
+    assert.same({ "x.secret", "y.secret" }, project:fetch().unfiltered["git-crypt"])
+    assert.not_matches("/main has", project:fetch().text)
+    project:home("git commit -qam filtered")
     assert.equal("GITCRYPT", project:home("git cat-file blob :db.secret | head -c 9 | tail -c 8"))
+
+    project:sync() -- and a merge that keeps the room's plain text must not undo the owner's commit
+    project:inside("git commit -qam two; git merge -qs ours host/main -m merged")
+    project:obey("home", project:fetch().text, "merge %S+/main")
+    assert.equal("2\nTYPED again", project:home("cat code db.secret"))
   end)
 
   it("are not advised for a merge if hh cannot look at them within 120 s", function()
@@ -90,9 +99,10 @@ gits.describe("a filter's files", function(project)
     assert.not_matches("git merge", said)
   end)
 
-  it("are named if only the room's commits give them a filter", function()
+  it("stay behind if only the room's commits give them a filter", function()
     project:open()
     project:inside("mkdir d; echo 'key filter=vault' >d/.gitattributes; echo plain >d/key; git add .; git commit -qm x")
-    has(project:fetch().text, "did NOT pass through the filter vault: d/key.")
+    has(project:fetch().text, "the changes to d/key, which did not pass through the filter vault.")
+    assert.equal("d/.gitattributes", project:home(("git ls-tree -r --name-only %s/main d"):format(project.remote)))
   end)
 end)

@@ -14,6 +14,7 @@ local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local PULL = "/sbx pull copies files."
+local REFILTER = "The commits came without them. Copy each with /sbx pull, and your `git add` filters it."
 
 -- For each kind in an offer's `left`: a phrase for it, and what the owner can do.
 local LEFT = {
@@ -29,7 +30,7 @@ local LEFT = {
 ---@field branches hh.FetchedRef[] by name, then detached HEADs
 ---@field wip? hh.FetchedRef the uncommitted work
 ---@field others hh.FetchedRef[] stashes, tags, notes, other refs, and other uncommitted work
----@field unfiltered table<string, string[]> by filter: the files that did not pass through it
+---@field unfiltered table<string, string[]> by filter: the files that did not pass through it, and so did not come
 ---@field kept string[] new names of what these replaced
 ---@field left string[] a phrase for each piece of work that did not come
 ---@field warnings string[] the same as sentences, with what to do
@@ -89,7 +90,11 @@ local function fetch_one(pair, accepted)
     for _, item in ipairs(items) do
       item.unchecked = true
     end
-    filtered = { unfiltered = {}, lacking = {} }
+    filtered = { raw = {}, lacking = {} }
+  end
+  local unfiltered, failure = filters.withhold(pair, items, filtered.raw)
+  if not unfiltered then
+    return nil, ("the files that skipped their filter could not be left out (%s)"):format(failure)
   end
   local commit = pair.checkout:head()
   if verdict ~= "unknown" and pair.known.source ~= offer.source then
@@ -101,7 +106,7 @@ local function fetch_one(pair, accepted)
     return nil, fault
   end
   local fetched = { folder = pair.checkout.top, branches = {}, others = {}, kept = kept, left = {}, warnings = {} }
-  fetched.unfiltered, fetched.nested = filtered.unfiltered, {}
+  fetched.unfiltered, fetched.nested = unfiltered, {}
   fetched.dirty, fetched.unborn = pair.known.dirty == true, not commit
   for _, item in ipairs(items) do
     if item.kind == "wip" and item.name == "wip" then
@@ -111,6 +116,10 @@ local function fetch_one(pair, accepted)
     end
   end
   note_left(fetched, pair, offer)
+  for _, filter in ipairs(tables.keys(unfiltered)) do
+    local phrase = "the changes to %s, which did not pass through the filter %s"
+    leave(fetched, phrase:format(text.list(unfiltered[filter]), text.brief(filter, 100)), REFILTER)
+  end
   if cause then
     local cure = "hh could not tell which files skipped a filter, so look for those before you merge."
     leave(fetched, ("any LFS content (%s)"):format(cause), cure)

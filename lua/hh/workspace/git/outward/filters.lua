@@ -1,10 +1,11 @@
 -- Looks at the files in fetched work that belong to a filter. hh runs none in the sandbox but LFS, so a file that
--- should be encrypted, say, comes home as it was typed. For LFS, the content that pointers stand for is fetched.
+-- should be encrypted, say, is as it was typed, and must stay there. For LFS, pointers get their content.
 local Git = require("hh.workspace.git.git")
 local fiber = require("hh.async.fiber")
 local lfs = require("hh.workspace.git.lfs")
 local refs = require("hh.workspace.git.outward.refs")
 local tables = require("hh.util.tables")
+local withhold = require("hh.workspace.git.outward.withhold")
 
 local SECONDS = 120
 
@@ -14,10 +15,11 @@ local filters = {}
 
 ---@param git hh.Git
 ---@param tips string[]
----@return hh.ChangedFile[]? each version of a file in the commits that the owner has not taken
+---@return hh.ChangedFile[]? each version of a file in the commits that the owner has not taken, newest first
 ---@return string? problem
 local function changed_in(git, tips)
-  local commits, problem = git:run(tables.join({ "rev-list", "--stdin" }, refs.NOT_OWN), Git.lines(tips))
+  local commits, problem =
+    git:run(tables.join({ "rev-list", "--stdin", "--date-order" }, refs.NOT_OWN), Git.lines(tips))
   local said = commits
   if commits and commits ~= "" then
     said, problem =
@@ -91,37 +93,45 @@ local function filtered_in(checkout, tips)
 end
 
 ---@param git hh.Git
----@param fetched hh.FetchedRef[]
 ---@param raw hh.ChangedFile[]
----@return table<string, string[]> paths by filter
-local function mark_unfiltered(git, fetched, raw)
-  local index, commits, paths = raw[1] and git:run({ "ls-files", "-zs" }) or "", {}, {}
+---@return table<string, string[]> paths by filter, without those that the owner has copied home
+local function still_away(git, raw)
+  local paths, seen = {}, {}
   for _, file in ipairs(raw) do
-    if not index:find(("%s 0\t%s\0"):format(file.blob, file.path), 1, true) then -- that one the owner's git made
+    if not seen[file.path] and git:run({ "hash-object", "--no-filters", "--", file.path }) ~= file.blob then
       paths[file.filter] = paths[file.filter] or {}
-      commits[file.commit], paths[file.filter][file.path] = true, true
+      table.insert(paths[file.filter], file.path)
     end
+    seen[file.path] = true
   end
-  for _, item in ipairs(next(commits) and fetched or {}) do
-    local own = git:run(tables.join({ "rev-list", item.commit }, refs.NOT_OWN))
-    item.unfiltered = not own
-      or tables.first(Git.split(own, "\n"), function(id)
-        return commits[id]
-      end) ~= nil
-      or nil
-  end
-  for filter, set in pairs(paths) do
-    paths[filter] = tables.keys(set)
+  for _, list in pairs(paths) do
+    table.sort(list)
   end
   return paths
 end
 
+---Takes the files that skipped their filter out of what was fetched.
+---@param pair hh.Pair
+---@param fetched hh.FetchedRef[]
+---@param raw hh.ChangedFile[]
+---@return table<string, string[]>? paths by filter
+---@return string? problem
+function filters.withhold(pair, fetched, raw)
+  if not raw[1] then
+    return {}
+  end
+  return fiber.timeout(SECONDS, function()
+    local done, problem = fiber.try(withhold, pair.checkout.git, fetched, raw)
+    problem = not done and tostring(problem) or refs.examine(pair, fetched)
+    return not problem and still_away(pair.checkout.git, raw) or nil, problem
+  end)
+end
+
 ---@class hh.Filtered
----@field unfiltered table<string, string[]> by filter: the files that did not pass through it
+---@field raw hh.ChangedFile[] those that did not pass through their filter
 ---@field lacking string[] LFS files whose content did not come
 ---@field problem? string why not
 
----Marks the refs that have unfiltered files.
 ---@param pair hh.Pair
 ---@param fetched hh.FetchedRef[] whose objects have come
 ---@return hh.Filtered?
@@ -134,7 +144,7 @@ function filters.check(pair, fetched)
   end
   tips = tables.keys(tips)
   if not tips[1] then
-    return { unfiltered = {}, lacking = {} }
+    return { raw = {}, lacking = {} }
   end
   -- A small pack can hold trees that unfold without end.
   local changed, problem = fiber.timeout(SECONDS, filtered_in, pair.checkout, tips)
@@ -148,16 +158,19 @@ function filters.check(pair, fetched)
   if not pointers then
     return nil, cause
   end
-  local large, raw, lacking = {}, {}, {}
+  local large, raw, lacking, own = {}, {}, {}, {}
+  for blob in (changed[1] and git:run({ "ls-files", "-zs" }) or ""):gmatch("%d+ (%x+) 0\t[^\0]*") do
+    own[blob] = true -- the owner's git made it, and the room may have moved it
+  end
   for _, file in ipairs(changed) do
     large[#large + 1] = pointers[file.blob]
-    raw[#raw + 1] = not (pointers[file.blob] or untouched[file.commit]) and file or nil
+    raw[#raw + 1] = not (pointers[file.blob] or own[file.blob] or untouched[file.commit]) and file or nil
   end
   problem = lfs.fetch(pair, large)
   for _, file in ipairs(changed) do
     lacking[file.path] = lacking[file.path] or pointers[file.blob] and not lfs.has(git, pointers[file.blob]) or nil
   end
-  return { unfiltered = mark_unfiltered(git, fetched, raw), lacking = tables.keys(lacking), problem = problem }
+  return { raw = raw, lacking = tables.keys(lacking), problem = problem }
 end
 
 return filters

@@ -20,8 +20,7 @@ refs.NOT_OWN = { "--not", "--exclude=refs/remotes/hh-*", "--all" }
 ---@field ahead? integer its commits that the owner lacks; for a branch, that none of their branches has
 ---@field current? boolean it is checked out in the room
 ---@field untouched? boolean it is the uncommitted work that went in
----@field unfiltered? boolean it has files that did not pass through their filter
----@field unchecked? boolean it may have
+---@field unchecked? boolean it may have files that did not pass through their filter
 
 ---@param name string of one of an offer's `others`
 ---@return string kind

@@ -29,11 +29,10 @@ local function describe_ref(item, unborn)
     REF = names.quoted(item.ref),
     NAME = names.quoted((item.name:gsub("^[^/]*/", ""))),
   }
-  local lines = tables.map({ kind[2], not (item.unfiltered or item.unchecked) and kind[3] }, function(command)
+  local lines = tables.map({ kind[2], not item.unchecked and kind[3] }, function(command)
     return command and "  " .. command:gsub("%u%u+", words) or nil
   end)
-  local warning = item.unfiltered and ", with files that are NOT filtered" or ""
-  local lead = ("%s has %s%s"):format(text.brief(item.ref, 200), kind[1]:gsub("%u%u+", words), warning)
+  local lead = ("%s has %s"):format(text.brief(item.ref, 200), (kind[1]:gsub("%u%u+", words)))
   return tables.join({ lead .. (lines[1] and ":" or ".") }, lines)
 end
 
@@ -59,14 +58,6 @@ local function describe(fetched)
       lines,
       "Your own uncommitted work went into the room too. If git refuses because of it, `git stash -u` first."
     )
-  end
-  for _, filter in ipairs(tables.keys(fetched.unfiltered)) do
-    local files = text.list(fetched.unfiltered[filter])
-    table.insert(lines, ("These did NOT pass through the filter %s: %s."):format(text.brief(filter, 100), files))
-  end
-  if next(fetched.unfiltered) then
-    local cure = "Take each file with `git show REF:PATH >PATH`, and `git add` then filters it."
-    table.insert(lines, "Do not merge or push the commits that have them. " .. cure)
   end
   lines[#lines + 1] = fetched.kept[1] and ("Unmerged work from before is now %s."):format(text.list(fetched.kept))
   lines = tables.join(lines, fetched.warnings)
