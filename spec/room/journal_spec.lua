@@ -118,6 +118,30 @@ describe("a room's journal", function()
     assert.is_nil(tables.find(messages(join({ name = "carol", auth = "key" })), "heron"))
   end)
 
+  it("lets a guest's task have an earlier opening's conversation only with the owner's yes", function()
+    local oracle = { host = model.host, model = "m", harness = "simple", drive = true }
+    local file = { sandbox = { backend = "local" }, agents = { oracle = oracle } }
+    reopen(file)
+    ask("!stork")
+    reopen(file)
+    local owner, dave = join(), join({ name = "dave", auth = "password" })
+    assert(room:command("/grant dave"))
+    local function knows(answer)
+      model:script({})
+      local _ <close> = room.events:on("ask", function(question)
+        has(question.text, "which dave may not see")
+        room.scope:spawn(owner.client.send, owner.client, { _room = "answer", id = question.id, yes = answer })
+      end)
+      ask("!what came before?", dave.client)
+      return model.requests[1].raw:find("stork") ~= nil
+    end
+    assert.is_false(knows(false))
+    has(frame.encode(tables.join(dave)), "tasks that dave may not see, and the owner said no. /ai reset")
+    assert.is_true(knows(true))
+    assert.is_true(knows(false)) -- the yes stands
+    assert(house.handle.sandbox:stop({ discard = true }))
+  end)
+
   it("holds no secret, even one that a model says in two pieces", function()
     local secret = ("s3cr3t"):rep(12)
     reopen({ sandbox = { env = { DEPLOY_TOKEN = secret } } })

@@ -225,6 +225,12 @@ function Bridge:steer(from, words)
   end
   local question = ("Let %s add this to %s's task?\n%s"):format(from.name, name, words)
   local allowed, reason = self.room:decide("task", from, { agent = name, text = words, steer = true }, question)
+  if allowed then
+    reason = self.memory:share_with(from, name, function(asked)
+      return self.room:ask(asked)
+    end)
+    allowed = not reason
+  end
   local attached = allowed and task.report and attachments.read(task, from, words, false).text or ""
   if not allowed or task.result then
     return nil, allowed and "The task has ended meanwhile." or ("Refused: %s."):format(reason)

@@ -24,6 +24,8 @@ local STOPPED = "Your last task did not finish: %s\nEvery unfinished order above
   .. "unless the task below asks for that.\n\n"
 local ANSWERS = "Since your last task you have answered these questions in chat:\n%s\n\n"
 local ELSEWHERE = "It goes on elsewhere, and is not yours to finish."
+local SHARE = "%s remembers tasks from earlier openings, which %s may not see and could ask it about. Allow that?"
+local NOT_SHARED = "the conversation has tasks that %s may not see, and %s. /ai reset starts a new one"
 local UNFINISHED = { "cancelled", "failed", "cut off" }
 local CUT_OFF = "It was cut off, since the room ended."
 
@@ -34,7 +36,7 @@ local CUT_OFF = "It was cut off, since the room ended."
 ---@field steps string[] its last calls
 ---@field opening integer the room's
 
----@alias hh.KeptMemory { id: string, past: hh.PastTask[] }
+---@alias hh.KeptMemory { id: string, past: hh.PastTask[], since?: integer }
 
 ---@class hh.Memory
 ---@field id string changes when it forgets
@@ -42,6 +44,8 @@ local CUT_OFF = "It was cut off, since the room ended."
 ---@field private key? string under which the journal keeps it
 ---@field private chat table[]
 ---@field private past hh.PastTask[]
+---@field private since? integer the opening of its first task, which its program may still know
+---@field private shared_with table<hh.Member, true> those who may not see that opening, and have had the owner's yes
 ---@field private news? string
 ---@field private answers string[] to drivers' questions, since its last task
 local Memory = {}
@@ -53,7 +57,8 @@ Memory.__index = Memory
 function Memory.recall(room, agent)
   local kept = room.journal:kept("memory")[agent] or { id = text.token(6), past = {} }
   local self = setmetatable({ journal = room.journal, key = agent, chat = {}, answers = {} }, Memory)
-  self.id, self.past, self.news = kept.id, tables.join(kept.past), kept.news
+  self.id, self.past, self.news, self.since = kept.id, tables.join(kept.past), kept.news, kept.since
+  self.shared_with = setmetatable({}, { __mode = "k" })
   for _, frame in ipairs(room.history) do
     self:hear(frame)
   end
@@ -67,6 +72,7 @@ function Memory:branch(kept)
   local copy =
     setmetatable(tables.merge(self, { chat = {}, answers = kept and {} or tables.join(self.answers) }), Memory)
   copy.key, copy.id, copy.news = nil, (kept or self).id, not kept and self.news or nil
+  copy.since = (kept or self).since
   copy.past = tables.map((kept or self).past, function(task)
     local is_running = not kept and task.status == "cut off" and task.opening == self.journal.opening
     return tables.merge(task, { answer = is_running and ELSEWHERE or nil })
@@ -76,20 +82,34 @@ end
 
 ---@return hh.KeptMemory
 function Memory:export()
-  return { id = self.id, past = tables.join(self.past) }
+  return { id = self.id, past = tables.join(self.past), since = self.since }
 end
 
 ---@private
 function Memory:save()
   if self.key then
-    local kept = { id = self.id, past = self.past, news = self.news }
+    local kept = { id = self.id, past = self.past, news = self.news, since = self.since }
     self.journal:keep("memory", self.key, (self.past[1] or self.news) and kept or nil)
   end
 end
 
 function Memory:forget()
-  self.id, self.chat, self.past, self.answers, self.news = text.token(6), {}, {}, {}, nil
+  self.id, self.chat, self.past, self.answers, self.news, self.since = text.token(6), {}, {}, {}, nil, nil
   self:save()
+end
+
+---A task that acts gets the whole conversation, and could have the model repeat it.
+---@param member hh.Member who gives or steers one
+---@param agent string
+---@param ask fun(question: string): boolean|string, string?
+---@return string? refusal
+function Memory:share_with(member, agent, ask)
+  if self.shared_with[member] or self.journal:shows(member, self.since) then
+    return nil
+  end
+  local yes, reason = ask(SHARE:format(agent, member.name))
+  self.shared_with[member] = yes and true or nil
+  return not yes and NOT_SHARED:format(member.name, reason) or nil
 end
 
 ---@param frame table of the chat. Only what someone said is kept.
@@ -127,6 +147,7 @@ end
 ---@param words string
 function Memory:begin(words)
   local task = { text = self:line(words), status = "cut off", answer = CUT_OFF, steps = {} }
+  self.since = self.since or self.journal.opening
   tables.keep(self.past, tables.merge(task, { opening = self.journal.opening }), TASKS)
   self:save()
 end

@@ -203,10 +203,11 @@ function Task:authorize()
       return self:ask(question, options)
     end
   )
-  self.decided = {
-    refusal = not allowed and tostring(reason) or nil,
-    basis = allowed and not decision.answer and basis or nil,
-  }
+  local refusal = not allowed and tostring(reason)
+    or self.bridge.memory:share_with(from, self.agent, function(words)
+      return self:ask(words)
+    end)
+  self.decided = { refusal = refusal, basis = not (refusal or decision.answer) and basis or nil }
   return self:authorize() -- the agent may have lost drive while a person was asked
 end
 
