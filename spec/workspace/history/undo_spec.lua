@@ -3,6 +3,7 @@ local Fixture = require("spec.support.agents")
 local Model = require("spec.support.model")
 local Viewer = require("spec.support.viewer")
 local fiber = require("hh.async.fiber")
+local has_detached = require("hh.workspace.history.detached")
 local hh = require("hh")
 local sandboxes = require("spec.support.sandboxes")
 local service = require("hh.workspace.git.service")
@@ -145,19 +146,26 @@ describe("Goose's task in Podman", function()
     assert.equal("1\nmine", sh(room, "cat shared notes"))
   end)
 
-  it("is uncertain while a person's shell has a job in the background", function()
+  it("is uncertain while a person's shell has a job in the background, or has let go of one", function()
+    local count = 0
     local function type_and_wait(line, jobs)
-      assert(room:type(line .. "\n"))
+      count = count + 1
+      assert(room:type(("%s\necho typed-$((%d))\n"):format(line, count)))
       wait("the prompt", function()
-        local modes = room.house.terminals.main.screen:modes()
-        return modes.jobs == jobs and not modes.busy
+        local screen = room.house.terminals.main.screen
+        return screen:text():find("typed%-" .. count) and screen:modes().jobs == jobs and not screen:modes().busy
       end, 60)
     end
-    sh(room, "echo 1 >shared")
-    type_and_wait("(until [ -e ours ]; do sleep 0.05; done; echo person >>shared) &", true)
-    local result = run("touch ours; until grep -q person shared; do sleep 0.05; done")
-    assert.same({ "ours", "shared" }, room.changes:of(result).uncertain)
-    type_and_wait("wait", false)
+    local job = "until [ -e ours ]; do sleep 0.05; done; echo person >>shared"
+    for index, line in ipairs({ "(%s) &", "wait; (%s) & disown", "setsid -f sh -c '%s'" }) do
+      sh(room, "rm -f ours alone; echo 1 >shared")
+      type_and_wait(line:format(job), index == 1)
+      local result = run("touch ours; until grep -q person shared; do sleep 0.05; done")
+      assert.same({ "ours", "shared" }, room.changes:of(result).uncertain)
+    end
+    wait("the last job's end", function()
+      return not has_detached(room.house.broker:current())
+    end, 60)
     assert.same({}, room.changes:of(run("touch alone")).uncertain)
   end)
 
@@ -215,9 +223,16 @@ describe("a task on the local backend", function()
     has(select(2, room:undo(result)), "changed no file in this sandbox")
   end)
 
-  it("is told, before it starts, that no checkpoint could be taken", function()
+  it("runs with no checkpoint only after a yes", function()
     sh(room, "head -c 2000000 /dev/zero | tr '\\0' x >.gitignore")
-    assert.equal("ok", run("echo anyway >file").status)
+    local answers = { false, true }
+    local _ <close> = room:on("ask", function()
+      return table.remove(answers, 1)
+    end)
+    has(run("echo refused >file").text, "could not have been undone (the workspace's ignore files are too large)")
+    assert.same({}, model.requests)
+    has(refusal(room, "/undo"), "No task has changed a file")
+    assert.same({ "ok", "ok" }, { run("echo anyway >file").status, run("echo again >file").status })
     assert.matches(
       "so oracle's task %d+ cannot be undone: the workspace's ignore files are too large%.\n.*%$ echo anyway",
       told(room)

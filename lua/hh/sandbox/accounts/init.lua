@@ -320,4 +320,10 @@ function Accounts:get(user, exact)
   return self.known[user]
 end
 
+---@param name string a member's
+---@return integer? nil if they have no account yet
+function Accounts:uid_of(name)
+  return (self.known[name] or {}).uid
+end
+
 return Accounts

@@ -3,6 +3,7 @@ local Accounts = require("hh.sandbox.accounts")
 local Workspace = require("hh.workspace")
 local describe = require("hh.workspace.history.describe")
 local fiber = require("hh.async.fiber")
+local has_detached = require("hh.workspace.history.detached")
 
 local PEEK_SECONDS, QUIET_PEEKS = 0.05, 3
 local HOLD_SECONDS, TYPED_SECONDS = 2, 600
@@ -19,6 +20,8 @@ local HOLD_SECONDS, TYPED_SECONDS = 2, 600
 ---@field private broker hh.Broker
 ---@field private terminals hh.Terminals
 ---@field private watched table<hh.Task, hh.Watched>
+---@field private quiet? hh.Sandbox it had no detached process, and nobody has typed or started anything since
+---@field private accepted table<hh.Sandbox, string> why it has no checkpoints, once the owner has said yes to that
 local Tasks = {}
 Tasks.__index = Tasks
 
@@ -29,6 +32,7 @@ Tasks.__index = Tasks
 function Tasks.new(room, broker, terminals)
   local watched = setmetatable({}, { __mode = "k" })
   local self = setmetatable({ room = room, broker = broker, terminals = terminals, watched = watched }, Tasks)
+  self.accepted = setmetatable({}, { __mode = "k" })
   terminals.events:on("typed", function(client)
     self:saw(client.member.name, true)
   end)
@@ -61,11 +65,14 @@ function Tasks:warm()
   end
 end
 
----Someone has typed in a terminal, or had a program started.
+---Someone has typed in a terminal, or had a program started, or has one running.
 ---@package
 ---@param name string? a member's
 ---@param typed? boolean
 function Tasks:saw(name, typed)
+  if typed or (self.room.members[name] or {}).kind ~= "agent" then
+    self.quiet = nil
+  end
   for task, watched in pairs(self.watched) do
     local record, history = watched.record, task.workspace.history
     if name == task.agent or name == Accounts.for_servers(task.agent) then
@@ -92,15 +99,57 @@ function Tasks:serves_a_person(sandbox)
 end
 
 ---@private
+---@param sandbox hh.Sandbox
+function Tasks:look_for_detached(sandbox)
+  local found = true
+  self.quiet = sandbox -- first, so that whoever comes during the look clears it
+  local _ <close> = fiber.defer(function()
+    return found and self:saw()
+  end)
+  found = has_detached(sandbox)
+end
+
+---@private
 ---@param task hh.Task
 ---@param change 1|-1
 function Tasks:checkpoint(task, change)
-  local record = self.watched[task].record
+  local record, sandbox = self.watched[task].record, task.sandbox
+  local is_first = record.calls == 0 and not sandbox.fork
   if record.calls == 0 then -- from here on, `saw` notes whoever comes
-    record.crowded = not task.sandbox.fork
-      and (self.terminals:any_busy(task.agent) or self:serves_a_person(task.sandbox))
+    record.crowded = is_first and (self.terminals:any_busy(task.agent) or self:serves_a_person(sandbox))
   end
+  local must_look = is_first and not record.crowded and sandbox.backend.accounts and self.quiet ~= sandbox
+  local looking <close> = must_look and fiber.spawn(self.look_for_detached, self, sandbox)
   task.workspace.history:call(record, change)
+  if looking then
+    looking:join()
+  end
+end
+
+---Returns only if the task may run with no undo. A yes holds in that sandbox for as long as the cause is the same.
+---@private
+---@param task hh.Task
+---@param record hh.TaskRecord
+function Tasks:go_without(task, record)
+  local cause, history = record.failed, task.workspace.history
+  local words = ("No checkpoint could be taken, so %s's task %d cannot be undone: %s."):format(
+    task.agent,
+    task.id,
+    cause
+  )
+  if not (task.sandbox.fork or self.accepted[task.sandbox] == cause) then -- a try harms only its own fork
+    local yes, reason = task:ask(words .. " Run it, and later tasks, all the same?")
+    if not yes then
+      history:locked(function()
+        record.failed = nil
+        history:count(record) -- which forgets it
+      end)
+      task:stop("failed", ("It did not run, since it could not have been undone (%s), and %s."):format(cause, reason))
+      fiber.forever()
+    end
+    self.accepted[task.sandbox] = cause
+  end
+  self.room:notice("warn", words)
 end
 
 ---@param task hh.Task
@@ -130,8 +179,7 @@ function Tasks:before(task)
   if not watched.record then
     return
   elseif watched.record.failed then
-    local warning = "No checkpoint could be taken, so %s's task %d cannot be undone: %s."
-    return self.room:notice("warn", warning:format(task.agent, task.id, watched.record.failed))
+    return self:go_without(task, watched.record)
   end
   for other, earlier in pairs(self.watched) do -- what that one typed is still running
     earlier.record.crowded = earlier.record.crowded or other.workspace == task.workspace
