@@ -180,6 +180,17 @@ describe("in a sandbox", function()
     await_sleeps("910 913")
     sandboxes.lacks(room, "later")
 
+    assert(room:grant("typist"))
+    task("cat >note <<E\nx\nE\nsleep 916\nsleep 917 &")
+    await_sleeps("910 913 916")
+    assert(room:type("sleep 918\n")) -- ahead
+    sh(room, "kill $(grep -lszx '91[6]' /proc/[0-9]*/cmdline | cut -d/ -f3)")
+    await_sleeps("910 913 917 918")
+    assert(room:revoke("typist"))
+    await_sleeps("910 913 918")
+    assert(room:type("\3"))
+    await_sleeps("910 913")
+
     assert(room:grant("typist", "once"))
     task("sleep 915")
     await_sleeps("910 913 915")

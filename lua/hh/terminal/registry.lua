@@ -13,7 +13,7 @@ local SIZE = { rows = 40, cols = 120 } -- until someone types
 ---Each event gets the terminal: "opened" and "closed"; "changed", for its screen; "output", also with
 ---the bytes; "layout", for a new size, typist or state, and for a new front; "typist", for the second alone.
 ---"copied" also gets the base64 of what its program copied, and whether that was cut short.
----"typed" gets the client, and then the terminal.
+---"typed" gets the client, the terminal and the keys.
 ---@class hh.Terminals
 ---@field main hh.Terminal the shared shell
 ---@field front hh.Terminal what a client gets that names no terminal: main, or a root shell that covers it
@@ -207,7 +207,7 @@ function Terminals:input(client, bytes, named)
   end
   if self:admit(client, bytes, terminal, named ~= nil) then
     terminal.pacer:typed(client)
-    self.events:emit("typed", client, terminal)
+    self.events:emit("typed", client, terminal, bytes)
     terminal:type(bytes)
     return true
   end
@@ -228,7 +228,7 @@ function Terminals:shortcut(client, terminal)
     end
     program.stream:send(letter)
     pacer:typed(client)
-    self.events:emit("typed", client, terminal)
+    self.events:emit("typed", client, terminal, letter)
     return true
   end
 end

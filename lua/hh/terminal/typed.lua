@@ -1,5 +1,6 @@
 -- Ends what an agent typed into the shared shell, when it loses drive. The shell is everybody's, so a job
 -- counts as the agent's if it began between the agent's keys and the next that someone typed at a prompt.
+-- If a person types ahead, that time ends at the prompt after the agent's last line, which config/bashrc marks.
 local Mutex = require("hh.async.mutex")
 local fiber = require("hh.async.fiber")
 local process = require("hh.async.process")
@@ -7,6 +8,8 @@ local tables = require("hh.util.tables")
 
 local TICK = 0.01 -- to which the kernel rounds a process's start down
 local MOST_TURNS = 1000
+local MARK_BYTES = 32
+local LATE_PIDS = 1000 -- that may be given out while a mark is on its way; a higher one is from before pids wrapped
 local ROUNDS = 10
 local DEEPEST = 256 -- the listing is untrusted, and may hold a loop
 
@@ -15,6 +18,10 @@ local DEEPEST = 256 -- the listing is untrusted, and may hold a loop
 ---@field agent string
 ---@field from number
 ---@field to? number
+---@field lines integer that the shell has yet to finish
+---@field tail string of the output, which may end within a mark
+---@field typed_ahead? boolean a person has typed while it ran
+---@field last_pid? integer the latest, when it ended at a prompt
 
 ---@class hh.ShellProcess
 ---@field pid integer
@@ -31,6 +38,20 @@ local DEEPEST = 256 -- the listing is untrusted, and may hold a loop
 local Typed = {}
 Typed.__index = Typed
 
+---The shell prompts once after each line.
+---@param turn hh.TypingTurn
+---@param output string
+local function count_prompts(turn, output)
+  output = turn.tail .. output
+  turn.tail = output:sub(-MARK_BYTES):match("\27[^\27\a]*$") or ""
+  for mark in output:gmatch("\27%]133;(%u;[^\a\27]*)\a") do
+    turn.lines = turn.lines - 1
+    if turn.lines == 0 and turn.typed_ahead and mark ~= "C;more" then
+      turn.to, turn.last_pid = fiber.now(), math.tointeger(tonumber(mark:match("pid=([1-9]%d*)") or ""))
+    end
+  end
+end
+
 ---@param room hh.Room
 ---@param terminals hh.Terminals
 ---@param broker hh.Broker
@@ -38,9 +59,15 @@ Typed.__index = Typed
 function Typed.new(room, terminals, broker)
   local self = setmetatable({ room = room, main = terminals.main, turns = {} }, Typed)
   self.ending = Mutex.new()
-  terminals.events:on("typed", function(client, terminal)
+  terminals.events:on("typed", function(client, terminal, keys)
     if terminal == self.main then
-      self:note(client.member)
+      self:note(client.member, keys)
+    end
+  end)
+  terminals.events:on("output", function(terminal, output)
+    local last = self.turns[#self.turns]
+    if last and last.lines > 0 and not last.to and terminal == self.main then
+      count_prompts(last, output)
     end
   end)
   room.events:on("revoke", function(revoke)
@@ -62,16 +89,22 @@ end
 
 ---@package
 ---@param member hh.Member who is about to type
-function Typed:note(member)
+---@param keys string
+function Typed:note(member, keys)
   local last = self.turns[#self.turns]
-  if last and not last.to then
-    if last.agent == member.name or member.kind ~= "agent" and self.main.screen:modes().busy then
-      return
-    end
-    last.to = fiber.now()
+  local turn = last and not last.to and last or nil
+  if turn and member.kind ~= "agent" and self.main.screen:modes().busy then
+    turn.typed_ahead = true
+    return
+  elseif turn and turn.agent ~= member.name then
+    turn.to, turn = fiber.now(), nil
   end
   if member.kind == "agent" then
-    tables.keep(self.turns, { agent = member.name, from = fiber.now() }, MOST_TURNS)
+    if not turn then
+      turn = { agent = member.name, from = fiber.now(), lines = 0, tail = "" }
+      tables.keep(self.turns, turn, MOST_TURNS)
+    end
+    turn.lines = math.max(turn.lines, 0) + select(2, keys:gsub("[\r\n]", ""))
   end
 end
 
@@ -116,7 +149,8 @@ local function begun_during(family, turns)
       job = family[job.parent]
     end
     for _, turn in ipairs(turns) do
-      if is_job(job) and job.started >= turn.from - TICK and job.started < (turn.to or math.huge) then
+      local is_later = turn.last_pid and job.pid > turn.last_pid and job.pid <= turn.last_pid + LATE_PIDS
+      if is_job(job) and job.started >= turn.from - TICK and job.started < (turn.to or math.huge) and not is_later then
         return tostring(pid)
       end
     end
