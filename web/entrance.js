@@ -8,7 +8,7 @@ const WORDS = {
   guest: ["Join the room", "People and AI agents share a chat and live terminals here. You start by watching."],
   watch: ["Watch the room", "With this link you can read the terminals and chat, but never type in them."],
   as: ["Join the room", "This link is yours alone. It lets you in under your own name, whenever you come."],
-  owner: ["Enter as the owner", "Answer questions and grant rights from this device. The link works once."],
+  owner: ["Enter as the owner", "Answer questions and grant rights from this device. The link is for one browser."],
 };
 
 /** Moves the token out of the address bar, where a shared screen would show it. */

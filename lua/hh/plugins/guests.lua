@@ -115,7 +115,7 @@ end
 local LINKS = {
   [""] = { "guest", "Whoever has this link can join. /invite web revoke ends it." },
   watch = { "watch", "Whoever has this link can watch and chat, and can never be granted anything." },
-  me = { "owner", "This link makes one browser you. It works once, within ten minutes." },
+  me = { "owner", "This link makes one browser you, if it opens it within ten minutes." },
 }
 local PLAIN_HTTP = "Open the browser door to the network? It speaks plain HTTP, so anyone on the way can read "
   .. "the link, the chat and every keystroke, and can use the link."

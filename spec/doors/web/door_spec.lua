@@ -259,6 +259,19 @@ describe("a link", function()
     assert.is_nil((Socket.join(hosted.web.port, { ticket = alice.ticket })))
   end)
 
+  it("of the owner's still lets in the browser whose first connection was cut, and no other", function()
+    local hosted <close> = open()
+    local hello = { token = hosted.token("me"), page = true, ticket = ("a"):rep(32) }
+    assert(Socket.join(hosted.web.port, hello)):close()
+    for _, ticket in ipairs({ ("b"):rep(32), "" }) do
+      assert.matches("does not work", select(2, Socket.join(hosted.web.port, tables.merge(hello, { ticket = ticket }))))
+    end
+    local alice <close> = assert(Socket.join(hosted.web.port, hello))
+    assert.equal("alice", alice.name)
+    hosted:run("/invite web revoke")
+    assert.matches("does not work", select(2, Socket.join(hosted.web.port, hello)))
+  end)
+
   it("of the owner's runs out", function()
     local hosted <close> = open(nil, { token_seconds = 0 })
     assert.matches("does not work", select(2, Socket.join(hosted.web.port, { token = hosted.token("me") })))

@@ -33,6 +33,7 @@ local function identify(visit, hello, seat)
   return visit.house.admission:judge_link({
     name = type(hello.name) == "string" and hello.name or "",
     token = type(hello.token) == "string" and hello.token or "",
+    ticket = visit.door.seats.is_ticket(hello.ticket) and hello.ticket or nil,
     address = visit.address,
   })
 end

@@ -52,17 +52,19 @@ function Seats:all_of(member)
   return found
 end
 
+---@param brought any
+---@return boolean
+function Seats.is_ticket(brought)
+  return type(brought) == "string" and #brought == 2 * TICKET_BYTES and not brought:find("%X")
+end
+
 ---Gives a guest who has no seat a ticket: the one that they bring, or a new one. Who they are follows from it and
 ---their name, so nothing need be stored, and it holds in a later opening too. It lets nobody in.
 ---@param who hh.Who
 ---@param brought any
 ---@return string ticket
 function Seats.issue(who, brought)
-  local is_usable = not who.owner
-    and type(brought) == "string"
-    and #brought == 2 * TICKET_BYTES
-    and not brought:find("%X")
-  local ticket = is_usable and brought or text.token(TICKET_BYTES)
+  local ticket = not who.owner and Seats.is_ticket(brought) and brought or text.token(TICKET_BYTES)
   who.holder = not who.owner and text.digest(ticket .. who.name, HOLDER_BYTES) or nil
   return ticket
 end

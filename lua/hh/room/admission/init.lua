@@ -205,11 +205,11 @@ function Admission:judge(attempt)
 end
 
 ---A token is too long to guess, so wrong ones are not counted, and nobody can lock a right one out.
----@param attempt { name: string, address: string, token: string }
+---@param attempt { name: string, address: string, token: string, ticket?: string }
 ---@return hh.Who? who
 ---@return string? refusal
 function Admission:judge_link(attempt)
-  local address, kind = attempt.address, self.links:redeem(attempt.token)
+  local address, kind = attempt.address, self.links:redeem(attempt.token, attempt.ticket)
   local name = self.room.invites:redeem(attempt.token)
   if name then
     local invite = self.room.invites:get(name)

@@ -1,5 +1,5 @@
 -- The tokens in a room's links: one for guests, one for those who may only watch, and one that lets
--- the owner in once. Each is made when it is first asked for.
+-- one browser in as the owner. Each is made when it is first asked for.
 local fiber = require("hh.async.fiber")
 local log = require("hh.util.log")
 local sys = require("hh.core.sys")
@@ -12,7 +12,7 @@ local PREFIXES = { guest = "", watch = "watch-", owner = "owner-" } -- the page 
 ---@alias hh.LinkKind "guest"|"watch"|"owner"
 
 ---@class hh.Links
----@field private tokens table<hh.LinkKind, { secret: string, expires: number }>
+---@field private tokens table<hh.LinkKind, { secret: string, expires: number, ticket?: string }>
 local Links = {}
 Links.__index = Links
 
@@ -33,14 +33,17 @@ function Links:issue(kind, seconds)
   return self.tokens[kind].secret
 end
 
----Which link a token is from. That uses the owner's up.
+---Which link a token is from. The owner's then holds only for that browser, whose connection may be cut before it is in.
 ---@param given string
+---@param ticket? string a secret that the browser chose
 ---@return hh.LinkKind?
-function Links:redeem(given)
+function Links:redeem(given, ticket)
   for kind, token in pairs(self.tokens) do
     if sys.same_secret(given, token.secret) and token.expires > fiber.now() then
-      if kind == "owner" then
-        self.tokens.owner = nil
+      if token.ticket and not sys.same_secret(ticket or "", token.ticket) then
+        return nil
+      elseif kind == "owner" then
+        token.ticket, self.tokens.owner = ticket, ticket and token
       end
       return kind
     end
