@@ -2,10 +2,23 @@
 // local name it has for them. A call to another origin has no cookies, so it gets the member's key.
 {
   const script = /** @type {HTMLScriptElement} */ (document.currentScript);
-  const { key, ports = "" } = script.dataset;
+  const { key, ports = "", prefix } = script.dataset;
   const shared = ports.split(" ").map((pair) => pair.split("="));
   const names = ["localhost", "127.0.0.1", location.hostname];
   script.remove();
+
+  // Where previews share an address, the browser has the app's cookies under a prefix.
+  if (prefix) {
+    const all = () => String(Reflect.get(Document.prototype, "cookie", document)).split("; ");
+    Object.defineProperty(document, "cookie", {
+      configurable: true,
+      get: () =>
+        all()
+          .flatMap((cookie) => (cookie.startsWith(prefix) ? cookie.slice(prefix.length) : []))
+          .join("; "),
+      set: (cookie) => void Reflect.set(Document.prototype, "cookie", prefix + String(cookie).trimStart(), document),
+    });
+  }
 
   /** @param {string | URL} address */
   const lead = (address) => {

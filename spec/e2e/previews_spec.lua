@@ -127,11 +127,13 @@ describe("a preview", function()
   it("addresses the app as localhost, and keeps hh's cookies from it", function()
     local port, headers = enter(select(2, hosted:run("/sbx share " .. app.port)).url)
     local origin = "http://127.0.0.1:" .. port
-    headers = { cookie = "a=1; " .. headers.cookie .. "; hh-preview-9=other; b=2", origin = origin }
+    local own = hosted.house.previews:cookie_prefix({ port = app.port }, "127.0.0.1")
+    headers.cookie = ("%sa=1; %s; hh-preview-9=other; foreign=3; %sb=2"):format(own, headers.cookie, own)
+    headers.origin = origin
     local answer = Socket.request(port, "POST /form?x=1", headers, "the body")
     local expected = "/form?x=1\r\nHost: localhost:%d\r\norigin: http://localhost:%d\r\nCookie: a=1; b=2\r\n"
     assert.equal(expected:format(app.port, app.port) .. "Content-Length: 8\r\n\r\nthe body", answer.body)
-    assert.same({ "theme=dark", origin .. "/next" }, { answer.headers["set-cookie"], answer.headers.location })
+    assert.same({ own .. "theme=dark", origin .. "/next" }, { answer.headers["set-cookie"], answer.headers.location })
     for cause, changes in pairs({
       ["own pages"] = { origin = "http://127.0.0.1:" .. door.port },
       ["service worker"] = { ["service-worker"] = "script" },

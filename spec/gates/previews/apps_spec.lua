@@ -95,7 +95,23 @@ describe("an app in a preview", function()
   end)
 
   it("does so where the previews share one address, as on a network", function()
-    logs_in((share(hosted)[1]:gsub("//[^:]+", "//127.0.0.1")))
+    assert.equal("", logs_in((share(hosted)[1]:gsub("//[^:]+", "//127.0.0.1"))))
+  end)
+
+  it("gets only its own cookies there, also those that its scripts set and read", function()
+    local _ <close>, page = open((share(hosted)[2]:gsub("//[^:]+", "//127.0.0.1")))
+    page:see("Cannot GET")
+    page:run(
+      "await page.context().addCookies([{ name: 'admin', value: 'another-servers', url: 'http://127.0.0.1:1' }])"
+    )
+    page:run("await page.goto(new URL('/form', page.url()).href)")
+    assert.same(
+      { "theme=dark", "theme=dark" },
+      page:evaluate([[(async () => {
+      document.cookie = "theme=dark";
+      return [document.cookie, await (await fetch("/cookies")).json()];
+    })()]])
+    )
   end)
 
   it("does so behind a proxy", function()

@@ -202,6 +202,15 @@ function Previews:origins(share, authority)
   return origins
 end
 
+---At a bare address a browser has one set of cookies for every port, so each app's get names of their own there.
+---@param share hh.Share
+---@param authority string a request's `Host`
+---@return string
+function Previews:cookie_prefix(share, authority)
+  local has_name = self.template or authority:find("%.localhost:%d+$")
+  return has_name and "" or ("hh-%s-%s."):format(text.digest(self.room.name, 2), label_of(share))
+end
+
 ---@param host string? a request's `Host`, at the browser door
 ---@return hh.Share? share that goes by that name behind a proxy
 function Previews:named(host)

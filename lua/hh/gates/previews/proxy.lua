@@ -41,6 +41,8 @@ local FOR_PAGES = tables.merge(HEADERS, { ["content-type"] = "text/html; charset
 
 local proxy = { ENTRANCE = "/.hh-preview" }
 
+local script ---@type string? web/preview.js, once a page has asked for it
+
 ---One request to a preview.
 ---@class hh.PreviewCall
 ---@field previews hh.Previews
@@ -52,6 +54,7 @@ local proxy = { ENTRANCE = "/.hh-preview" }
 ---@field authority string the app's, as the app has it
 ---@field key? string that it came with
 ---@field member hh.Member once it is admitted
+---@field prefix string that its app's cookies have in the browser; empty where it has a host name of its own
 ---@field cookies string[] the app's own, once it is rewritten
 local Call = {}
 Call.__index = Call
@@ -175,7 +178,7 @@ function proxy.answer(previews, share, socket, request, mark_member)
   end
   local call = setmetatable({ previews = previews, share = share, socket = socket, request = request }, Call)
   call.origins, call.authority = previews:origins(share, host), "localhost:" .. share.port
-  call.origin = call.origins[share.port]
+  call.origin, call.prefix = call.origins[share.port], previews:cookie_prefix(share, host)
   local target, key = request.target:match("^(.*)[?&]hh%-key=(%x+)$")
   request.target, call.key = target or request.target, key
   if call:is_foreign() then
@@ -186,7 +189,7 @@ function proxy.answer(previews, share, socket, request, mark_member)
   elseif request.target == proxy.ENTRANCE then
     return enter(call)
   elseif request.target == rewrite.SCRIPT then
-    local script = assert(fs.read(paths.shipped("web/preview.js")))
+    script = script or assert(fs.read(paths.shipped("web/preview.js")))
     http.respond(socket, 200, script, tables.merge(HEADERS, { ["content-type"] = "text/javascript" }))
     return
   end

@@ -60,7 +60,9 @@ function rewrite.request(call)
   for port, origin in pairs(call.origins) do
     inward:add(origin, "http://localhost:" .. port)
   end
-  call.cookies = tables.filter(rewrite.cookies(request), is_the_apps)
+  call.cookies = tables.map(rewrite.cookies(request), function(cookie)
+    return is_the_apps(cookie) and cookie:sub(1, #call.prefix) == call.prefix and cookie:sub(#call.prefix + 1) or nil
+  end)
   request.target = inward:swap(request.target)
   request.fields = tables.map(request.fields, function(field)
     local name = field[1]:lower()
@@ -98,7 +100,7 @@ local HEADERS = {
   ["set-cookie"] = function(value, call)
     local is_trusted = call.origin:find("^https:") or call.origin:find("%.localhost:") -- else `Secure` is refused
     local unwanted = is_trusted and { "^domain%s*=" } or { "^domain%s*=", "^secure$", "^samesite=none$" }
-    return is_the_apps(value) and without(value, unwanted) or nil
+    return is_the_apps(value) and call.prefix .. without(value, unwanted) or nil
   end,
   -- The browser would clear the pass with the app's cookies. `rewrite.response` ends those alone.
   ["clear-site-data"] = function(value)
@@ -138,11 +140,12 @@ local function with_script(call, response, body)
   if not (is_page and text.fits(sources, { "'self'", "'nonce%-", "%*" })) then
     return body
   end
-  local tag = ('<script src="%s" nonce="%s" data-key="%s" data-ports="%s"></script>'):format( ---@type string?
+  local tag = ('<script src="%s" nonce="%s" data-key="%s" data-ports="%s" data-prefix="%s"></script>'):format( ---@type string?
     rewrite.SCRIPT,
     sources:match("'nonce%-([%w+/=_-]+)'") or "",
     call.previews.passes:get(call.member, call.share),
-    table.concat(ports, " ")
+    table.concat(ports, " "),
+    call.prefix
   )
   return function()
     local piece, problem = body()
@@ -177,7 +180,7 @@ function rewrite.response(call, response)
   local in_code, in_data = outward(call, "everywhere"), outward(call)
   local fields, cleared = {}, http.options(response, "clear-site-data")
   for _, cookie in ipairs((cleared['"cookies"'] or cleared['"*"']) and call.cookies or {}) do
-    table.insert(fields, { "Set-Cookie", cookie:match("^[^=]*") .. "=; Path=/; Max-Age=0" })
+    table.insert(fields, { "Set-Cookie", call.prefix .. cookie:match("^[^=]*") .. "=; Path=/; Max-Age=0" })
   end
   for _, field in ipairs(response.fields) do
     local name = field[1]:lower()
