@@ -85,6 +85,8 @@ describe("a real server's", function()
           false,
         },
         [{ id = "m", max_model_len = 16384 }] = { 16384, 4096, false },
+        [{ id = "m", context_window = 131072, max_completion_tokens = 32768 }] = { 131072, 32768, false },
+        [{ id = "m", max_context_length = 32768, capabilities = { vision = true } }] = { 32768, 8192, true },
         [{ id = "m", context_length = "big" }] = { nil, nil, false },
         [{ id = "m" }] = {},
       }) do
@@ -92,6 +94,8 @@ describe("a real server's", function()
         assert.same(expected, sizes(profile("openai")))
       end
       assert.same({ 272000, 128000, true }, sizes(profile("openai", { model = "gpt-5.4-mini" })))
+      assert.same({ 200000, 100000, true }, sizes(profile("openai", { model = "o3" })))
+      assert.same({ 200000, 100000 }, sizes(profile("openai", { model = "o3-mini" })))
     end)
 
     it("come from Ollama, up to what the model was trained for, and give way to the profile's", function()
@@ -102,6 +106,20 @@ describe("a real server's", function()
       assert.same({ 65536, 16384, true }, sizes(profile("ollama", { model = "set" })))
       assert.same({ 4000, 7, true }, sizes(profile("ollama", { context = 4000, max_tokens = 7, vision = true })))
     end)
+  end)
+
+  it("compatible route, for Ollama, gets no prompt that it would cut", function()
+    local short, long = { messages = { "Hi" } }, { messages = { ("word "):rep(3000) } }
+    for _, provider in ipairs({ "ollama", "openai" }) do
+      server.listing = { data = { { id = "m:latest", owned_by = "library" } } }
+      assert.matches("would cut a prompt this long.*set `context`", send(profile(provider), long).text)
+      assert.is_true(send(profile(provider, { context = 4500 }), long).full)
+      assert.same({}, server.requests)
+      assert.is_nil((send(profile(provider), short)))
+      assert.is_nil((send(profile(provider, { context = 8192 }), long)))
+      server.listing = { data = { { id = "m", owned_by = "vllm" } } }
+      assert.is_nil((send(profile(provider), long)))
+    end
   end)
 
   describe("own API, for Ollama,", function()

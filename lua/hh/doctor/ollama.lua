@@ -7,7 +7,8 @@ local NEEDED = 16384 -- tokens, for an agent's prompt and its tools' output
 ---@return hh.Finding
 return function(profile)
   if not model.provider(profile).dialect(profile, model.asker(profile)) then
-    local words = "its server lacks Ollama's own API, so hh cannot ask for a context, and a long prompt may be cut"
+    local words =
+      "its server lacks Ollama's own API, so hh cannot ask for a context, and refuses a prompt that might be cut"
     return {
       ok = false,
       minor = true,

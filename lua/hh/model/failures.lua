@@ -126,6 +126,17 @@ local function overflow(profile, said)
   end
 end
 
+---@param profile hh.Profile
+---@return hh.ModelFailure
+function failures.would_cut(profile)
+  if profile.context then
+    return assert(overflow(profile, ("its context length is %d tokens"):format(profile.context)))
+  end
+  local words = "The server at %s is Ollama's /v1, which would cut a prompt this long and not say so. Use the provider "
+    .. "ollama, with /api/show and /api/chat let through any proxy; or set `context` to its OLLAMA_CONTEXT_LENGTH."
+  return tables.merge(failure(words, profile), { status = FINAL, final = true })
+end
+
 ---@param status integer
 ---@return string
 local function usual_cure(status)

@@ -18,6 +18,7 @@ local REWRITTEN_BYTES = 64 * 1024 * 1024
 local LIST_SECONDS, PROBE_SECONDS, ASK_SECONDS = 10, 2, 5
 local FACT_SECONDS, REFUSAL_SECONDS = 3600, 60
 local REPLY_TOKENS = 32768 -- at most, where a server sets no limit of its own
+local STOCK_CONTEXT = 4096 -- Ollama's, where it cannot be asked for more
 local CHAT = "/v1/chat/completions"
 local MOST_TRIES, PATIENCE_SECONDS = 8, 300 -- with a busy server, for one call; an agent's own time-out is 600 s
 
@@ -159,6 +160,11 @@ local function send(profile, call)
   local headers = tables.merge({ ["content-type"] = "application/json" }, provider.headers(profile))
   for _, name in ipairs(call.headers and provider.passes or {}) do
     headers[name] = headers[name] or call.headers[name]
+  end
+  -- Code takes more tokens than its size suggests.
+  local is_long = call.body and (call.tokens or Usage.estimate(call.body)) * 4 // 3 > (profile.context or STOCK_CONTEXT)
+  if is_long and provider.cuts and provider.cuts(profile, model.asker(profile)) then
+    return nil, failures.would_cut(profile)
   end
   local sent, dialect = in_dialect(profile, call)
   local response, problem = curl.request(profile.url .. (dialect and dialect.path or path), headers, sent)

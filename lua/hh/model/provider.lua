@@ -31,6 +31,7 @@ local text = require("hh.util.text")
 ---@field passes? string[] headers of an agent's request that the gate passes on, in lower case
 ---@field limits? fun(profile: hh.Profile, ask: hh.AskServer): hh.ModelLimits? for what the profile does not say
 ---@field dialect? fun(profile: hh.Profile, ask: hh.AskServer): "ollama"|"openrouter"|nil of chat completions, in dialects/
+---@field cuts? fun(profile: hh.Profile, ask: hh.AskServer): boolean its server would cut a long prompt, and not say so
 ---@field cure? fun(profile: hh.Profile, status: integer?, said: string?): string? the next step after a failure
 ---@field respond? fun(profile: hh.Profile, call: hh.ModelCall): { type: string, body: string|hh.Stream } answers in place of a server
 ---@field [string] any under a harness's name, an hh.HarnessSettings
@@ -73,7 +74,7 @@ function FAULTS.request(request)
   end
 end
 
----@param kind "table"|"string"
+---@param kind "table"|"string"|"boolean"
 ---@param words string for that
 ---@return fun(result: any): string? check of a result that may be left out
 local function optional(kind, words)
@@ -83,6 +84,7 @@ local function optional(kind, words)
 end
 
 FAULTS.event = optional("table", "a table")
+FAULTS.cuts = optional("boolean", "true or false")
 FAULTS.cure = optional("string", "a string or nothing")
 FAULTS.declines = optional("string", "a string or nothing")
 FAULTS.limits = optional("table", "a table or nothing")

@@ -98,6 +98,11 @@ return {
     return show(profile, ask) and "ollama" or nil
   end,
 
+  -- Behind a proxy that passes only /v1, it is known by the tags in its models' names.
+  cuts = function(profile, ask)
+    return not show(profile, ask) and openai.lists(ask, "/v1/models", "id", ":")
+  end,
+
   request = function(...)
     return tables.merge(openai.request(...), { temperature = TEMPERATURE })
   end,

@@ -12,12 +12,16 @@ local NO_SUCH_ROUTE = { 404, 405, 501 }
 local CALL_ITEMS = { "function_call", "custom_tool_call" }
 
 -- OpenAI's own listing gives no sizes. Where a model has a limit on its input alone, that is its context here.
+-- The first that matches holds.
 local FAMILIES = {
-  ["^gpt%-[56][%d.]*%-chat"] = { context = 128000, max_tokens = 16384, vision = true },
-  ["^gpt%-4%.1"] = { context = 1000000, max_tokens = 32768, vision = true },
-  ["^gpt%-4o"] = { context = 128000, max_tokens = 16384, vision = true },
-  ["^o[134]"] = { context = 200000, max_tokens = 100000 },
+  { "^gpt%-[56][%d.]*%-chat", { context = 128000, max_tokens = 16384, vision = true } },
+  { "^gpt%-4%.1", { context = 1000000, max_tokens = 32768, vision = true } },
+  { "^gpt%-4o", { context = 128000, max_tokens = 16384, vision = true } },
+  { "^o1%-mini", { context = 128000 } },
+  { "^o3%-mini", { context = 200000, max_tokens = 100000 } },
+  { "^o[134]", { context = 200000, max_tokens = 100000, vision = true } },
 }
+-- From gpt-5.4 on, the large ones take a million, but a longer prompt than this costs twice as much for each token.
 local REASONING = { context = 272000, max_tokens = 128000, vision = true }
 
 ---Whether Goose takes a model for one of OpenAI's that reason, such as o3 or openai/gpt-5.4.
@@ -100,6 +104,17 @@ local function listed(profile, ask)
   return not entries[2] and tables.typed(entries, "table", 1) or nil -- llama.cpp takes any name for its one model
 end
 
+---@param ask hh.AskServer
+---@param path string of a listing
+---@param field string
+---@param pattern string
+---@return boolean whether any model there has such a field
+local function lists(ask, path, field, pattern)
+  return tables.first(tables.typed(select(2, ask(path)), "table", "data") or {}, function(entry)
+    return tostring(at(entry, field)):find(pattern)
+  end) ~= nil
+end
+
 ---@param profile hh.Profile
 ---@param ask hh.AskServer
 ---@return hh.ModelLimits?
@@ -119,9 +134,9 @@ local function limits(profile, ask)
       vision = tables.find(inputs, "image") ~= nil or at(entry, "capabilities", "vision") == true,
     }
   end
-  for pattern, family in pairs(FAMILIES) do
-    if profile.model:find(pattern) then
-      return family
+  for _, family in ipairs(FAMILIES) do
+    if profile.model:find(family[1]) then
+      return family[2]
     end
   end
   return reasons(profile.model) and REASONING or nil
@@ -136,9 +151,10 @@ local function has_responses(profile, ask)
     or not tables.find(NO_SUCH_ROUTE, (ask("/responses", { model = (split_effort(profile.model)) })))
 end
 
----@type hh.Provider|{ NO_PASSWORD: string, split_effort: fun(name: string): string, string? }
+---@type hh.Provider|{ NO_PASSWORD: string, lists: function, split_effort: fun(name: string): string, string? }
 return {
   split_effort = split_effort,
+  lists = lists,
   NO_PASSWORD = NO_PASSWORD,
   model = "gpt-5.4-mini",
   key_env = "OPENAI_API_KEY",
@@ -165,6 +181,11 @@ return {
   end,
 
   limits = limits,
+
+  -- Only Ollama lists its models as the library's.
+  cuts = function(profile, ask)
+    return profile.url ~= OWN_URL and lists(ask, "/models", "owned_by", "^library$")
+  end,
 
   dialect = function(profile, ask)
     local is_router = profile.url:find("^https://[%w.]*openrouter%.ai/")
