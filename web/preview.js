@@ -16,7 +16,9 @@
         all()
           .flatMap((cookie) => (cookie.startsWith(prefix) ? cookie.slice(prefix.length) : []))
           .join("; "),
-      set: (cookie) => void Reflect.set(Document.prototype, "cookie", prefix + String(cookie).trimStart(), document),
+      set(cookie) {
+        Reflect.set(Document.prototype, "cookie", prefix + String(cookie).trimStart(), document);
+      },
     });
   }
 

@@ -47,11 +47,17 @@ local function leave(fetched, phrase, cure)
   table.insert(fetched.warnings, ("NOT fetched: %s. %s"):format(phrase, cure))
 end
 
+---@param pair hh.Pair
+---@return string words that name a submodule
+local function within(pair)
+  return pair.prefix ~= "" and " in " .. text.brief(pair.prefix:sub(1, -2), 200) or ""
+end
+
 ---@param fetched hh.Fetched
 ---@param pair hh.Pair
 ---@param offer hh.Offer
 local function note_left(fetched, pair, offer)
-  local where = pair.prefix ~= "" and " in " .. text.brief(pair.prefix:sub(1, -2), 200) or ""
+  local where = within(pair)
   for _, folder in ipairs(offer.left.uncommitted) do
     local first = offer.said:match("[^\n]+") or "Killed"
     local is_full = offer.said:find("No space left on device", 1, true) or offer.said:find("quota exceeded", 1, true)
@@ -117,8 +123,8 @@ local function fetch_one(pair, accepted)
   end
   note_left(fetched, pair, offer)
   for _, filter in ipairs(tables.keys(unfiltered)) do
-    local phrase = "the changes to %s, which did not pass through the filter %s"
-    leave(fetched, phrase:format(text.list(unfiltered[filter]), text.brief(filter, 100)), REFILTER)
+    local phrase = "the changes to %s%s, which did not pass through the filter %s"
+    leave(fetched, phrase:format(text.list(unfiltered[filter]), within(pair), text.brief(filter, 100)), REFILTER)
   end
   if cause then
     local cure = "hh could not tell which files skipped a filter, so look for those before you merge."

@@ -7,7 +7,7 @@ local refs = require("hh.workspace.git.outward.refs")
 local tables = require("hh.util.tables")
 local withhold = require("hh.workspace.git.outward.withhold")
 
-local SECONDS = 120
+local SECONDS, WITHHOLD_SECONDS = 120, 120
 
 local filters = {}
 
@@ -120,7 +120,7 @@ function filters.withhold(pair, fetched, raw)
   if not raw[1] then
     return {}
   end
-  return fiber.timeout(SECONDS, function()
+  return fiber.timeout(WITHHOLD_SECONDS, function()
     local done, problem = fiber.try(withhold, pair.checkout.git, fetched, raw)
     problem = not done and tostring(problem) or refs.examine(pair, fetched)
     return not problem and still_away(pair.checkout.git, raw) or nil, problem
