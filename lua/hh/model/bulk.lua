@@ -31,8 +31,8 @@ function bulk.run(job, body, limit)
   worker.stdin:pour(body)
   worker.stdin:shutdown()
   local result, cause, code = worker.stdout:all(limit)
-  if result == "" then
-    return nil, "its reader was ended"
+  if result and worker:wait() ~= 0 then -- what it wrote may be only a part
+    return nil, "the process that read it ended early, perhaps for lack of memory; try again"
   end
   return result, cause, code
 end

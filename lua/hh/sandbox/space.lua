@@ -1,11 +1,13 @@
 -- Pauses a sandbox that is about to fill its disk, which is the host's. Several may share that disk, so each judges
 -- its own part: by the size of the files that it has written in the last minute.
 local Sandbox = require("hh.sandbox")
+local fiber = require("hh.async.fiber")
 local pauses = require("hh.sandbox.pauses")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local BLAMED_SHARE = 16 -- of what is left
+local RESTART_SECONDS = 1 -- after the watcher is killed, as by a lack of memory
 
 local space = {
   RESERVE_BYTES = 2 << 30,
@@ -37,20 +39,31 @@ local function judge(sandbox, folder, left)
   room:notice("error", ("%s, and %s is writing%s. %s"):format(news, name, where, outcome))
 end
 
+---@param sandbox hh.Sandbox
+---@param folder string
+---@return boolean was_killed
+local function follow(sandbox, folder)
+  local argv = { sandbox.helper, "space", folder, tostring(space.RESERVE_BYTES) }
+  local watcher <close> = sandbox:spawn(argv, Sandbox.AS_ADMIN)
+  while watcher do
+    local line = watcher.stdout:line(32)
+    local left = math.tointeger(tonumber(line or ""))
+    if not left then
+      return not line and (watcher:wait() or 0) > 128
+    end
+    judge(sandbox, folder, left)
+    sandbox:await_running()
+  end
+  return false
+end
+
 ---Runs until it is cancelled. It acts when less than the reserve is left, and again each time that halves.
 ---@param sandbox hh.Sandbox
 ---@param folder? string on the disk to watch
 function space.watch(sandbox, folder)
-  folder = folder or "/"
-  local argv = { sandbox.helper, "space", folder, tostring(space.RESERVE_BYTES) }
   -- A VM and a pod have disks of their own, with a cap.
-  local watcher <close> = sandbox.backend.pause and sandbox:spawn(argv, Sandbox.AS_ADMIN) or nil
-  while watcher do
-    local left = math.tointeger(tonumber(watcher.stdout:line(32) or ""))
-    if not left then
-      return
-    end
-    judge(sandbox, folder, left)
+  while sandbox.backend.pause and follow(sandbox, folder or "/") do
+    fiber.sleep(RESTART_SECONDS)
     sandbox:await_running()
   end
 end

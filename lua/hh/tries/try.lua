@@ -283,6 +283,7 @@ end
 ---@param done table its frame
 function Try:leave(task, done)
   local notes = self.notes
+  local has_died = task.has_entered and done.status == "failed" and self.hold and not self:sandbox()
   self.behind[task] = nil
   if task.has_entered then
     if self.hold then
@@ -294,7 +295,23 @@ function Try:leave(task, done)
     notes.status, self.outcome = done.status, done.text
   end
   notes.seconds, notes.tokens = notes.seconds + done.seconds, notes.tokens + done.tokens
-  self.tries:ended(self)
+  if has_died then
+    self.tries.room.scope:spawn(self.recover, self)
+  else
+    self.tries:ended(self)
+  end
+end
+
+---Wakes a fork that died in a task. No checkpoint has the last call's changes, so its diff would hide them.
+---@private
+function Try:recover()
+  local hold <close> = self.fork:hold(true)
+  if hold then
+    self:measure(hold.sandbox)
+  end
+  if self.fork.kept then -- or it has been dropped
+    self.tries:ended(self)
+  end
 end
 
 ---Deletes it, with its fork.

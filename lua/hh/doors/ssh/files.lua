@@ -94,6 +94,9 @@ return function(sandbox, member, stream, request)
   if code == 0 then
     return true
   end
+  if code and code > 128 then
+    return nil, ("The sandbox ended the transfer: its server was killed by signal %d. Try again."):format(code - 128)
+  end
   local cause = text.brief(text.last_line(complaint:join() or ""), 200)
   return nil, ("The sandbox ended the transfer%s."):format(cause ~= "" and ": " .. cause or "")
 end
