@@ -447,4 +447,25 @@ describe("an agent's next task", function()
     assert.is_nil(model.requests[#model.requests].raw:find("burn it", 1, true))
     has(refusal(room, "/ai go"), "has no plan")
   end)
+
+  it("is the last 20 comments, of 1,000 bytes, and a plan of 24 KiB at most", function()
+    local _ <close> = bounds.lowered("hh.tries.plans", "PLAN_BYTES", 24 << 10, 400)
+    model:script({ ("§"):rep(900), "Done." })
+    local mark = #room.chat
+    await_done(room, sandboxes.result(room, "/ai plan go on").task)
+    wait("the offer", function()
+      return tables.first({ table.unpack(room.chat, mark + 1) }, function(said)
+        return said.text:find("/ai go oracle", 1, true)
+      end)
+    end)
+    for number = 1, 21 do
+      assert(room:say(("note%02d %s"):format(number, number == 21 and ("¶"):rep(900) or "")))
+    end
+    await_done(room, sandboxes.result(room, "/ai go").task)
+    local messages = model.requests[#model.requests].body.messages
+    local task = frame.encode(messages[#messages]):match("Task: .*")
+    assert.equal("note02", task:match("note%d+"))
+    assert.near(400, 2 * select(2, task:gsub("§", "")), 60)
+    assert.near(1000, 2 * select(2, task:gsub("¶", "")), 20)
+  end)
 end)

@@ -1,6 +1,7 @@
 -- Merges between a workspace and a copy of it, each a folder in one real sandbox.
 local History = require("hh.workspace.history")
 local Workspace = require("hh.workspace")
+local bounds = require("spec.support.bounds")
 local engines = require("spec.support.engines")
 local fs = require("hh.util.fs")
 local hh = require("hh")
@@ -110,6 +111,15 @@ describe("a merge", function()
     assert.same({ "fine" }, assert(merge({ paths = { "fine" } })).paths)
     assert.same({ "other", "text" }, assert(merge({ marks = true })).paths)
     assert.matches("^1\n<<<<<<< workspace\nus\n=======\ntry\n>>>>>>> try\n3\n", sh(OURS, "cat text"))
+  end)
+
+  it("reads 32 MiB in its search for a file that was moved and edited, and beyond that has a conflict", function()
+    fork("seq 20 >old")
+    sh(THEIRS, "mv old new; sed -i s/^2$/try/ new")
+    sh(OURS, "sed -i s/^19$/us/ old")
+    assert.same({}, assert(ours:plan_merge(theirs)).conflicts)
+    local _ <close> = bounds.lowered("hh.workspace.history.edits.merge", "RENAME_BYTES", 32 << 20, 10)
+    assert.same({ "old" }, tables.pluck(assert(ours:plan_merge(theirs)).conflicts, "path"))
   end)
 
   it("holds a yes to its diff, and has no conflict once the fork has caught up", function()
