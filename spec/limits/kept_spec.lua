@@ -13,6 +13,7 @@ local calls = require("hh.agent.acp.calls")
 local endings = require("hh.agent.endings")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
+local hh = require("hh")
 local mcp = require("hh.gates.tools.mcp")
 local sandboxes = require("spec.support.sandboxes")
 local sets = require("hh.gates.egress.sets")
@@ -72,6 +73,24 @@ describe("a room", function()
   it("takes a password of 256 bytes", function()
     has(hosted:refusal("/password " .. ("x"):rep(257)), "at most 256 bytes")
     hosted:run("/password " .. ("x"):rep(256))
+  end)
+end)
+
+describe("a task that can be undone", function()
+  it("is not itself kept in memory", function()
+    local agents = { oracle = { provider = "rehearsal", drive = true } }
+    local room <close> = hh.room({ sandbox = { backend = "local" }, agents = agents })
+    local tasks, seen = setmetatable({}, { __mode = "v" }), 0
+    local _ <close> = room.room.events:on("step", function(step)
+      tasks[step.task] = tasks[step.task] or room.house.agents.open[1]
+      seen = tasks[step.task] and step.task or seen
+    end)
+    for number = 1, 2 do
+      assert.same({ tostring(number) }, room:task("oracle", "touch " .. number).files)
+    end
+    collectgarbage()
+    assert.same({ 2, false }, { seen, tasks[1] ~= nil })
+    assert(room:undo(1))
   end)
 end)
 

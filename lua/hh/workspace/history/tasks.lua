@@ -155,11 +155,12 @@ end
 ---@param task hh.Task
 function Tasks:before(task)
   local own, shared = task.conversation.account.uid, task.sandbox.accounts.shared.uid
-  local watched = { sudo = task.member:has("sudo") }
+  local member = task.member -- the record keeps `is_own`, and must not keep the whole task with it
+  local watched = { sudo = member:has("sudo") }
   ---@param uid integer
   ---@return boolean
   local function is_own(uid)
-    local sudo = watched.sudo or task.member:has("sudo")
+    local sudo = watched.sudo or member:has("sudo")
     return not own or uid == own or uid == shared and watched.screen ~= nil or sudo and not Accounts.is_member(uid)
   end
   local history, scope = task.workspace.history, task.sandbox.scope
