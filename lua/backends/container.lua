@@ -3,6 +3,7 @@ local Engine = require("backends.container.engine")
 local Remote = require("backends.container.remote")
 local forks = require("backends.container.forks")
 local owners = require("backends.container.owners")
+local prune = require("backends.container.prune")
 local schema = require("hh.backend").schema
 local start = require("backends.container.start")
 local store = require("backends.container.store")
@@ -27,7 +28,7 @@ local function snapshot_functions(engine)
 
   function backend.litter(recipe)
     local found, problem = store.litter(engine, recipe)
-    return found and tables.join(forks.litter(engine), found), problem
+    return found and tables.join(forks.litter(engine), prune.litter(engine), found), problem
   end
 
   function backend.fork_base(instance, mark)
@@ -97,6 +98,7 @@ local function engine_functions(engine)
 
   function backend.stop(instance)
     local removed, problem = engine:remove(instance.id)
+    prune.release(engine, removed and instance.pod)
     if removed and instance.is_fork then
       forks.release(engine, instance.name)
     end
@@ -104,7 +106,11 @@ local function engine_functions(engine)
   end
 
   function backend.sleep(name)
-    return engine:stop(name)
+    local stopped, problem = engine:stop(name)
+    if stopped then
+      prune.rest(engine, name)
+    end
+    return stopped, problem
   end
 
   function backend.size(name)

@@ -2,6 +2,7 @@
 local Remote = require("backends.container.remote")
 local fs = require("hh.util.fs")
 local json = require("hh.util.json")
+local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
@@ -44,6 +45,8 @@ local LISTINGS, VANISHED = 5, { "not known", "no such", "does not exist" }
 ---@field remote? hh.Remote
 local Engine = {}
 Engine.__index = Engine
+
+Engine.HELPER = "/opt/hh/helper"
 
 ---For jobs that move a whole image.
 Engine.SLOW = { timeout = 3600 }
@@ -205,6 +208,32 @@ function Engine:processes(name, unforged)
     end
   end
   return found
+end
+
+---Puts today's helper into a container that is not running, and starts it.
+---@param id string
+---@return string? output
+---@return string? problem or its warnings
+function Engine:start_with_helper(id)
+  -- As a tar, since then both engines make missing folders and keep its owner.
+  local archive = assert(process.output({
+    "tar",
+    "--create",
+    "--owner=0",
+    "--group=0",
+    "--numeric-owner",
+    "--mode=755",
+    "--dereference",
+    "--absolute-names",
+    "--transform=s|.*|" .. Engine.HELPER:sub(2) .. "|",
+    "--file=-",
+    paths.helper(),
+  }))
+  local copied, problem = self:run({ "cp", "-", id .. ":/" }, { stdin = archive })
+  if not copied then
+    return nil, problem
+  end
+  return self:run({ "start", id })
 end
 
 ---@param done boolean?

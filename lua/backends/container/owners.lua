@@ -93,6 +93,7 @@ function owners.list(engine)
     return {
       name = (found.Name:gsub("^/", "")),
       id = found.Id,
+      pod = found.Config.Labels["hh.pod"],
       room = found.Config.Labels["hh.room"],
       lock = lock,
       machine = machine,

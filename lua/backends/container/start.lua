@@ -7,15 +7,13 @@ local images = require("backends.container.images")
 local limits = require("backends.container.limits")
 local owners = require("backends.container.owners")
 local ownership = require("hh.backend").ownership
-local paths = require("hh.util.paths")
-local process = require("hh.async.process")
+local prune = require("backends.container.prune")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local HELPER = "/opt/hh/helper"
-
 ---@class hh.ContainerInstance: hh.Instance
 ---@field id string
+---@field pod? string
 ---@field prepared_as? string the image to cache it as
 ---@field recipe? string
 ---@field is_fork? boolean
@@ -37,35 +35,8 @@ local function creation_flags(engine, spec, origin, dropped)
     engine.run_flags,
     engine.options.run_flags or {},
     { "--rm=false" }, -- or a stop would delete it
-    { "--no-healthcheck", "--entrypoint", HELPER, origin.image, "init" }
+    { "--no-healthcheck", "--entrypoint", engine.HELPER, origin.image, "init" }
   )
-end
-
----Puts today's helper into a container that is not running, and starts it.
----@param engine hh.Engine
----@param id string
----@return string? output
----@return string? problem or its warnings
-local function start_with_helper(engine, id)
-  -- As a tar, since then both engines make missing folders and keep its owner.
-  local archive = assert(process.output({
-    "tar",
-    "--create",
-    "--owner=0",
-    "--group=0",
-    "--numeric-owner",
-    "--mode=755",
-    "--dereference",
-    "--absolute-names",
-    "--transform=s|.*|" .. HELPER:sub(2) .. "|",
-    "--file=-",
-    paths.helper(),
-  }))
-  local copied, problem = engine:run({ "cp", "-", id .. ":/" }, { stdin = archive })
-  if not copied then
-    return nil, problem
-  end
-  return engine:run({ "start", id })
 end
 
 ---@param config table the Config part of what `inspect` gives
@@ -107,18 +78,21 @@ local function take_over(engine, spec, found, context)
   if not adopted then
     return nil, refusal
   end
-  if found.State.Status ~= "exited" then
+  local status = found.State.Status
+  local is_idle = status == "running" and spec.prepared and prune.idles(engine)
+  if not (is_idle or status == "exited" or status == "created") then
     engine:stop(found.Id)
   end
   local is_prepared = spec.prepared and engine:try({ "start", found.Id })
   if not is_prepared then
-    local started, problem = start_with_helper(engine, found.Id)
+    local started, problem = engine:start_with_helper(found.Id)
     if not started then
       return nil, ("cannot start %s again: %s."):format(spec.name, problem)
     end
   end
   return {
     id = found.Id,
+    pod = labels["hh.pod"],
     base = labels["hh.base"],
     resumed = true,
     made = { network = labels["hh.network"] },
@@ -136,25 +110,32 @@ end
 ---@return string? cause
 local function try_to_create(engine, spec, origin, dropped)
   local instance, attempt = nil, text.token(8)
+  local pod = prune.pod_for(engine, spec)
   local _ <close> = fiber.defer(function()
     local left = not instance and engine:inspect("container", spec.name)
     if left and left.Config.Labels["hh.attempt"] == attempt then -- another machine may have taken the name
       engine:remove(left.Id)
     end
+    prune.release(engine, not instance and pod or nil)
   end)
+  local sheltered, problem = fiber.shield(prune.shelter, engine, spec, pod)
+  if not sheltered then
+    return nil, problem
+  end
   -- An engine that is interrupted halfway may still make the container, after we have looked for it.
   local verb = origin.is_prepared and { "run", "--detach" } or { "create" }
-  local flags = creation_flags(engine, spec, origin, dropped)
+  local flags = tables.join(sheltered, creation_flags(engine, spec, origin, dropped))
   local id, said = fiber.shield(engine.run, engine, tables.join(verb, { "--label", "hh.attempt=" .. attempt }, flags))
   local started, cause = id, said
   if id and not origin.is_prepared then
-    started, cause = start_with_helper(engine, spec.name)
+    started, cause = engine:start_with_helper(spec.name)
   end
   if not (id and started) then
     return nil, cause
   end
   instance = {
     id = text.trim(id),
+    pod = pod,
     base = origin.base,
     pristine = origin.pristine,
     provision = not origin.is_prepared,
@@ -254,6 +235,7 @@ local function try_prepared(engine, spec, context)
     local _ <close> = fiber.defer(function()
       if early and not is_right then
         engine:remove(early.id)
+        prune.release(engine, early.pod)
       end
     end)
     origin, problem = choosing:join()

@@ -115,6 +115,7 @@ function Fork:launch(parent, context)
     backend = kept.backend,
     name = kept.name,
     lock = forks.record:lock_path(),
+    may_sleep = forks.record.id ~= nil,
     fork = kept.base,
     wake = not kept.unfinished,
     recipe = kept.recipe,

@@ -129,7 +129,7 @@ function Starter:start(request)
       record:save()
     end
   end)
-  return self.broker:start(tables.merge(request, { lock = record:lock_path() }))
+  return self.broker:start(tables.merge(request, { lock = record:lock_path(), may_sleep = record.id ~= nil }))
 end
 
 ---@private

@@ -17,6 +17,7 @@
 ---@field name string "hh-", the room's name and perhaps a suffix, in a form that engines accept. A room may keep several sandboxes, so find one by this
 ---@field room string
 ---@field lock string the room's lock file, which is held while the room is open
+---@field may_sleep? boolean its room keeps sandboxes, which a script's does not
 ---@field wake? boolean hh expects one of this name to be there, so look before you make one
 ---@field prepared? boolean that one was stopped cleanly, and has today's helper and toolchain
 ---@field options? table the room file's `sandbox.options`, if this is the room file's backend

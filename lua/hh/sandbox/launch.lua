@@ -23,6 +23,7 @@ local DEFAULT_LIMITS = { memory = "4g", processes = 2048, files = 16384 }
 ---@field desktop? boolean start one, once it is ready
 ---@field name? string for the spec; hh-ROOM by default
 ---@field lock? string likewise; that of the room's name by default
+---@field may_sleep? boolean
 ---@field wake? boolean it is there already
 ---@field recipe? string what it was provisioned with, if it was then stopped cleanly
 ---@field bound? hh.Backend the backend that reaches it, in place of the room's
@@ -98,6 +99,7 @@ function launch.start(room, request, plan, context)
     name = request.name or ("hh-" .. ownership.handle(room.name)),
     room = room.name,
     lock = request.lock or paths.lock(room.name),
+    may_sleep = request.may_sleep,
     wake = request.wake,
     prepared = request.recipe == stamp,
     image = request.image,

@@ -1,0 +1,81 @@
+-- Sleeping containers and the engines' own `prune` commands, on stores that hold nothing else.
+local engines = require("spec.support.engines")
+local fiber = require("hh.async.fiber")
+local fs = require("hh.util.fs")
+local process = require("hh.async.process")
+local sandboxes = require("spec.support.sandboxes")
+local tables = require("hh.util.tables")
+
+local QUIET = { progress = function() end, notice = function() end }
+
+describe("a sleeping container", function()
+  local function prove(backend, kind, between)
+    local engine, folder <close> = backend.engine, fs.scratch()
+    local function output(...)
+      return assert(engine:run({ ... }))
+    end
+    local importer = { name = kind }
+    function importer.output(_, argv)
+      return output(table.unpack(argv, 2))
+    end
+    local spec = {
+      name = "hh-kept",
+      room = "kept",
+      lock = folder.path .. "/lock",
+      image = sandboxes.tiny_image(importer, "localhost/tiny"),
+      network = "none",
+      limits = { memory = "256m", processes = 256, files = 1024 },
+      recipe = "spec",
+      packages = {},
+      may_sleep = true,
+    }
+    local instance = assert(backend.start(spec, QUIET))
+    instance.provisioned()
+    local _ <close> = fiber.defer(function()
+      backend.stop(instance)
+    end)
+    local function sh(script)
+      return assert(process.output(backend.exec(spec.name, { "sh", "-c", script }), { stdin = "" }))
+    end
+    sh("echo kept >/note; sleep 987 >/dev/null 2>&1 &")
+    assert(backend.sleep(spec.name))
+    between()
+    output("create", spec.image, "bystander")
+    output("container", "prune", "--force")
+    output("system", "prune", "--force", "--all", "--volumes")
+    assert.equal("hh-kept\n", output("ps", "--all", "--format={{.Names}}"))
+
+    assert.is_true(assert(backend.start(tables.merge(spec, { wake = true, prepared = true }), QUIET)).resumed)
+    assert.equal("kept\n", sh("cat /note; grep -lx sleep /proc/[0-9]*/comm; :"))
+    return spec
+  end
+
+  it("outlasts Podman's prunes, and leaves no pod behind", function()
+    local store <close> = fs.scratch()
+    local flags =
+      { "--root", store.path .. "/root", "--runroot", store.path .. "/run", "--tmpdir", store.path .. "/tmp" }
+    local backend = assert(require("backends.podman").configure({ engine_flags = flags }))
+    local _ <close> = fiber.defer(function()
+      backend.engine:run({ "rmi", "--all", "--force" })
+    end)
+    local spec = prove(backend, "podman", function()
+      assert.is_false(backend.instances()[1].running)
+    end)
+    assert.equal("", (backend.engine:run({ "pod", "ps", "--quiet" })))
+
+    local instance = assert(backend.start(spec, QUIET))
+    instance.provisioned()
+    assert.same({}, backend.litter("spec"))
+    assert(backend.engine:remove(instance.id))
+    assert(backend.litter("spec")[1].remove())
+    assert.equal("", (backend.engine:run({ "pod", "ps", "--quiet" })))
+  end)
+
+  it("outlasts Docker's, also once the daemon has restarted", function()
+    local docker <close> = engines.docker("256m"):use()
+    prove(require("backends.docker"), "docker", function()
+      docker:halt()
+      docker:resume()
+    end)
+  end)
+end)
