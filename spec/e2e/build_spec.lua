@@ -1,10 +1,13 @@
 -- sandbox.build, with real engines and the real Dev Containers CLI. The registry of features is a stand-in.
+local Internet = require("spec.support.internet")
+local Site = require("spec.support.site")
 local build = require("backends.container.build")
 local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local hh = require("hh")
+local network = require("backends.container.build_network")
 local process = require("hh.async.process")
 local sandboxes = require("spec.support.sandboxes")
 local store = require("backends.container.store")
@@ -103,6 +106,24 @@ describe("sandbox.build", function()
       has(problem, "no such 42")
     end)
 
+    it("gives a build with " .. kind .. " the room's allowlist, and no other way out", function()
+      local engine <close> = engines[kind]():use()
+      local base = sandboxes.image_with("curl", engine, "localhost/" .. sandboxes.unique())
+      local _ <close> = fiber.defer(function()
+        engine:run({ kind, "rmi", built_name(engine, "Dockerfile"), base })
+      end)
+      local site <close> = Site.open({ ["/"] = "hello\n" })
+      local _ <close> = Internet.open({ ["listed.example"] = { "127.0.0.1" } }, site)
+      local step = "{ curl -s listed.example:PORT; curl -s --noproxy '*' listed.example:PORT; "
+        .. "curl -so /dev/null -w '%{http_code}\\n' unlisted.example:PORT; grep -o '^ *[a-z0-9]*:' /proc/net/dev; } >/seen"
+      write({ Dockerfile = ("FROM %s\nRUN %s\n"):format(base, (step:gsub("PORT", site.port))) })
+      local allow = { "listed.example:" .. site.port, site.address }
+      local room <close> =
+        hh.room({ sandbox = { backend = kind, build = folder.path .. "/Dockerfile", allow = allow } })
+      assert.equal("hello hello 403 lo:", sh(room, "echo $(cat /seen)", { user = "root" }))
+      has(told(room), "/egress allow unlisted.example")
+    end)
+
     it("keeps private files out of a build with " .. kind .. ", unless the room file says private", function()
       local engine <close> = engines[kind]():use()
       local base = sandboxes.tiny_image(engine, "localhost/" .. sandboxes.unique())
@@ -131,6 +152,30 @@ describe("sandbox.build", function()
       assert.equal(".env logs/kept src/id_rsa src/main", sh(room, LIST, { user = "root" }))
     end)
   end
+
+  it("refuses the instructions for which the engine would use its own network", function()
+    local function refusal(instruction)
+      write({ Dockerfile = "FROM scratch\n" .. instruction .. "\n" })
+      return network.refusal(folder.path .. "/Dockerfile")
+    end
+    for _, instruction in ipairs({
+      "ADD https://example.org/a /a",
+      "  add --chown=a:b \\\n# a comment\n  git@example.org:a.git /a",
+      "ADD $ADDRESS /a",
+      "ONBUILD ADD https://example.org/a /a",
+      "RUN --mount=type=cache,target=/a --network=host true",
+    }) do
+      has(refusal(instruction), "could go around the room's network rules")
+    end
+    for _, instruction in ipairs({
+      "ADD --chown=a:b a.tar /a",
+      "# ADD https://example.org/a /a",
+      "RUN --mount=type=cache,target=/a --network=none curl --silent https://example.org",
+      "RUN apk \\\n  add --no-cache curl",
+    }) do
+      assert.is_nil(refusal(instruction))
+    end
+  end)
 
   it("ends a step that is running when the launch is stopped", function()
     local podman <close> = engines.podman()

@@ -7,6 +7,7 @@ local fs = require("hh.util.fs")
 local images = require("backends.container.images")
 local json = require("hh.util.json")
 local limits = require("backends.container.limits")
+local network = require("backends.container.build_network")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -103,9 +104,10 @@ local function scratch_folder()
 end
 
 ---@param spec hh.SandboxSpec
+---@param joined hh.BuildNetwork
 ---@return string[] the start of the engine's arguments for any build
-local function build_arguments(spec)
-  return tables.join({ "build", "--force-rm" }, limits.rlimits(spec.limits))
+local function build_arguments(spec, joined)
+  return tables.join({ "build", "--force-rm" }, limits.rlimits(spec.limits), joined.flags)
 end
 
 ---@param engine hh.Engine
@@ -116,7 +118,10 @@ end
 ---@return string? problem
 local function from_dockerfile(engine, spec, name, context)
   local wanted = assert(spec.build)
-  if table.concat(tables.join({ fs.read(wanted.dockerfile) }, { json.encode(wanted.args) })):find("hh%-base") then
+  local refusal = spec.network ~= "open" and network.refusal(wanted.dockerfile)
+  if refusal then
+    return nil, refusal
+  elseif table.concat(tables.join({ fs.read(wanted.dockerfile) }, { json.encode(wanted.args) })):find("hh%-base") then
     local base, missing = images.base(engine, "hh-base", context)
     if not base then
       return nil, missing
@@ -131,7 +136,6 @@ local function from_dockerfile(engine, spec, name, context)
     return nil, problem
   end
   local arguments = tables.join(
-    build_arguments(spec),
     { "--tag", name, "--label", "hh.built=1", "--file", wanted.dockerfile },
     { wanted.target and "--target=" .. wanted.target },
     tables.map(tables.keys(wanted.args), function(key)
@@ -140,14 +144,18 @@ local function from_dockerfile(engine, spec, name, context)
     { folder }
   )
   local _ <close> = images.await_turn(engine, name, context)
-  return follow(engine:command(arguments), {}, "Building " .. wanted.dockerfile:match("[^/]*$"), context)
+  return network.provide(engine, spec, context, function(joined)
+    local argv = engine:command(tables.join(build_arguments(spec, joined), arguments))
+    return follow(argv, { env = joined.env }, "Building " .. wanted.dockerfile:match("[^/]*$"), context)
+  end)
 end
 
 ---The CLI takes the engine as one program. This one has the engine's flags, and those for a build.
 ---@param engine hh.Engine
 ---@param spec hh.SandboxSpec
+---@param joined hh.BuildNetwork
 ---@return string script
-local function engine_script(engine, spec)
+local function engine_script(engine, spec, joined)
   local function quoted(arguments)
     return table.concat(
       tables.map(engine:command(arguments), function(word)
@@ -157,7 +165,7 @@ local function engine_script(engine, spec)
     )
   end
   local script = '#!/bin/sh\n[ "$1" = build ] || exec %s "$@"\nshift\nexec %s "$@"\n'
-  return script:format(quoted({}), quoted(build_arguments(spec)))
+  return script:format(quoted({}), quoted(build_arguments(spec, joined)))
 end
 
 ---@param scratch string
@@ -231,13 +239,15 @@ local function add_features(engine, spec, from, name, context)
   local config = project .. paths.parent(wanted.file):sub(#wanted.project + 1)
   config = config .. (wanted.file:find("/%.devcontainer%.json$") and "/.devcontainer.json" or "/devcontainer.json")
   assert(fs.write(config, json.encode(description)))
-  assert(fs.write(program, engine_script(engine, spec), tonumber("700", 8)))
   local argv = tables.join(
     { "node", cli, "build", "--workspace-folder", project, "--config", config, "--docker-path", program },
     { "--buildkit", "never", "--image-name", name, "--label", "hh.built=" .. key }
   )
   context.progress("Fetching the dev container's features")
-  return follow(argv, { env = cli_environment(scratch.path) }, "Adding features", context)
+  return network.provide(engine, spec, context, function(joined)
+    assert(fs.write(program, engine_script(engine, spec, joined), tonumber("700", 8)))
+    return follow(argv, { env = tables.merge(cli_environment(scratch.path), joined.env) }, "Adding features", context)
+  end)
 end
 
 ---@param engine hh.Engine

@@ -111,6 +111,17 @@ local function build_base(engine, context)
   return true
 end
 
+---An image with no files.
+---@param engine hh.Engine
+---@param context hh.BackendContext
+---@return table? image
+---@return string? problem
+function images.empty(engine, context)
+  return provide(engine, "localhost/hh-empty", context, function(_, _, name)
+    return engine:try({ "import", "-", name }, { stdin = ("\0"):rep(10240) })
+  end)
+end
+
 ---Finds the base image, and pulls or builds it if need be. One that the user named is never swapped.
 ---@param engine hh.Engine
 ---@param named string?

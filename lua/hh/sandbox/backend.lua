@@ -41,6 +41,7 @@
 ---@field progress fun(line: string, quiet?: boolean) names a step. Everyone is told, unless lines come too fast or it is `quiet`; one that lasts is repeated, with its time
 ---@field notice fun(level: hh.Level, message: string)
 ---@field ask fun(question: string, options?: hh.AskOptions): boolean|string, string? asks the owner
+---@field connect? fun(instance: hh.Instance): table<string, string>?, string? for the steps of a `build`: puts the room's proxy and name server on the loopback of a place that has the helper, until the calling fiber ends. It gives the proxy's variables
 
 ---A running sandbox. A backend may keep fields of its own here. One with the name of a program that a harness
 ---needs gives that program's path, if the backend brings it.

@@ -5,6 +5,7 @@ local Events = require("hh.async.events")
 local Progress = require("hh.sandbox.progress")
 local Sandbox = require("hh.sandbox")
 local backends = require("hh.sandbox.backends")
+local connect_build = require("hh.sandbox.image.network")
 local fiber = require("hh.async.fiber")
 local launch = require("hh.sandbox.launch")
 local pauses = require("hh.sandbox.pauses")
@@ -259,7 +260,10 @@ end
 function Broker:live(request, plan)
   local room, context, backend, parts = self.room, self.context, plan.backend, self.parts
   local watching <close> = self.progress:watch("Starting the sandbox")
-  local started, cause = launch.start(room, request, plan, context)
+  local function connect(instance)
+    return connect_build(room, plan, instance, self.servers)
+  end
+  local started, cause = launch.start(room, request, plan, tables.merge(context, { connect = connect }))
   if not started then
     return "Cannot start the sandbox: " .. tostring(cause)
   end
