@@ -35,6 +35,10 @@ local function snapshot_functions(engine)
     return forks.base(engine, instance, mark)
   end
 
+  function backend.still_base(instance, name)
+    return forks.commit(engine, instance, name)
+  end
+
   function backend.drop_fork_base(instance)
     return instance.has_fork_base and forks.release(engine, instance.name)
   end

@@ -22,6 +22,27 @@ local function tag_of(engine, name)
   return engine.prefix .. "hh-fork:" .. name
 end
 
+---@param engine hh.Engine
+---@param instance hh.ContainerInstance
+---@param name string to tag the image with
+---@return hh.ContainerForkBase?
+---@return string? problem
+function forks.commit(engine, instance, name)
+  local found, problem = engine:inspect("container", instance.id)
+  local tag, under = tag_of(engine, name), found and engine:inspect("image", found.Image)
+  for _ = 1, found and COMMITS or 0 do
+    local image
+    image, problem = store.commit(engine, instance.id, tag, { ["hh.under"] = under and under.Size or 0 }, "running")
+    if image then
+      image, problem = engine:inspect("image", tag)
+    end
+    if image then
+      return { image = image.Id, base = instance.base }
+    end
+  end
+  return nil, problem
+end
+
 ---Commits a container that goes on running.
 ---@param engine hh.Engine
 ---@param instance hh.ContainerInstance
@@ -41,19 +62,9 @@ function forks.base(engine, instance, mark)
   if not since then
     return nil, unmarked
   end
-  local tag, under = tag_of(engine, instance.name), engine:inspect("image", found.Image)
   instance.has_fork_base = true
-  for _ = 1, COMMITS do
-    local image
-    image, problem = store.commit(engine, instance.id, tag, { ["hh.under"] = under and under.Size or 0 }, "running")
-    if image then
-      image, problem = engine:inspect("image", tag)
-    end
-    if image then
-      return { since = since, image = image.Id, base = instance.base }
-    end
-  end
-  return nil, problem
+  local base, cause = forks.commit(engine, instance, instance.name)
+  return base and tables.merge(base, { since = since }), cause
 end
 
 ---@param engine hh.Engine

@@ -96,8 +96,13 @@ function store.commit(engine, id, name, labels, how)
     ok, problem = flatten(engine, container, changes, draft, staging.path .. "/files.tar")
   else
     local options = tables.merge(Engine.SLOW, { env = { TMPDIR = staging.path } })
-    local commit = { "commit", how == "running" and "--pause=false" or nil }
-    ok, problem = engine:try(tables.join(commit, changes, { id, draft }), options)
+    local function commit(pauses)
+      return engine:try(tables.join({ "commit", "--pause=" .. tostring(pauses) }, changes, { id, draft }), options)
+    end
+    ok, problem = commit(how ~= "running")
+    if not ok and tostring(problem):find("cgroup") then -- rootless Podman cannot pause on cgroup v1
+      ok, problem = commit(false)
+    end
   end
   if not ok then
     return nil, problem

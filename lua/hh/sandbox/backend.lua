@@ -125,6 +125,7 @@
 ---@field save? fun(instance: hh.Instance, snapshot: hh.Snapshot): boolean?, string? a failure keeps the earlier snapshot of that label
 ---@field save_restarts? boolean saving ends every process in the sandbox
 ---@field fork_base? fun(instance: hh.Instance, mark: fun(): string?, string?): hh.ForkBase?, string? it must not pause the sandbox. To copy one, first call `mark`, which gives `since`; hh calls again once much has changed. It goes with `instances`, and `sleep` or `save`
+---@field still_base? fun(instance: hh.Instance, name: string): hh.ForkBase?, string? copies one that hh has paused, until `release_fork` gets that name. It goes with `pause` and `resume`
 ---@field drop_fork_base? fun(instance: hh.Instance) no more forks of it will be made. Those that exist live on
 ---@field release_fork? fun(name: string) the fork whose spec had this name is deleted, or was never finished: frees what it held of its base
 ---@field snapshots? fun(): hh.Snapshot[]?, string? none if the engine is not installed

@@ -1,5 +1,6 @@
 -- What forks are made from. A capture is a sandbox's files at one moment: a base, which the backend keeps and many
--- forks share, and a tar on the host of what differs from that base. Taking one pauses nothing.
+-- forks share, and a tar on the host of what differs from that base. Taking one pauses nothing,
+-- unless a program keeps changing a file under the reader: then the backend copies the whole sandbox while it is paused.
 --
 -- Committing a container takes seconds for each 10,000 files, and finding what has changed since takes a fraction of
 -- that. A backend with no commit, such as a cluster, gives its image as the base.
@@ -42,10 +43,12 @@ walk -type d -fprintf "$lists/marked" '%i %p\0'
 sort -z -o "$lists/marked" "$lists/marked"]]
 
 -- Prints the size of a list of every name, that list, and a tar of what has changed. A folder that was moved
--- holds files whose own times did not change, so folders are known by their inodes.
+-- holds files whose own times did not change, so folders are known by their inodes. If binary files changed while tar
+-- ran, it names them and exits with BUSY. Text files are mostly logs, of which any start is a true state.
+local BUSY, PACKS = 75, 3
 local PACK = PRELUDE
   .. [[
-trap 'rm -f "$lists/names" "$lists/folders" "$lists/changed"' EXIT
+trap 'rm -f "$lists/names" "$lists/folders" "$lists/changed" "$lists/sent"' EXIT
 walk -fprintf "$lists/names" '%y%p\0' \( -type d -fprintf "$lists/folders" '%i %p\0' , \
   ${since:+-cnewer "$since"} -fprint0 "$lists/changed" \)
 sort -zu -o "$lists/names" "$lists/names"
@@ -56,8 +59,12 @@ cat "$lists/names"
   [ -z "$whole" ] || find $whole -xdev ! -type s -print0 || :
   [ "$since" != "$lists/since" ] || sort -z "$lists/folders" | comm -z -13 "$lists/marked" - | cut -z -d ' ' -f 2- |
     own=$own xargs -0r sh -fc 'find "$@" -maxdepth 1 \( $own \) -prune -o ! -type s -print0' sh || :
-} 2>/dev/null | sort -zu |
-  $TAR --create --format=posix --sparse --ignore-failed-read --no-recursion --null --files-from=- || [ $? = 1 ] ]]
+} 2>/dev/null | sort -zu >"$lists/sent"
+$TAR --create --format=posix --sparse --ignore-failed-read --no-recursion --null --files-from="$lists/sent" || [ $? = 1 ]
+sent=$lists/sent xargs -0r sh -c 'find "$@" -maxdepth 0 -type f -size +0 -cnewer "$sent" -exec grep -IL "" {} +' sh \
+  <"$lists/sent" 2>/dev/null | sed -n '1,5s/^\./busy: /p' | grep . >&2 || exit 0
+exit ]]
+  .. BUSY
 
 local UNPACK = PRELUDE
   .. [[
@@ -82,6 +89,7 @@ cat >/dev/null]]
 ---@field life? hh.Fiber
 ---@field base? hh.ForkBase once it has been taken
 ---@field path? string
+---@field is_still? boolean its base is its own, and lacks nothing
 ---@field problem? string
 
 ---@class hh.Captures
@@ -155,7 +163,7 @@ end
 ---@param path string
 ---@param limit integer bytes
 ---@return string? problem
----@return boolean? too_large
+---@return "too large"|"busy"|nil kind of that problem. A busy capture is whole, and its problem names the files
 function Captures:pack(path, limit)
   fs.remove(path) -- what an attempt that was too large left
   local file <close>, problem = Incoming.create(path, fs.PRIVATE_FILE)
@@ -163,17 +171,49 @@ function Captures:pack(path, limit)
   if not (file and packer) then
     return problem or cause
   end
-  local packing = pipeline.watch(packer)
+  local kind
+  local packing = pipeline.watch(packer, {
+    skip = function(line)
+      return text.fits(line, { "changed as we read it", "removed before we read it", "File shrank", "Warning: Cannot" })
+    end,
+    explain = function(code, said)
+      kind = code == BUSY and "busy" or nil
+      local files = kind and table.concat(text.matches(said, "busy: ([^\n]*)"), ", ")
+      return files and text.brief(files, 300) or pipeline.first_complaint(code, said)
+    end,
+  })
   local names = packer.stdout:line(32) or ""
   local room = limit + math.min(tonumber(names) or 0, Captures.LIMITS.bytes)
   problem = file:write(names .. "\n")
   for chunk in packer.stdout.read, packer.stdout do
     room, problem = room - #chunk, problem or file:write(chunk)
     if room < 0 or problem then
-      return problem or ("its changed files come to more than %s"):format(text.size(limit)), room < 0
+      return problem or ("its changed files come to more than %s"):format(text.size(limit)),
+        room < 0 and "too large" or nil
     end
   end
-  return problem or packing:failure()
+  return problem or packing:failure(), kind
+end
+
+---Has the backend copy the whole sandbox while that is paused. The copy lasts as long as the capture.
+---@private
+---@param taking hh.Taking
+---@param files string those that are being written
+---@return hh.ForkBase?
+function Captures:take_still(taking, files)
+  local sandbox, backend = self.sandbox, self.sandbox.backend
+  local _ <close> = sandbox.saving:lock() -- so that this pause is not taken for one from outside
+  local _ <close> = fiber.defer(function()
+    return not sandbox.paused and backend.resume(sandbox.instance.name)
+  end)
+  if fiber.shield(backend.pause, sandbox.instance.name) then
+    self.progress:report(("Pausing the sandbox to copy it, since a program keeps writing %s."):format(files))
+    local name = "hh-still-" .. text.token(8)
+    taking.life:at_end(function()
+      backend.release_fork(name)
+    end)
+    return (backend.still_base(sandbox.instance, name))
+  end
 end
 
 ---@private
@@ -183,15 +223,33 @@ function Captures:take_now(taking)
   local _ <close> = self.turn:lock()
   local _ <close> = self.progress:watch("Copying the sandbox for a fork")
   local may_renew = self.base and self.base.since == mark_of(self.sandbox) and self.taken == 0
-  local problem, too_large = not self.base and self:renew_base() or nil, false ---@type string?, boolean?
+  local problem, kind = not self.base and self:renew_base() or nil, nil ---@type string?, string?
   self.coming = self.coming ~= taking and self.coming or nil
   if not problem then
-    problem, too_large = self:pack(taking.path, may_renew and Captures.LIMITS.renew or Captures.LIMITS.bytes)
+    problem, kind = self:pack(taking.path, may_renew and Captures.LIMITS.renew or Captures.LIMITS.bytes)
   end
-  if too_large and may_renew then
-    problem = self:renew_base() or self:pack(taking.path, Captures.LIMITS.bytes)
+  if kind == "too large" and may_renew then
+    problem, kind = self:renew_base(), nil
+    if not problem then
+      problem, kind = self:pack(taking.path, Captures.LIMITS.bytes)
+    end
   end
-  taking.base = not problem and self.base or nil
+  local can_pause, still = self.sandbox.backend.still_base ~= nil, nil
+  for _ = 2, can_pause and PACKS or 0 do
+    if kind == "busy" then
+      problem, kind = self:pack(taking.path, Captures.LIMITS.bytes)
+    end
+  end
+  if kind == "busy" then
+    still = can_pause and self:take_still(taking, problem --[[@as string]]) or nil
+    if not still then
+      local warning = "hh could not copy this sandbox at rest, so the fork may have a half-written %s. If that matters, "
+        .. "stop the program that writes there, and try again."
+      self.sandbox.room:notice("warn", warning:format(problem))
+    end
+    problem = nil
+  end
+  taking.base, taking.is_still = still or not problem and self.base or nil, still ~= nil
   return problem
 end
 
@@ -225,6 +283,8 @@ end
 local function unpack(taking, fork)
   if not taking.base then
     return nil, taking.problem
+  elseif taking.is_still then
+    return true
   end
   local writer <close>, problem = run(fork, UNPACK, taking.base)
   if writer then
