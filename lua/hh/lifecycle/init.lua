@@ -3,6 +3,7 @@
 local Mutex = require("hh.async.mutex")
 local Starter = require("hh.lifecycle.starter")
 local Workspace = require("hh.workspace")
+local backup = require("hh.lifecycle.backup")
 local identity = require("hh.lifecycle.identity")
 local inventory = require("hh.lifecycle.inventory")
 local rescue = require("hh.lifecycle.rescue")
@@ -24,6 +25,7 @@ local words = require("hh.lifecycle.words")
 ---@field private repo hh.Repo
 ---@field private starter hh.Starter
 ---@field private unfinished? { backend: string, place?: table } a launch during which hh died
+---@field private backing_up? hh.Fiber
 ---@field private turn hh.Mutex held while a sandbox is being put away
 local Lifecycle = {}
 Lifecycle.__index = Lifecycle
@@ -58,6 +60,12 @@ function Lifecycle.new(room, broker, repo, terminals, record)
   end)
   room.events:on("notes", function()
     record:save()
+  end)
+  broker.events:on("launched", function(sandbox)
+    local backend = sandbox.backend
+    if record.id and backend.save and not (backend.sleep or backend.save_restarts) then
+      self.backing_up = sandbox.saves:spawn(backup, record, sandbox, terminals)
+    end
   end)
   return self
 end
@@ -146,6 +154,9 @@ function Lifecycle:put_away(aside)
     Workspace.of(sandbox):save_history()
   end
   if sandbox and not sandbox.backend.sleep then
+    if self.backing_up then
+      self.backing_up:close()
+    end
     local copied, problem = storage.copy(record, kept, sandbox)
     if not copied then
       return false, ("The sandbox could not be kept: %s. It is left in place."):format(problem)

@@ -257,17 +257,22 @@ end
 ---@private
 ---@param sandbox hh.Sandbox
 ---@param kept hh.KeptSandbox
+---@param snapshot? hh.Snapshot from which it has started
 ---@return boolean restored
 ---@return string? problem
-function Starter:restore_workspace(sandbox, kept)
+function Starter:restore_workspace(sandbox, kept, snapshot)
   local workspace, remark, problem = self:keep_history(sandbox, kept.name), nil, nil
   if workspace then
     remark, problem = workspace:restore()
   end
+  local copy = snapshot and ("its copy of %s"):format(snapshot.created or "an earlier time")
   if remark then
-    local words = "%s was lost. This sandbox is new, with the workspace and its commits as hh last saw them."
-      .. " What was installed or changed outside the workspace is gone. %s"
-    self.room:tell_owner("warn", text.trim(words:format(kept.name, remark)))
+    local words = "%s was lost. This sandbox is new, with the workspace and its commits as hh last saw them. %s %s"
+    local rest = copy and ("Its other files are from %s."):format(copy)
+      or "What was installed or changed outside the workspace is gone."
+    self.room:tell_owner("warn", text.trim(words:format(kept.name, rest, remark)))
+  elseif copy and not problem then
+    self.room:tell_owner("warn", ("%s was lost. This sandbox is from %s."):format(kept.name, copy))
   end
   return remark ~= nil and remark ~= false, problem and "its workspace could not be brought back: " .. problem
 end
@@ -276,19 +281,19 @@ end
 ---@private
 ---@param sandbox hh.Sandbox
 ---@param kept hh.KeptSandbox
----@param is_from_snapshot boolean
+---@param snapshot? hh.Snapshot from which it has started
 ---@return boolean is_back false if nothing is left of them
 ---@return string? problem
-function Starter:refill(sandbox, kept, is_from_snapshot)
+function Starter:refill(sandbox, kept, snapshot)
   local resumed = sandbox.instance.resumed
   local problem = kept.tar and not resumed and tar.unpack(sandbox, kept.tar) or nil
   local is_restored = false
   if kept.lost and not problem then
-    is_restored, problem = self:restore_workspace(sandbox, kept)
+    is_restored, problem = self:restore_workspace(sandbox, kept, snapshot)
   end
   if problem then
     return false, problem
-  elseif resumed and not kept.lost or is_from_snapshot or kept.tar or is_restored then
+  elseif resumed and not kept.lost or snapshot or kept.tar or is_restored then
     sandbox.notes, sandbox.touched = kept.notes or {}, true
     return true
   end
@@ -332,7 +337,7 @@ function Starter:wake(kept, asked)
     record:save()
   end
   function request.accept(sandbox)
-    local is_back, fault = self:refill(sandbox, kept, snapshot ~= nil)
+    local is_back, fault = self:refill(sandbox, kept, snapshot)
     fault = fault or self:enrol(sandbox, request.name, not kept.rescued and kept or nil)
     if is_back and not fault then
       self:sync(sandbox)
