@@ -89,6 +89,11 @@ describe("a dev container", function()
     end
     assert(room.sandbox:pull("met", folder.path .. "/pulled"))
     assert.equal("room", sh(room, "cat ran && rm /opt/tool/tar"))
+    sh(room, "echo 'id -un >>/workspace/ran' >/opt/tool/load.sh")
+    sh(room, "echo '. /opt/tool/load.sh' >>/etc/bash.bashrc", { user = "root" })
+    assert(room:command("/term mine"))
+    assert(room:terminal("alice"):type("echo $FROM_RC $(made) $HISTFILE $(cat ran) $(shopt -o posix) end\n"))
+    assert(room:terminal("alice"):expect("yes found /home/alice/.bash_history room posix off end", 60))
     local learner = { member = "alice", confined = true }
     sh(room, "! touch /opt/tool/learner && ! ls /home/dev/.local", learner)
     await(room, "cat /proc/[0-9]*/cmdline | grep -zx '88[123]' | sort -z | xargs -0", "881 882 883")

@@ -4,6 +4,13 @@ local Sandbox = require("hh.sandbox")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
 
+-- A dev container's /etc/bash.bashrc may load a tool that every driver can write, as with nvm. A member's own account
+-- may get sudo, so its shell leaves that file out, which bash does only in POSIX mode.
+local WITHOUT_SYSTEM_FILE = [[
+HISTFILE=${HISTFILE-~/.bash_history} ENV=/dev/fd/3 exec bash --posix -i 3<<END
+set +o posix; unset ENV; exec 3<&-; . "$1"
+END]]
+
 local shell = {}
 
 ---Ends an account's shells and all that they have started, closed ones' jobs too.
@@ -39,8 +46,10 @@ function shell.opener(sandbox, user, options)
   -- Root's shell reads no start-up file, since a past sudoer may have left something in one. Nor does
   -- it get the room file's variables or the image's PATH, which may point to where drivers write.
   local is_root = user == "root"
-  local bash = is_root and "bash --noprofile --norc" or 'bash --rcfile "$1"'
-  local script = ("command -v bash >/dev/null && exec %s -i; exec sh -i"):format(bash)
+  local bash = is_root and "exec bash --noprofile --norc -i"
+    or options.member and sandbox.variables and WITHOUT_SYSTEM_FILE
+    or 'exec bash --rcfile "$1" -i'
+  local script = "command -v bash >/dev/null || exec sh -i\n" .. bash
   local argv = { "sh", "-c", script, "sh", sandbox.prefix .. "/bashrc" }
   if options.command then
     argv = { "sh", "-c", 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"', "sh", options.command }
