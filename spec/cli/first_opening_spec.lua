@@ -85,11 +85,11 @@ describe("a first opening", function()
     end
   end)
 
-  it("offers the dev container in place of the image and the packages, and says what a build can reach", function()
+  it("offers the dev container in place of the image and the packages", function()
     repo:sh([[touch package.json; mkdir .devcontainer; echo '{"image": "x"}' >.devcontainer/devcontainer.json]])
     assert.is_nil(open("headless").config.build)
     local first = open(true, { image = "hh-base" })
-    has(first.question, "its dev container, .devcontainer/devcontainer.json.\n    Its build has this machine's whole")
+    has(first.question, "its dev container, .devcontainer/devcontainer.json\n")
     for _, seen in ipairs({ first, open("headless", { image = "hh-base" }) }) do
       local wanted = { repo.path .. "/.devcontainer/devcontainer.json", {} }
       assert.same(wanted, { seen.config.build, seen.config.packages, seen.config.image })

@@ -11,7 +11,6 @@ local uv = require("luv")
 
 local DEV_CONTAINERS = { ".devcontainer/devcontainer.json", ".devcontainer.json" }
 local OUR_IMAGES = { [""] = true, ["hh-base"] = true } -- another was chosen for the tools that it has
-local BUILD_WARNING = "Its build has this machine's whole network, so say no if you do not trust the project."
 
 ---What a project has been asked. The hosts of a yes are among the room's changes to its allowlist.
 ---@class hh.FirstAnswer
@@ -75,7 +74,7 @@ local function offer_for(house, asked, is_new)
       room:tell_owner("warn", ("hh cannot use this project's dev container: %s."):format(shown(problem)))
     else
       offer.devcontainer = file
-      table.insert(offer.lines, ("start from its dev container, %s.\n    %s"):format(shown(file), BUILD_WARNING))
+      table.insert(offer.lines, "start from its dev container, " .. shown(file))
     end
   end
   local known, problem = sets.load()
