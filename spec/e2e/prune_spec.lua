@@ -39,7 +39,10 @@ describe("a sleeping container", function()
     end
     sh("echo kept >/note; sleep 987 >/dev/null 2>&1 &")
     assert(backend.sleep(spec.name))
-    between()
+    assert.is_false(backend.instances()[1].running)
+    if between then
+      between()
+    end
     output("create", spec.image, "bystander")
     output("container", "prune", "--force")
     output("system", "prune", "--force", "--all", "--volumes")
@@ -58,9 +61,7 @@ describe("a sleeping container", function()
     local _ <close> = fiber.defer(function()
       backend.engine:run({ "rmi", "--all", "--force" })
     end)
-    local spec = prove(backend, "podman", function()
-      assert.is_false(backend.instances()[1].running)
-    end)
+    local spec = prove(backend, "podman")
     assert.equal("", (backend.engine:run({ "pod", "ps", "--quiet" })))
 
     local instance = assert(backend.start(spec, QUIET))

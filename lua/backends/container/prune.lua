@@ -2,7 +2,7 @@
 --
 -- Podman spares a container that is in a pod, and a pod in which none has exited. So each gets a pod of its own, which
 -- shares nothing, and is put back into the state "created" after a stop. Docker spares only what runs. So there it is
--- started again with just its idle first process, which the daemon also does after a reboot.
+-- started again with just its idle first process, and paused. After a reboot the daemon starts it.
 local json = require("hh.util.json")
 local owners = require("backends.container.owners")
 local ownership = require("hh.backend").ownership
@@ -49,7 +49,8 @@ end
 ---@param name string a container that has just been stopped
 function prune.rest(engine, name)
   if prune.idles(engine) then
-    engine:start_with_helper(name) -- and not with what root in the sandbox may have put in its place
+    -- With today's helper, and not with what root in the sandbox may have put in its place.
+    return engine:start_with_helper(name) and engine:try({ "pause", name })
   elseif engine:try({ "init", name }) then
     engine:run({ "container", "cleanup", name }) -- ends the process that waits for a start; a remote client cannot
   end

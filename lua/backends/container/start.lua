@@ -79,7 +79,9 @@ local function take_over(engine, spec, found, context)
     return nil, refusal
   end
   local status = found.State.Status
-  local is_idle = status == "running" and spec.prepared and prune.idles(engine)
+  local is_idle = spec.prepared
+    and prune.idles(engine)
+    and (status == "running" or status == "paused" and engine:try({ "unpause", found.Id }))
   if not (is_idle or status == "exited" or status == "created") then
     engine:stop(found.Id)
   end
