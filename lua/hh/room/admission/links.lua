@@ -43,7 +43,7 @@ function Links:redeem(given, ticket)
       if token.ticket and not sys.same_secret(ticket or "", token.ticket) then
         return nil
       elseif kind == "owner" then
-        token.ticket, self.tokens.owner = ticket, ticket and token
+        token.ticket, token.expires = ticket, ticket and token.expires or 0
       end
       return kind
     end
