@@ -127,15 +127,16 @@ end
 
 ---Spells out each invisible character, as in <U+202E>, for text that someone must be able to trust.
 ---@param bytes string
+---@param also? fun(character: string): boolean for more characters to spell out
 ---@return string
-function text.visible(bytes)
+function text.visible(bytes, also)
   return (
     bytes:gsub("[^\t\n -~][\x80-\xbf]*", function(character)
       if utf8.len(character) ~= 1 then
         return ("<%02X>"):rep(#character):format(character:byte(1, -1))
       end
       local code = utf8.codepoint(character)
-      if is_invisible(code) then
+      if is_invisible(code) or also and also(character) then
         return ("<U+%04X>"):format(code)
       end
     end)
