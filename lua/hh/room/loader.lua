@@ -269,7 +269,7 @@ function Loader:load(again)
   ---@param what string
   ---@param problem string?
   local function note(what, problem)
-    table.insert(problem and problems or news, problem or "Reloaded " .. what)
+    table.insert(problem and problems or news, problem or ("Reloaded " .. what))
   end
 
   local policy_problem

@@ -19,7 +19,7 @@ Access.DESKTOP = { id = "desktop", name = "desktop" } ---@type table
 
 ---What the `terminal` hook also gets.
 ---@param action hh.TerminalAction
----@param terminal { name: string, owner?: string, command?: string, showing?: true }
+---@param terminal table a terminal, its facts, or the plan for one
 ---@return table
 function Access.request(action, terminal)
   return { action = action, terminal = tables.pick(terminal, { "name", "owner", "command", "showing" }) }

@@ -197,9 +197,7 @@ function Typed:stop(agent)
       local warning = "What %s typed into the shared shell may still be running. Press Ctrl-C there, or /sbx stop."
       return self.room:notice("error", warning:format(last.agent))
     end
-    self.turns = tables.filter(self.turns, function(turn)
-      return not tables.find(turns, turn)
-    end)
+    self.turns = tables.except(self.turns, turns)
   end)
 end
 
