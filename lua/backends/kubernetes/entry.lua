@@ -114,9 +114,7 @@ end
 ---@param pod hh.Pod
 ---@return boolean
 local function may_unplug(pod)
-  local setup = tables.first(pod.found.spec.containers, function(container)
-    return container.name == manifest.SETUP
-  end)
+  local setup = tables.lookup(pod.found.spec.containers, "name", manifest.SETUP)
   return tables.find(tables.at(setup, "securityContext", "capabilities", "add") or {}, "NET_ADMIN") ~= nil
 end
 

@@ -19,18 +19,14 @@ end
 ---@param kind string
 ---@return table
 local function condition(found, kind)
-  return tables.first(found.status.conditions or {}, function(one)
-    return one.type == kind
-  end) or {}
+  return tables.lookup(found.status.conditions or {}, "type", kind) or {}
 end
 
 ---@param found table a pod
 ---@param name string a container's
 ---@return table its status, which has a `state` even before the node reports one
 function trouble.status(found, name)
-  return tables.first(found.status.containerStatuses or {}, function(status)
-    return status.name == name
-  end) or { state = {}, restartCount = 0 }
+  return tables.lookup(found.status.containerStatuses or {}, "name", name) or { state = {}, restartCount = 0 }
 end
 
 ---@param found table a pod

@@ -126,12 +126,7 @@ function Previews:is_own(port)
   for name, target in pairs(self.egress.list:loopback()) do
     own[name] = target.port
   end
-  for _, taken in pairs(own) do
-    if taken == port then
-      return true
-    end
-  end
-  return false
+  return tables.find(tables.values(own), port) ~= nil
 end
 
 ---Listens where the browser door does, which may have been opened to the network since the last call.
@@ -244,8 +239,7 @@ end
 ---@return hh.PreviewLink[]
 function Previews:links(member)
   local is_person = member.kind == "human" and self.room.members[member.name] == member
-  return tables.map(is_person and tables.keys(self.shares) or {}, function(key)
-    local share = self.shares[key]
+  return tables.map(is_person and tables.values(self.shares) or {}, function(share)
     self:listen(share) -- if that fails, the last listener still serves
     local url = ("%s%s#%s"):format(self:origin(share), proxy.ENTRANCE, self.passes:get(member))
     local is_local = share.address ~= nil and net.is_loopback(net.reachable(share.address))
@@ -279,7 +273,7 @@ function Previews:share(port, try)
     return nil, ("there is no try %d, or it has no fork yet"):format(try)
   elseif self:is_own(port) then
     return nil, ("port %d is one of hh's own ways out of the sandbox"):format(port)
-  elseif #tables.keys(self.shares) >= self.limits.ports then
+  elseif tables.size(self.shares) >= self.limits.ports then
     return nil, ("%d ports are shared already, which is the limit; /sbx unshare one"):format(self.limits.ports)
   end
   local share = { port = port, try = try, key = key, scope = fiber.scope(self.room.scope), visits = {} }
@@ -335,9 +329,8 @@ function Previews:visit(member, key, use)
       return nil, ("Try %d cannot be reached: %s."):format(share.try, problem)
     end
     sandbox = hold and hold.sandbox or sandbox
-    local app <close> = not tables.first(tables.keys(sandbox.ports), function(name)
-      return sandbox.ports[name] == port -- a fork's gates may be on other ports than the room's
-    end) and sandbox:dial(port)
+    local is_gate = tables.find(tables.values(sandbox.ports), port) -- a fork's may be on other ports than the room's
+    local app <close> = not is_gate and sandbox:dial(port)
     if not app then
       return nil, ("Nothing answers on port %d in the sandbox. Start the app, and try again."):format(port)
     end

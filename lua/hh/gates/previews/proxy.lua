@@ -62,12 +62,7 @@ Call.__index = Call
 ---@param origin string
 ---@return boolean whether that is this preview, or one of its neighbours
 function Call:serves(origin)
-  for _, served in pairs(self.origins) do
-    if served == origin then
-      return true
-    end
-  end
-  return false
+  return tables.find(tables.values(self.origins), origin) ~= nil
 end
 
 ---Whether a page of another site made the browser send this. An app that hides its referrer has the origin "null".
@@ -115,9 +110,7 @@ local function enter(call)
   local domain = call.origin:match("%.(hh%-%x+%.localhost):%d+$")
   local scope = domain and "; Domain=" .. domain or call.origin:find("^https:") and "; Secure" or ""
   local cookie = ("%s%s=%s; Path=/; HttpOnly; SameSite=Lax%s"):format(rewrite.COOKIE, previews.mark, pass, scope)
-  local others = tables.map(previews.template and tables.keys(call.origins) or {}, function(port)
-    return port ~= call.share.port and call.origins[port] or nil
-  end)
+  local others = previews.template and tables.without(tables.values(call.origins), call.origin) or {}
   http.respond(socket, 200, table.concat(others, " "), tables.merge(HEADERS, { ["set-cookie"] = cookie }))
 end
 
