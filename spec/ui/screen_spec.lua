@@ -1,6 +1,7 @@
 -- What people see, as grids. Each row ends in "|" to show the window's edge.
 local Stage = require("spec.support.stage")
 local term = require("hh.core.term")
+local words = require("hh.ui.draw.words")
 
 local SMALL = { rows = 14, cols = 64 }
 
@@ -304,5 +305,11 @@ EEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEEE|
     alice:see("─")
     assert.is_false(alice:has("failed"))
     assert.is_false(alice.running.done)
+  end)
+end)
+
+describe("text that must be read exactly", function()
+  it("spells out a mark that takes no column", function()
+    assert.equal("e<U+0301>", words.visible("e\u{301}"))
   end)
 end)
