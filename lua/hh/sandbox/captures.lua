@@ -192,7 +192,8 @@ function Captures:pack(path, limit)
         room < 0 and "too large" or nil
     end
   end
-  return problem or packing:failure(), kind
+  problem = problem or packing:failure()
+  return problem, kind
 end
 
 ---Has the backend copy the whole sandbox while that is paused. The copy lasts as long as the capture.

@@ -98,7 +98,7 @@ describe("a hosted room's history", function()
     local state, name = sh(room, STATE), room.seat.status.name
     await_saved(alice, "last-edit")
     Owner.signal(room, "sigkill")
-    assert(process.output({ "podman", "rm", "-f", "-t0", name }))
+    assert(process.output({ "sh", "-c", 'podman pod rm -f -t0 $(podman inspect --format={{.Pod}} "$0")', name }))
 
     room = alice:start(repo.path) -- and hh dies again, with the new container made and still empty
     wait("the new container", function()
