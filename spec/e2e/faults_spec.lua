@@ -120,7 +120,7 @@ describe("hh killed in mid-task", function()
       agents = { oracle = { host = %q, model = "m", drive = true } } }]]
     fs.write(file, source:format(name, model.host))
     local _ <close> = fiber.defer(function()
-      process.run({ "podman", "rm", "--force", "--time", "0", "hh-" .. name })
+      process.run({ "sh", "-c", 'podman pod rm -f -t0 $(podman inspect --format={{.Pod}} "$0")', "hh-" .. name })
     end)
     local function running()
       return process.output({ "podman", "top", "hh-" .. name, "args" }) or ""
