@@ -1,4 +1,5 @@
 -- Docker: it has a daemon, which hh offers to start. All that it shares with Podman is in container.lua.
+local Engine = require("backends.container.engine")
 local container = require("backends.container")
 local doctor = require("backends.container.doctor")
 local fiber = require("hh.async.fiber")
@@ -8,12 +9,6 @@ local tables = require("hh.util.tables")
 local uv = require("luv")
 
 local ANSWER_SECONDS, START_SECONDS = 20, 60
-
--- The client would hand the sandbox the proxies in its config.json, passwords and all, unless they are set.
-local no_proxies = {}
-for name in ("http_proxy https_proxy ftp_proxy all_proxy no_proxy"):gmatch("%S+") do
-  no_proxies = tables.join(no_proxies, { "--env", name .. "=", "--env", name:upper() .. "=" })
-end
 
 ---@param engine hh.Engine
 ---@return boolean? ok
@@ -102,7 +97,9 @@ local docker = container.backend({
   gateway = "host.docker.internal",
   missing = "Docker is not installed. Install it (sudo apt-get install docker.io), or use /sbx podman.",
   prefix = "",
-  run_flags = no_proxies,
+  run_flags = tables.map(Engine.PROXIES, function(name)
+    return ("--env=%s="):format(name)
+  end),
   open_flags = { "--add-host=host.docker.internal:host-gateway" },
   top = { "-A", "-o", "pid,uid,state,args" },
   host_flag = "--host",

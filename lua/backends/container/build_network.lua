@@ -1,5 +1,6 @@
 -- Gives a build the network that its sandbox will have. Unless that is open, the steps join the network of an empty
 -- container, which has only a loopback, with hh's proxy and name server on it.
+local Engine = require("backends.container.engine")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local images = require("backends.container.images")
@@ -15,17 +16,12 @@ local network = {}
 
 ---@alias hh.BuildNetwork { flags: string[], env: table<string, string> } for the engine's `build`
 
----Either engine would fill these in from this machine's settings, passwords and all.
 ---@param variables table<string, string>
 ---@return string[] flags
 local function proxy_flags(variables)
-  local flags = {}
-  for name in ("http_proxy https_proxy ftp_proxy all_proxy no_proxy"):gmatch("%S+") do
-    for _, spelling in ipairs({ name, name:upper() }) do
-      table.insert(flags, ("--build-arg=%s=%s"):format(spelling, variables[name] or ""))
-    end
-  end
-  return flags
+  return tables.map(Engine.PROXIES, function(name)
+    return ("--build-arg=%s=%s"):format(name, variables[name] or "")
+  end)
 end
 
 ---@param instruction string one line, with those that continue it

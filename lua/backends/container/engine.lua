@@ -48,6 +48,10 @@ Engine.__index = Engine
 
 Engine.HELPER = "/opt/hh/helper"
 
+---The variables that either engine fills in from this machine's settings, passwords and all, unless they are given.
+Engine.PROXIES = { "http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy" }
+Engine.PROXIES = tables.join(Engine.PROXIES, tables.map(Engine.PROXIES, string.upper))
+
 ---For jobs that move a whole image.
 Engine.SLOW = { timeout = 3600 }
 
