@@ -102,7 +102,7 @@ local function engine_functions(engine)
 
   function backend.stop(instance)
     local removed, problem = engine:remove(instance.id)
-    prune.release(engine, removed and instance.pod)
+    prune.release(engine, removed and instance.pod or nil)
     if removed and instance.is_fork then
       forks.release(engine, instance.name)
     end

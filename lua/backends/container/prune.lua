@@ -42,7 +42,7 @@ function prune.shelter(engine, spec, pod)
   end
   local create = tables.join({ "pod", "create", "--infra=false", "--share=", "--name", pod }, owners.flags(spec))
   local made, problem = engine:try(create)
-  return made and { label, "--pod", pod }, problem
+  return made and { label, "--pod", pod } or nil, problem
 end
 
 ---@param engine hh.Engine

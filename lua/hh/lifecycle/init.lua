@@ -25,7 +25,7 @@ local words = require("hh.lifecycle.words")
 ---@field private repo hh.Repo
 ---@field private starter hh.Starter
 ---@field private unfinished? { backend: string, place?: table } a launch during which hh died
----@field private backing_up? hh.Fiber
+---@field package backing_up? hh.Fiber
 ---@field private turn hh.Mutex held while a sandbox is being put away
 local Lifecycle = {}
 Lifecycle.__index = Lifecycle

@@ -36,5 +36,5 @@ return function(room, plan, instance, servers)
     servers.proxy:reset({ mode = plan.network, mirrors = {} })
   end)
   local connected, problem = gate:connect()
-  return connected and gate:proxy_variables(), problem
+  return connected and gate:proxy_variables() or nil, problem
 end
