@@ -1,4 +1,5 @@
 -- The bounds on what a room keeps, and on small inputs, each tried on the part that holds it.
+local Captures = require("hh.sandbox.captures")
 local Client = require("hh.gates.tools.mcp.client")
 local Comments = require("hh.agent.comments")
 local Files = require("hh.room.journal.files")
@@ -18,6 +19,7 @@ local mcp = require("hh.gates.tools.mcp")
 local sandboxes = require("spec.support.sandboxes")
 local sets = require("hh.gates.egress.sets")
 local tables = require("hh.util.tables")
+local wait = require("spec.support.wait")
 
 local has = sandboxes.has
 
@@ -91,6 +93,34 @@ describe("a task that can be undone", function()
     collectgarbage()
     assert.same({ 2, false }, { seen, tasks[1] ~= nil })
     assert(room:undo(1))
+  end)
+end)
+
+describe("a fork", function()
+  it("leaves memory when its try is dropped", function()
+    local agents = { oracle = { provider = "rehearsal", drive = true } }
+    local room <close> = hh.room({ sandbox = { backend = "local" }, agents = agents })
+    local try = room:try("oracle", "true")
+    local held = setmetatable({ (assert(room.house.broker.forks[1])) }, { __mode = "v" })
+    assert(room:drop(try))
+    wait("its sandbox to be collected", function()
+      collectgarbage()
+      return not held[1]
+    end)
+  end)
+
+  it("gets a copy of 32 GiB, within an hour", function()
+    local room <close> = hh.room({ sandbox = { backend = "local" } })
+    local usual = Captures.LIMITS
+    local _ <close> = fiber.defer(function()
+      Captures.LIMITS = usual
+    end)
+    sandboxes.sh(room, "seq 100000 >large")
+    for number, case in ipairs({ { { bytes = 1000 }, "more than 1000 bytes" }, { { seconds = 0 }, "timed out" } }) do
+      Captures.LIMITS = tables.merge(usual, case[1])
+      has(select(2, room.house.forks:add(number):hold()), case[2])
+    end
+    assert.same({ 32 << 30, 3600 }, { usual.bytes, usual.seconds })
   end)
 end)
 

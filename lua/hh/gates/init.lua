@@ -38,10 +38,11 @@ end
 ---@param scope hh.Fiber
 ---@param task? hh.Task without one its program is starting, and may list the models and the tools but use neither
 function Gate:open(conversation, scope, task)
-  self.openings = tables.filter(self.openings, function(opening)
-    return not opening.scope.cancelled
+  local opening = { conversation = conversation, scope = scope, task = task, requests = 0 }
+  table.insert(self.openings, opening)
+  scope:at_end(function()
+    self.openings = tables.without(self.openings, opening)
   end)
-  table.insert(self.openings, { conversation = conversation, scope = scope, task = task, requests = 0 })
   if task then
     scope:spawn(curl.keep_spare)
   end
