@@ -139,6 +139,22 @@ describe("a dev container", function()
     sandboxes.lacks(room, "started")
   end)
 
+  it("runs 64 commands at once, takes 64 of its user's groups, and gives their shell's start 20 s", function()
+    local USER = "hh.sandbox.image.devcontainer.user"
+    local _ <close> = bounds.lowered(INSIDE, "MOST_AT_ONCE", 64, 1)
+    local _ <close> = bounds.lowered(USER, "MOST_GROUPS", 64, 1)
+    local _ <close> = bounds.lowered(USER, "PROBE_SECONDS", 20, 0)
+    local alone = "mkdir /tmp/alone && sleep 0.2 && rmdir /tmp/alone && echo ran >>/tmp/ran"
+    local room <close> = hh.room(file_for({
+      build = { dockerfile = "Dockerfile" },
+      remoteUser = "dev",
+      onCreateCommand = { one = alone, other = alone },
+    }))
+    await(room, "cat /tmp/ran", "ran\nran")
+    assert.equal(1, #room.house.broker:current().groups)
+    assert.equal("", sh(room, "echo $FROM_RC"))
+  end)
+
   it("opens while a creation command still runs only if the owner says so, and stops one at its limit", function()
     local _ <close> = bounds.lowered(INSIDE, "PATIENCE_SECONDS", 30, 0)
     local file = file_for({

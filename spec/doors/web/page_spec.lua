@@ -303,6 +303,22 @@ describe("the page", function()
     assert.equal("Show 8 more lines", bob:evaluate(button))
   end)
 
+  it("lets 10,000 keys wait, for 30 s, and keeps 100 notices of its own", function()
+    local found = bob:evaluate([[(async () => {
+      const [{ Outbox }, asides] = [await import("/outbox.js"), await import("/asides.js")];
+      const outbox = new Outbox(() => {});
+      const taken = Array.from({ length: 10_001 }, () => outbox.add({ b64: "eA==" }, { after: 0 })).filter(Boolean);
+      const droppedAfter = (ms) => {
+        for (const entry of outbox.entries) entry.since = Date.now() - ms;
+        return outbox.resume(true, [], () => true);
+      };
+      for (let n = 1; n <= 101; n++) asides.keepAside({ level: "info", text: `${n}` }, 0);
+      const kept = asides.withAsides([]);
+      return [taken.length, droppedAfter(20_000), droppedAfter(30_000), kept.length, kept[0].text];
+    })()]])
+    assert.same({ 10000, false, true, 100, "2" }, found)
+  end)
+
   it("holds up nobody while it is frozen", function()
     local freeze = [[
       page.control ??= await page.context().newCDPSession(page);
