@@ -125,7 +125,8 @@ describe("the gate's tools", function()
       assert.matches("^ERROR The server all failed: .*connect", (call("all_echo", { message = "hi" })))
       assert.equal("kept", (call("files_read_text_file", { path = "note" })))
     end)
-    hold(mcp.serve("everything", server.port)) -- which does not know hh's session
+    -- This one does not know hh's session. The old port may be another program's by now.
+    room.room.config.mcp.all.url = hold(mcp.serve("everything")).url
     in_task(function()
       assert.equal("Echo: hi", (call("all_echo", { message = "hi" })))
     end)

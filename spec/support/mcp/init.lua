@@ -31,8 +31,9 @@ function mcp.program(...)
 end
 
 -- Starts one that serves HTTP, until the result is closed.
-function mcp.serve(role, port)
-  local running = assert(process.spawn(tables.join({ "env", "-i" }, mcp.program(role, tostring(port or 0)))))
+function mcp.serve(role)
+  local running = assert(process.spawn(tables.join({ "env", "-i" }, mcp.program(role, "0"))))
+  local port
   repeat
     port = assert(running.stdout:line(4096), "the server ended"):match("^port (%d+)$")
   until port
