@@ -1,5 +1,6 @@
 -- Which bodies the model gate lets through. spec/e2e/providers_spec.lua meets it from a sandbox.
 local inspection = require("hh.gates.model.inspection")
+local loop = require("spec.support.loop")
 
 describe("a request to the model gate", function()
   for _, fields in ipairs({
@@ -73,6 +74,7 @@ describe("a request to the model gate", function()
   end
 
   it("is judged alike when it is large", function()
+    local _ <close> = loop.watch()
     local words = ('"messages":["%s"]'):format(("word "):rep(80000))
     local tools = '"tools":[{"function":{"name":"t","parameters":{"properties":{"n":{"type":"integer"},"s":{}}}}}]'
     local body = ('{"model":"m",%s,%s}'):format(words, tools)

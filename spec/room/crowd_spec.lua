@@ -6,6 +6,7 @@ local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local heard = require("spec.support.heard")
 local hh = require("hh")
+local loop = require("spec.support.loop")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local tables = require("hh.util.tables")
@@ -79,6 +80,7 @@ describe("a crowd", function()
   end)
 
   it("has each line wait for its turn, and loses none", function()
+    local _ <close> = loop.watch()
     local stage <close> = Stage.new():start()
     local viewers, order = screens(stage, 17), {}
     local _ <close> = stage.room.events:on("message", function(message)
@@ -107,6 +109,7 @@ describe("a crowd", function()
   end)
 
   it("gets the last roster of a rush, and a lone one at once", function()
+    local _ <close> = loop.watch()
     local scope <close> = fiber.scope()
     local box, writes = outbox(scope)
     for _, count in ipairs({ 15, 16, 17, 18, 19 }) do

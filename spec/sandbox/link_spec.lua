@@ -1,4 +1,5 @@
 local Link = require("hh.sandbox.link")
+local loop = require("spec.support.loop")
 local transport = require("hh.sandbox.link.transport")
 local fiber = require("hh.async.fiber")
 local frame = require("hh.core.frame")
@@ -32,6 +33,7 @@ describe("the link", function()
   end)
 
   it("runs a command with its input, environment, two outputs and exit code", function()
+    local _ <close> = loop.watch()
     local input = ("0123456789"):rep(300000)
     local running = assert(link:spawn(launch({ "sh", "-c", 'cat; echo "$WORD" >&2; exit 4' })))
     local result = process.collect(running, { stdin = input })

@@ -1,4 +1,5 @@
 local Stage = require("spec.support.stage")
+local loop = require("spec.support.loop")
 local sys = require("hh.core.sys")
 local wait = require("spec.support.wait")
 
@@ -17,6 +18,7 @@ end
 
 describe("copy mode", function()
   it("finds a line 10,000 back, holds still under new output, and returns the keyboard", function()
+    local _ <close> = loop.watch()
     local stage <close> = Stage.new():start()
     local alice, bob = stage:join("alice"):press("f2"):see("DRIVING"), stage:join("bob")
     stage:print("Needle one\r\nneedle two\r\n" .. ("hay\r\n"):rep(10000) .. "end")

@@ -5,6 +5,7 @@ local Site = require("spec.support.site")
 local Stream = require("hh.async.stream")
 local fiber = require("hh.async.fiber")
 local http = require("hh.http")
+local loop = require("spec.support.loop")
 local uv = require("luv")
 local wait = require("spec.support.wait")
 
@@ -48,6 +49,7 @@ describe("the egress proxy", function()
   end)
 
   it("carries large uploads, counted and chunked", function()
+    local _ <close> = loop.watch()
     local body = ("0123456789"):rep(300000)
     for index, header in ipairs({ "Expect: 100-continue", "Transfer-Encoding: chunked" }) do
       assert.equal("hello", proxy:curl({ "-H", header, "--data-binary", "@-", site.url }, { stdin = body }).stdout)

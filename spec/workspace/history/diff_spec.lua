@@ -4,6 +4,7 @@ local diff = require("hh.workspace.history.diff")
 local diff_rows = require("hh.ui.draw.diff").rows
 local fs = require("hh.util.fs")
 local json = require("hh.core.frame")
+local loop = require("spec.support.loop")
 local process = require("hh.async.process")
 local random = require("spec.support.random")
 local tables = require("hh.util.tables")
@@ -106,6 +107,7 @@ describe("a patch", function()
   end)
 
   it("fits a frame, says what it leaves out, and still counts every line", function()
+    local _ <close> = loop.watch()
     local changes = { { path = "huge", after = file(("line\n"):rep(30000)) }, { path = "image", after = file("\0") } }
     for number = 1, 40 do
       table.insert(changes, { path = "escapes" .. number, after = file(("\1\n"):rep(5000)) })
