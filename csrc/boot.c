@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <lualib.h>
 #include <luv/luv.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,6 +79,11 @@ int main(int argc, char **argv) {
   allow_more_files();
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
+#ifdef M_MXFAST
+  /* Or glibc puts off joining the small blocks that Lua's collector frees, and then joins a million
+   * of them in one call of malloc, which holds up every keystroke. */
+  mallopt(M_MXFAST, 0);
+#endif
 
   lua_State *L = luaL_newstate();
   if (!L) return EXIT_FAILURE;

@@ -23,6 +23,22 @@ function Stream.new(room, admission)
   return setmetatable({ room = room, secrets = Secrets.new(room, admission) }, Stream)
 end
 
+---A task's files may be 50,000 names, so they are searched for secrets in one go.
+---@private
+---@param value table
+---@return boolean whether it is a list of texts, all fit to be written as they are
+function Stream:is_fit_list(value)
+  local count = 0
+  for key, item in pairs(value) do
+    count = count + 1
+    if key ~= count or type(item) ~= "string" or #item > TEXT_LIMIT then
+      return false
+    end
+  end
+  local joined = table.concat(value, "\0")
+  return self.secrets:mask(joined) == joined
+end
+
 ---@param value any
 ---@param depth? integer
 ---@return any copy that is fit to be written
@@ -32,6 +48,9 @@ function Stream:fit(value, depth)
     local kept, dropped = throttle.cut(self.secrets:mask(value), TEXT_LIMIT)
     return dropped > 0 and ("%s[%d more bytes]"):format(kept, dropped) or kept
   elseif type(value) == "table" and depth < DEPTH_LIMIT then
+    if self:is_fit_list(value) then
+      return table.move(value, 1, #value, 1, {})
+    end
     local copy = {}
     for key, item in pairs(value) do
       copy[self:fit(key, depth)] = self:fit(item, depth + 1)

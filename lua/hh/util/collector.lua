@@ -8,7 +8,9 @@ function collector.save_memory()
   -- The heap may grow by `young` percent between looks at what is young, and by `all` between looks at all of it.
   local young, all = holders.bulk > 0 and 60 or 20, holders.bulk > 0 and 200 or 40
   if holders.large > 0 then
-    collectgarbage("incremental", 160 + all, 4, 10) -- the least work for each step that Lua allows
+    -- A step is as long as the last allocation was large, and a large table grows by megabytes at once. So each byte
+    -- buys the least work that Lua allows.
+    collectgarbage("incremental", 120 + all, 1, 10)
   else
     collectgarbage("generational", young, all)
     ---@diagnostic disable-next-line: param-type-mismatch
@@ -45,6 +47,17 @@ end
 ---@return table
 function collector.for_large_heap()
   return hold("large")
+end
+
+---Going back to the usual pace takes one whole round at once, which is short only if the garbage has gone. So the
+---last to hold the pace for a large heap calls this first.
+---@param share fun() is called between the steps
+function collector.clear_garbage(share)
+  for _ = 1, 2 do -- the round under way has already marked some of it
+    while holders.large == 1 and not collectgarbage("step", 0) do
+      share()
+    end
+  end
 end
 
 return collector

@@ -6,6 +6,7 @@ local fiber = require("hh.async.fiber")
 local sys = require("hh.core.sys")
 
 local PART_BYTES = 600 * 1024 -- as base64 it fits a frame, and it holds the longest task
+local ANSWER_PART_BYTES = 48 * 1024 -- an answer may have many parts, and keystrokes wait for one
 local GUEST_VALUES = 1024
 local FORMATS = { s = "<s4", i = "<i8", d = "<d", f = "<i8", b = "<B", n = "" }
 local TAGS = { string = "s", integer = "i", float = "d", ["function"] = "f", boolean = "b" }
@@ -48,7 +49,11 @@ function Peer:pack(value, out)
   if type(value) == "table" then
     table.insert(out, "{")
     for key, item in pairs(value) do
-      self:pack(item, self:pack(key, out))
+      if type(item) == "string" and math.type(key) == "integer" then -- in one step: a task may have 50,000 files
+        out[#out + 1] = string.pack("<c1i8c1s4", "i", key, "s", item)
+      else
+        self:pack(item, self:pack(key, out))
+      end
     end
     table.insert(out, "}")
     return out
@@ -114,9 +119,13 @@ end
 ---@param packed string[]
 function Peer:write(kind, id, packed)
   local _ <close>, bytes = self.mutex:lock(), table.concat(packed)
-  for at = 1, #bytes, PART_BYTES do
-    local frame = { _room = kind, id = id, b64 = sys.base64(bytes:sub(at, at + PART_BYTES - 1)) }
-    frame.more = at + PART_BYTES <= #bytes or nil
+  local size, share = kind == "return" and ANSWER_PART_BYTES or PART_BYTES, fiber.sharing()
+  for at = 1, #bytes, size do
+    if at > 1 then
+      share()
+    end
+    local frame = { _room = kind, id = id, b64 = sys.base64(bytes:sub(at, at + size - 1)) }
+    frame.more = at + size <= #bytes or nil
     if self.freed[1] then
       frame.freed, self.freed = self.freed, {}
     end

@@ -5,6 +5,7 @@ local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
 local job = require("hh.workspace.history.edits.job")
 local json = require("hh.core.frame")
+local lists = require("hh.workspace.history.lists")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local undo = require("hh.workspace.history.edits.undo")
@@ -51,10 +52,9 @@ end
 ---@param paths string[]
 ---@return string[]
 function describe.paths(paths)
-  local room, share = LIST_BYTES, fiber.sharing()
-  return tables.map(paths, function(path)
+  local room = LIST_BYTES
+  return lists.map(paths, function(path)
     if room > 0 then
-      share()
       path = diff.shown(path)
       room = room - #json.encode(path) - 1
       return path
@@ -87,12 +87,9 @@ end
 ---@return string[] lines
 function describe.remarks(record)
   local summary = record:summarize()
-  local interleaved = tables.filter(summary.files, function(path)
-    return record.edits[path].segments[2]
-  end)
   return tables.join(
     { named("Uncertain, as someone else may have written meanwhile", summary.uncertain) },
-    { named("In several parts, without what others wrote in between", interleaved) },
+    { named("In several parts, without what others wrote in between", summary.interleaved) },
     { named("Made by someone else meanwhile", summary.others) },
     { named("Changed in git", summary.repositories[1] and summary.repositories or summary.refs) },
     { describe.uncovered(summary.uncovered) }
@@ -109,7 +106,7 @@ end
 ---@param steps hh.Change[]
 ---@return string[] the files among them that are in no .git
 function describe.files(steps)
-  return tables.map(steps, function(step)
+  return lists.map(steps, function(step)
     return job.concerns_file(step) and not Record.repository_of(step.path) and step.path or nil
   end)
 end
@@ -118,8 +115,9 @@ end
 ---@param undone hh.Undone
 ---@return string
 function describe.undone(record, undone)
-  local written, deleted, in_git, remade = {}, {}, {}, nil
+  local written, deleted, in_git, remade, share = {}, {}, {}, nil, fiber.sharing()
   for _, step in ipairs(undone.steps) do
+    share()
     local git = Record.repository_of(step.path)
     if git == step.path .. "/" then
       remade, in_git[#in_git + 1] = git, step.path

@@ -143,7 +143,7 @@ function History:commit(durably)
   if durably then
     self.store:sync()
   end
-  return self.ledger:commit() or durably and self.ledger:sync() or nil
+  return self.ledger:commit() or durably and self.ledger:sync(self.job ~= nil) or nil
 end
 
 ---@param bytes string

@@ -170,6 +170,7 @@ end
 ---@field paths string[] of all its edits, sorted like the others
 ---@field files string[] those that are files or links, and in no .git
 ---@field uncertain string[] those of them, and of `refs`, that someone else may have changed too
+---@field interleaved string[] those of `files` that someone else changed in between
 ---@field refs string[] the files that name commits, in repositories that were there before
 ---@field repositories string[] each .git that it removed
 ---@field uncovered { path: string, gap: hh.Gap }[] it changed, and cannot be put back
@@ -184,7 +185,7 @@ function Record:summarize()
   end
   local summary = { files = {}, uncertain = {}, refs = {}, repositories = {}, uncovered = {}, others = {} }
   local stands, moved, revision, share = false, {}, self.revision, fiber.sharing()
-  summary.paths = sorted(self.edits)
+  summary.paths, summary.interleaved = sorted(self.edits), {}
   for _, path in ipairs(summary.paths) do
     local edit, git = self.edits[path], Record.repository_of(path)
     local top = git and self.edits[git:sub(1, -2)]
@@ -193,6 +194,7 @@ function Record:summarize()
     if Record.concerns_file(edit) and (not git or Record.is_ref(path) and not is_new) then
       table.insert(git and summary.refs or summary.files, path)
       summary.uncertain[#summary.uncertain + 1] = edit.uncertain and path or nil
+      summary.interleaved[#summary.interleaved + 1] = not git and edit.segments[2] and path or nil
       for _, segment in ipairs(edit.segments) do
         stands = stands or not entry.same_packed(segment.kept, segment.before)
       end

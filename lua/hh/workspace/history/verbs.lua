@@ -2,6 +2,7 @@
 local Commands = require("hh.room.commands")
 local describe = require("hh.workspace.history.describe")
 local diff = require("hh.workspace.history.diff")
+local fiber = require("hh.async.fiber")
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local undo = require("hh.workspace.history.edits.undo")
@@ -210,9 +211,10 @@ return function(house)
       return nil, ("The checkpoints of task %d failed: %s."):format(record.task, failure)
     end
     record.undone_by = undone.steps[1] and member.name or record.undone_by
-    local words = describe.undone(record, undone)
+    -- The room must hear of it, even if the caller has left.
+    local words = fiber.shield(describe.undone, record, undone)
     if undone.steps[1] then
-      announce(member, record, undone, words)
+      fiber.shield(announce, member, record, undone, words)
     end
     local left = tables.map(tables.head(undone.left, MOST_LEFT), function(item)
       return { path = diff.shown(item.path), reason = item.reason }

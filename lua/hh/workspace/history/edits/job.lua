@@ -4,6 +4,7 @@ local Record = require("hh.workspace.history.record")
 local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
 local json = require("hh.core.frame")
+local lists = require("hh.workspace.history.lists")
 local sorted = require("hh.workspace.history.sorted")
 local tables = require("hh.util.tables")
 
@@ -75,6 +76,7 @@ local function removals_of(steps)
     if removes(steps[index]) then
       table.insert(in_the_way[steps[index].path] and early or late, steps[index])
     end
+    share()
   end
   return early, late
 end
@@ -117,14 +119,14 @@ local function apply(history, files, steps, failures)
   end
   local early, late = removals_of(steps)
   local problem = delete(early)
-  local puts = tables.filter(steps, function(step)
+  local puts = lists.filter(steps, function(step)
     return step.after and not failures[step.path]
   end)
   problem = problem or put(puts) or delete(late)
   -- The deletions may have made room on a full disk. What is missing gets it before what is only out of date.
   for _, missing in ipairs({ true, false }) do
     problem = problem
-      or put(tables.filter(puts, function(step)
+      or put(lists.filter(puts, function(step)
         return failures[step.path] and missing == (not step.before or removes(step))
       end))
   end
@@ -193,7 +195,7 @@ function job.finish(history, files)
   end
   local result = conclude(history, failures)
   if current.kind == "merge" and result.left[1] then
-    local back = tables.map(current.steps, function(step)
+    local back = lists.map(current.steps, function(step)
       local now = history.tree:get(step.path)
       local is_taken = not failures[step.path] or not now and removes(step)
       return is_taken and { path = step.path, before = now, after = step.before, edit = step.was } or nil

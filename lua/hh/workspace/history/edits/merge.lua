@@ -7,6 +7,7 @@ local diff = require("hh.workspace.history.diff")
 local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
 local job = require("hh.workspace.history.edits.job")
+local lists = require("hh.workspace.history.lists")
 local sorted = require("hh.workspace.history.sorted")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
@@ -154,6 +155,7 @@ function Merging:renames(paths)
         for _, new in ipairs(self:changed(mover)) do
           local found = mover.tree:get(new)
           added[mover][new] = found and found.content and not (self:base(new) or other.tree:get(new)) and found or nil
+          share()
         end
       end
       renames[path] = self:moved_to(mover, base, added[mover])
@@ -224,7 +226,7 @@ end
 ---@return hh.Step[]|string steps or the problem
 function Merging:plan()
   local options, share = self.options, fiber.sharing()
-  local paths = tables.filter(self:changed(self.from), diff.within(options.paths))
+  local paths = lists.filter(self:changed(self.from), diff.within(options.paths))
   local renames, arrivals = self:renames(paths), {}
   for _, moved in pairs(renames) do
     arrivals[moved] = true
@@ -235,7 +237,7 @@ function Merging:plan()
     end
     share()
   end
-  local changes = tables.map(sorted(self.steps), function(path)
+  local changes = lists.map(sorted(self.steps), function(path)
     return self.steps[path]
   end)
   local head = self.from == self.fork and not options.paths and commits.resolve(self.from.tree, "HEAD") or nil
@@ -254,8 +256,7 @@ function Merging:plan()
     return nil, self.problem
   end
   local id = plan.commits and head or ""
-  plan.paths = tables.map(changes, function(step)
-    share()
+  plan.paths = lists.map(changes, function(step)
     local before, after = step.before or {}, step.after or {}
     id =
       sys.sha256(string.pack("<s4s4s4I4s4", id, step.path, before.content or "", after.mode or 0, after.content or ""))
@@ -263,7 +264,7 @@ function Merging:plan()
   end)
   plan.id = text.hex(sys.sha256(id))
   return tables.merge(plan, diff.of(changes, self.into.store, self.into.hides_private)), --[[@as hh.Merge]]
-    tables.map(sorted(self.steps), function(path)
+    lists.map(sorted(self.steps), function(path)
       return self.steps[path]
     end)
 end

@@ -14,6 +14,7 @@ return function(history, files)
   for _, step in ipairs(history.job and history.job.steps or {}) do -- one that was under way ends as it was meant to
     wanted[step.path] = entry.pack(step.after)
     history.ledger:set("p" .. step.path, nil)
+    share()
   end
   for _, path in ipairs(sorted(wanted)) do
     local now, old = history.tree:get(path), entry.unpack(wanted[path])

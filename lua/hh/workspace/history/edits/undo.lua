@@ -7,6 +7,7 @@ local diff = require("hh.workspace.history.diff")
 local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
 local job = require("hh.workspace.history.edits.job")
+local lists = require("hh.workspace.history.lists")
 local sorted = require("hh.workspace.history.sorted")
 local tables = require("hh.util.tables")
 local threeway = require("hh.workspace.history.edits.threeway")
@@ -94,9 +95,10 @@ end
 ---@param plan hh.UndoPlan
 ---@param record hh.TaskRecord
 local function spare_moved(plan, record)
-  local moved_from, spared = {}, {}
+  local moved_from, spared, share = {}, {}, fiber.sharing()
   for _, step in ipairs(plan.steps) do
     moved_from[record.edits[step.path].source or ""] = step
+    share()
   end
   for _, left in ipairs(plan.left) do -- it grows meanwhile, along a chain of moves
     local step = moved_from[left.path]
@@ -106,8 +108,9 @@ local function spare_moved(plan, record)
           and { path = step.path, reason = "its old place is taken or gone" }
         or nil
     end
+    share()
   end
-  plan.steps = tables.filter(plan.steps, function(step)
+  plan.steps = lists.filter(plan.steps, function(step)
     return not spared[step]
   end)
 end
@@ -118,15 +121,13 @@ end
 ---@return string? problem
 local function spare_ignored(plan, tree)
   local ignore <close> = Ignore.new()
-  local share = fiber.sharing()
-  local ignored, problem = ignore:check(tables.map(plan.steps, function(step)
-    share()
+  local ignored, problem = ignore:check(lists.map(plan.steps, function(step)
     local prefix, name = Tree.split(step.path)
     local folder = step.before and not step.after and tree.folders[prefix]
     local is_safe = not folder or step.before.born ~= 0 and tree:is_tracked(folder, name)
     return not is_safe and { folder = folder, name = name, is_folder = entry.is_folder(step.before) } or nil
   end))
-  plan.steps = tables.filter(plan.steps, function(step)
+  plan.steps = lists.filter(plan.steps, function(step)
     if ignored and ignored[step.path] and job.concerns_file(step) then
       table.insert(plan.left, { path = step.path, reason = "ignored now" })
     end
@@ -186,8 +187,9 @@ function undo.plan(history, record, options)
   local by_path = {}
   for _, step in ipairs(plan.steps) do
     by_path[step.path] = step
+    share()
   end
-  plan.steps = tables.map(sorted(by_path), function(path)
+  plan.steps = lists.map(sorted(by_path), function(path)
     return by_path[path]
   end)
   return not problem and plan or nil, problem
@@ -202,9 +204,7 @@ end
 ---@param steps hh.Change[]
 ---@return hh.Change[]
 local function effective(steps)
-  local share = fiber.sharing()
-  return tables.filter(steps, function(step)
-    share()
+  return lists.filter(steps, function(step)
     return not entry.same(step.before, step.after)
   end)
 end
@@ -220,7 +220,7 @@ function undo.preview(history, record, options)
     local is_redo = options.redo or options.toggle and record:summarize().undone
     local plan, problem = undo.plan(history, record, tables.merge(options, { redo = is_redo }))
     return plan and diff.of(
-      tables.filter(effective(plan.steps), function(step)
+      lists.filter(effective(plan.steps), function(step)
         return not Record.repository_of(step.path) or Record.is_ref(step.path)
       end),
       history.store,

@@ -110,6 +110,7 @@ function store.sweep(history, most)
   end
   for digest in pairs(history.held) do
     wanted[digest], size = true, size + contents:cost_of(digest)
+    share()
   end
   history.tree:each(function(_, packed)
     want(packed)
@@ -131,6 +132,7 @@ function store.sweep(history, most)
     if size == without or size <= most or record.open or record == history.busy then
       for digest in pairs(own) do
         wanted[digest] = true
+        share()
       end
     else
       size = without

@@ -4,7 +4,7 @@ local Disk = require("hh.workspace.history.store.disk")
 local fiber = require("hh.async.fiber")
 local sys = require("hh.core.sys")
 
-local HEADER, BLOCK_BYTES, SPARE_BYTES = "hh ledger 1\n", 128 * 1024, 1024 * 1024
+local HEADER, BLOCK_BYTES, SPARE_BYTES = "hh ledger 1\n", 32 * 1024, 1024 * 1024
 local BLOCK, BLOCK_HEAD_BYTES = "<I4c8", 12 -- a size and a checksum; then whether it ends a commit, and the pairs
 
 ---@class hh.Ledger
@@ -119,9 +119,10 @@ function Ledger:commit()
 end
 
 ---Waits for the disk, and drops the outdated values if they have come to outweigh the others.
-function Ledger:sync()
+---@param is_passing? boolean much of what it holds is about to be deleted, so it is too soon for that
+function Ledger:sync(is_passing)
   local file = self.file
-  if file and file.size > 2 * self.live + SPARE_BYTES then
+  if file and not is_passing and file.size > 2 * self.live + SPARE_BYTES then
     self.file = file:replace(HEADER, function(new)
       return write(new, (read(file)))
     end) or file

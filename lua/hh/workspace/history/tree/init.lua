@@ -7,7 +7,7 @@ local read_index = require("hh.workspace.history.tree.index")
 local MOST_WATCHES = 20000 -- the kernel's allowance may be shared with the owner's own programs
 local MOST_TRACKED, NAME_BYTES = 1000000, 1024
 local MOST_TOUCHES = 100000 -- past which it is quicker to list every folder
-local MANY = 5000
+local MANY = 1000 -- names, with which a full round of the collector begins to be felt
 local EVENT = "<i4I4I4s4"
 local MOVED_TO, CREATE, MOVE_OR_DELETE, OVERFLOW, WATCH_GONE, IS_FOLDER = 0x80, 0x100, 0x2c0, 0x4000, 0x8000, 1 << 30
 
@@ -61,8 +61,11 @@ function Tree:expect(more)
 end
 
 function Tree:close()
-  local _ <close> = self.pace
+  local pace <close> = self.pace
   self.pace = nil
+  if pace then
+    fiber.shield(collector.clear_garbage, fiber.sharing())
+  end
 end
 
 ---@param path string
@@ -153,6 +156,7 @@ function Tree:touch(folder, name, events)
   local names = self.touched[folder] or {}
   self.touches = self.touches + (names[name] and 0 or 1)
   self.touched[folder], names[name] = names, (names[name] or 0) | (events or 0)
+  self:expect(self.touches)
   if names[name] & (CREATE | MOVED_TO) == CREATE | MOVED_TO then
     self.rewritten[folder.prefix .. name] = true
   end

@@ -4,6 +4,7 @@ local Ignore = require("hh.workspace.history.tree.ignore")
 local Tree = require("hh.workspace.history.tree")
 local entry = require("hh.workspace.history.entry")
 local fiber = require("hh.async.fiber")
+local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
 local MOST_ENTRIES, PATH_BYTES, RULES_BYTES = 500000, 3000, 1024 * 1024
@@ -55,6 +56,23 @@ function Scan:parse(folder, bytes)
 end
 
 ---@package
+---@param listings hh.Listing[]
+---@return hh.Listing[] each before those inside it
+function Scan:outer_first(listings)
+  local by_length, ordered = {}, {}
+  for _, listing in ipairs(listings) do
+    local length = #listing.folder.prefix
+    by_length[length] = by_length[length] or {}
+    table.insert(by_length[length], listing)
+    self.share()
+  end
+  for _, length in ipairs(tables.keys(by_length)) do
+    table.move(by_length[length], 1, #by_length[length], #ordered + 1, ordered)
+  end
+  return ordered
+end
+
+---@package
 ---@param folders hh.Folder[] to be listed whole
 ---@return hh.Listing[] listings of those that have changed, and of the touched names in others
 ---@return string? problem
@@ -62,12 +80,14 @@ function Scan:list(folders)
   local tree, listings, asked, whole = self.tree, {}, {}, {}
   for index, folder in ipairs(folders) do
     asked[index], whole[folder] = { folder = folder }, true
+    self.share()
   end
   for folder, names in pairs(tree.touched) do
     if not whole[folder] then
       table.insert(listings, { folder = folder, records = {}, names = names, stamp = 0 })
       for name in pairs(names) do
         asked[#asked + 1] = { listing = listings[#listings], name = name }
+        self.share()
       end
     end
     self.share()
@@ -99,10 +119,7 @@ function Scan:list(folders)
       listings[#listings + 1] = listing or nil
     end
   end)
-  table.sort(listings, function(a, b) -- each before those inside it
-    return #a.folder.prefix < #b.folder.prefix
-  end)
-  return listings, problem
+  return self:outer_first(listings), problem
 end
 
 ---Reads the ignore files that may have changed.
@@ -125,6 +142,7 @@ function Scan:read_rules(listings)
     elseif folder.seen and ("/" .. folder.prefix):find("/%.git/info/$") then
       table.insert(wanted, { folder = folder.parent.parent, kind = "exclude" })
     end
+    self.share()
   end
   local room = 16 * RULES_BYTES
   return self.files:each(wanted, function(file)
@@ -316,6 +334,7 @@ function Scan:update(listings)
   local count = self.tree.count
   for _, file in ipairs(unread) do
     count = count + (file.folder.entries[file.name] and 0 or 1)
+    self.share()
   end
   if count > MOST_ENTRIES then
     return nil, ("the workspace has over %d files that no .gitignore leaves out"):format(MOST_ENTRIES)
@@ -368,6 +387,7 @@ function Scan:run(reapply_ignores)
   local tree, is_followed = self.tree, false
   for path, folder in pairs(tree.linked) do
     tree:touch(folder, path:sub(#folder.prefix + 1))
+    self.share()
   end
   local folders = listed(tree.unwatched) ---@type hh.Folder[]?
   while folders do
