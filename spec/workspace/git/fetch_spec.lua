@@ -93,6 +93,17 @@ gits.describe("a fetch", function(project)
     assert.same({ inner = true, edited = true, committed = true, stashed = true }, found)
   end)
 
+  it("brings an edit that kept its file's size and time, as one right after a checkout may", function()
+    project:open()
+    project:inside([[git config core.trustctime false; echo old >a; touch -d @1700000000 a; git add a
+      echo new >a; touch -d @1700000000 a .git/index; echo more >untracked]])
+    project:fetch()
+    assert.equal(
+      "new\nmore",
+      project:home(("git show %s/wip:a %s/wip:untracked"):format(project.remote, project.remote))
+    )
+  end)
+
   it("sends an untracked file once, and again if the project has lost it", function()
     project:open()
     project:inside("head -c 300000 /dev/urandom >big; touch -d yesterday big; mkdir d; echo 1 >d/small")

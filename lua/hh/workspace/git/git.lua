@@ -31,7 +31,7 @@ local ENV = {
 ---@field partial boolean it lacks objects that its remote has
 ---@field private env table<string, string|false>
 ---@field private scratch { path: string }
-local Git = {}
+local Git = { AT_ONCE = 4 } -- of one command for each of many refs
 Git.__index = Git
 
 ---A hook or an alias of git's may have started hh, with variables that lead to its own repository.

@@ -65,8 +65,11 @@ end
 local function filtered_in(checkout, tips)
   local git, by_rules, paths = checkout.git, {}, {}
   local asking <close> = fiber.spawn(has_filters, checkout)
-  for _, tip in ipairs(tips) do
-    by_rules[filter_rules(git, tip) or false] = tip
+  local rules = fiber.map(tips, function(tip)
+    return filter_rules(git, tip) or false
+  end, Git.AT_ONCE)
+  for index, tip in ipairs(tips) do
+    by_rules[rules[index]] = tip
   end
   by_rules[false] = nil
   if not (asking:join() or next(by_rules)) then

@@ -33,6 +33,9 @@ add() {
   esac
   add $(say "$@" | head -n $(($# / 2))) && shift $(($# / 2)) && add "$@"
 }
+# Whenever git writes an index, it reads again each file that is as new as the last one: after a checkout, all of them.
+# Once the edits are in, that is of no use, so this git has no files.
+blind() { GIT_WORK_TREE=$aside git -C "$aside" "$@"; }
 # Such a commit has its parent's date, so that the same work gives the same commit.
 commit() {
   date=$(git rev-list -1 --timestamp HEAD 2>/dev/null || date +%s)
@@ -79,8 +82,8 @@ uncommitted() (
     # Deletions go first, since a folder may have taken a file's place.
     say "$changes" | sed -n 's/^D.//p' | git update-index --force-remove --stdin || exit
     add $(say "$changes" | sed -n 's/^[^D].//p' | uniq) || exit
-    [ -z "$others" ] || { untracked $others && git update-index --replace --index-info <"$aside/untracked"; } || exit
-    tree=$(git write-tree --missing-ok) || exit
+    [ -z "$others" ] || { untracked $others && blind update-index --replace --index-info <"$aside/untracked"; } || exit
+    tree=$(blind write-tree --missing-ok) || exit
   fi
   base=$(git rev-parse -q --verify 'HEAD^{tree}' || git mktree </dev/null)
   if [ "$tree" != "$base" ]; then

@@ -1,6 +1,7 @@
 -- Names what a fetch brought, under refs/remotes/hh-ROOM/. A room has one sandbox after another, so a commit that
 -- another left there, and that nothing else leads to, gets a name under hh-ROOM-earlier/ first.
 local Git = require("hh.workspace.git.git")
+local fiber = require("hh.async.fiber")
 local names = require("hh.workspace.git.names")
 local offers = require("hh.workspace.git.outward.offer")
 local tables = require("hh.util.tables")
@@ -57,8 +58,8 @@ end
 ---@return string? problem
 function refs.examine(pair, fetched)
   local git = pair.checkout.git
-  local own = git:run({ "rev-parse", "--branches" }) or ""
-  for _, item in ipairs(fetched) do
+  local own, failure = git:run({ "rev-parse", "--branches" }) or "", nil
+  fiber.map(fetched, function(item)
     if item.kind == "branch" or item.kind == "notes" or item.kind == "ref" then
       local others = item.kind == "branch" and { "--not", "--branches", "HEAD" } or refs.NOT_OWN
       local count = tables.join({ "rev-list", "--count", "--ignore-missing", item.commit }, others, { "--" })
@@ -67,13 +68,12 @@ function refs.examine(pair, fetched)
         counted, problem = git:run(count)
       end
       item.ahead = math.tointeger(tonumber(counted))
-      if not item.ahead then
-        return problem
-      end
+      failure = failure or problem
     elseif item.kind == "wip" and item.name == "wip" then
       item.untouched = git:run({ "rev-parse", item.commit .. "^{tree}" }) == pair.known.tree
     end
-  end
+  end, Git.AT_ONCE)
+  return failure
 end
 
 ---@param git hh.Git
