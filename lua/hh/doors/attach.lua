@@ -6,8 +6,8 @@ local Events = require("hh.async.events")
 local Stream = require("hh.async.stream")
 local fiber = require("hh.async.fiber")
 local frames = require("hh.doors.frames")
+local modes = require("hh.ui.modes")
 local sys = require("hh.core.sys")
-local ui = require("hh.ui")
 
 local attach = {}
 
@@ -56,7 +56,7 @@ function attach.serve(socket, house, described, hosts)
       frames.send(socket, { _tty = "closed" })
     end
   end)
-  ui.run(house, { owner = true }, terminal)
+  require("hh.ui").run(house, { owner = true }, terminal) -- the terminal's end needs none of that, and starts sooner
 end
 
 ---@param terminal hh.Tty
@@ -81,7 +81,7 @@ end
 function attach.relay(socket, terminal)
   local stream, restored = terminal.stream, false
   local _ <close> = fiber.defer(function()
-    stream:send(restored and "" or ui.RESTORE)
+    stream:send(restored and "" or modes.RESTORE)
     fiber.timeout(1, stream.drain, stream)
   end)
   local _ <close> = terminal.events:on("resize", function()
@@ -99,7 +99,7 @@ function attach.relay(socket, terminal)
         return "closed"
       end
       local bytes = frame and frame._tty == "output" and sys.unbase64(frame.b64) or ""
-      restored = bytes:find(ui.RESTORE, 1, true) == 1
+      restored = bytes:find(modes.RESTORE, 1, true) == 1
       stream:send(bytes)
       stream:drain()
       frames.send(socket, { _tty = "ack", bytes = #bytes })

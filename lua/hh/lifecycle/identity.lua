@@ -276,6 +276,7 @@ function identity.claim(config, opening)
   end
   local project, file = project_of(config, opening)
   local _ <close> = project.checkout
+  local listing <close> = fiber.spawn(identity.commits, project.checkout)
   local remarks = select(2, Record.all())
   local same, doubtful = search(config, project, file)
   local chosen = not same[1] and choose(doubtful, project, opening, remarks) or nil
@@ -304,7 +305,7 @@ function identity.claim(config, opening)
     refile_snapshots(record, project)
   end
   record.name, record.named, record.file = name, config.name and true, file
-  record.project, record.mark, record.commits = project.folder, project.mark, identity.commits(project.checkout)
+  record.project, record.mark, record.commits = project.folder, project.mark, listing:join()
   record.sleeps = (opening.folder or config.sandbox.persist) and true or nil
   local saved, fault = nil, cause
   if lock then

@@ -262,9 +262,10 @@ function Lifecycle:open(fresh)
     room.scope:spawn(self.offer_fresh, self, sandbox)
   elseif kept then
     room:tell_owner("warn", ("%s is kept. /sbx %s tries again, and /sbx stop sets it aside."):format(kept.name, kind))
-  elseif not fresh and self:set_aside_list()[1] then
-    local latest = words.title(self:set_aside_list()[1])
-    room:tell_owner("info", ("This room has set aside %s. /sbx restore brings it back."):format(latest))
+  end
+  local latest = not (kept or fresh) and self:set_aside_list()[1]
+  if latest then
+    room:tell_owner("info", ("This room has set aside %s. /sbx restore brings it back."):format(words.title(latest)))
   end
   if self.record.id then
     room.scope:spawn(inventory.mention_space, room)

@@ -336,10 +336,12 @@ function Starter:wake(kept, asked)
     kept.lost = kept.lost or not (is_copy_current or kept.rescued) or nil
     record:save()
   end
+  -- After a crash the sync still runs, since it first ends the record of a task that was cut off.
+  local comparing <close> = not kept.running and fiber.spawn(self.repo.is_synced, self.repo, kept.notes)
   function request.accept(sandbox)
     local is_back, fault = self:refill(sandbox, kept, snapshot)
     fault = fault or self:enrol(sandbox, request.name, not kept.rescued and kept or nil)
-    if is_back and not fault then
+    if is_back and not fault and not (comparing and comparing:join()) then
       self:sync(sandbox)
     end
     return fault

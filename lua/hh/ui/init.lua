@@ -2,6 +2,7 @@
 -- It runs in the room's process, and joins the room as a client like any other.
 local Session = require("hh.ui.session")
 local fiber = require("hh.async.fiber")
+local modes = require("hh.ui.modes")
 local read_input = require("hh.ui.input")
 local receive = require("hh.ui.receive")
 local throttle = require("hh.core.throttle")
@@ -18,12 +19,6 @@ local FAREWELL_SECONDS = 1
 ---@field hosts? boolean it opened the room, so /quit closes that
 
 local ui = {}
-
--- The title, saved; the other screen; extended keys, in kitty's way and in xterm's; and which colours the terminal has.
-local ENTER = "\27[22;2t\27[?1049h\27[>5u\27[>4;2m\27]10;?\27\\\27]11;?\27\\"
----Undoes every mode that the interface can set. A terminal that saves no title is left with none.
-ui.RESTORE = "\27]2;\7\27[23;2t"
-  .. "\27[<u\27[>4m\27[m\27[?7h\27[?1l\27>\27[?1000l\27[?1002l\27[?1003l\27[?1004l\27[?1006l\27[?2004l\27[0 q\27[?25h\27[?1049l"
 
 ---Runs until the person leaves or is removed, and restores the terminal however it ends.
 ---@param house hh.House
@@ -45,10 +40,10 @@ function ui.run(house, who, terminal)
   local _ <close> = fiber.defer(function()
     client:close()
     local farewell = session.farewell and throttle.clean(session.farewell) .. "\n" or ""
-    stream:send(ui.RESTORE .. farewell:gsub("\n", "\r\n"))
+    stream:send(modes.RESTORE .. farewell:gsub("\n", "\r\n"))
     fiber.timeout(FAREWELL_SECONDS, stream.drain, stream)
   end)
-  stream:send(ENTER)
+  stream:send(modes.ENTER)
   local viewer <close> = house.views:paint(client, stream, function(hurried)
     session:paint(hurried)
   end)

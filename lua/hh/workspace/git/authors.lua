@@ -75,13 +75,16 @@ function Authors.new(room, terminals)
     self.named[name] = nil
     introduce(name)
   end)
+  room.events:on("sandbox", function(status) -- so that a launch need not wait for the host's git
+    return status.state == "starting" and room.scope:spawn(self.of, self, room.owner)
+  end)
   terminals.events:on("typed", function(client, terminal)
     self:hand_over(terminal, client.member.name)
   end)
   return self
 end
 
----@private
+---@package
 ---@param name string a member's
 ---@return hh.Author
 function Authors:of(name)

@@ -1,6 +1,7 @@
 -- The room's project: what a new sandbox gets from the host (`sandbox.repo` and `sandbox.files`), the sync that
 -- brings it more, and the fetch that brings work back. The sandbox is reached only through its link.
 local Authors = require("hh.workspace.git.authors")
+local Checkout = require("hh.workspace.git.checkout")
 local Mutex = require("hh.async.mutex")
 local Pair = require("hh.workspace.git.pair")
 local Workspace = require("hh.workspace")
@@ -178,10 +179,22 @@ function Repo:sync(sandbox, options)
   end)
 end
 
+---It needs no sandbox, so it can be asked while one starts.
+---@param notes table? that sandbox's
+---@return boolean whether the project is as it was at its last sync
+function Repo:is_synced(notes)
+  local folder, known = self.room.config.sandbox.repo, Pair.notes(notes or {}, "")
+  if not (folder and known) then
+    return false
+  end
+  local checkout <close> = Checkout.find(folder)
+  return checkout ~= nil and sync.is_needless(checkout, known)
+end
+
 ---@param sandbox hh.Sandbox
 ---@return boolean whether its workspace is known to be a clone of the room's repository
 function Repo:has_cloned(sandbox)
-  return (Pair.notes(sandbox, "") or {}).source ~= nil
+  return (Pair.notes(sandbox.notes, "") or {}).source ~= nil
 end
 
 ---@param fetched hh.Fetched

@@ -27,11 +27,11 @@ local VERSION = 1
 local Pair = {}
 Pair.__index = Pair
 
----@param sandbox hh.Sandbox
+---@param all table a sandbox's notes
 ---@param prefix string
 ---@return hh.CloneNotes?
-function Pair.notes(sandbox, prefix)
-  local notes = sandbox.notes.git
+function Pair.notes(all, prefix)
+  local notes = all.git
   return notes and notes.version == VERSION and notes.clones["./" .. prefix] or nil
 end
 
@@ -46,7 +46,7 @@ function Pair.open(sandbox, folder, progress, prefix)
   local checkout, problem = Checkout.find(folder)
   prefix = prefix or ""
   local self = { sandbox = sandbox, checkout = checkout, progress = progress, prefix = prefix }
-  self.place, self.known = (sandbox.workspace .. "/" .. prefix):sub(1, -2), Pair.notes(sandbox, prefix) or {}
+  self.place, self.known = (sandbox.workspace .. "/" .. prefix):sub(1, -2), Pair.notes(sandbox.notes, prefix) or {}
   return checkout and setmetatable(self, Pair), problem
 end
 

@@ -232,16 +232,31 @@ local function sync_one(pair, found)
   return update(pair, found, said)
 end
 
+---@param checkout hh.Checkout
+---@return hh.WorkSurvey?
+---@return string? problem
+local function survey_of(checkout)
+  local refs, problem = checkout:refs()
+  if not refs then
+    return nil, problem
+  end
+  return survey.of(checkout, refs)
+end
+
+---@param checkout hh.Checkout
+---@param known hh.CloneNotes
+---@return boolean whether a sync is sure to have nothing to do
+function sync.is_needless(checkout, known)
+  local found = not known.pending and survey_of(checkout) or nil
+  return found ~= nil and found.digest == known.digest and not found.nested[1]
+end
+
 ---Syncs a repository, and those inside it.
 ---@param pair hh.Pair
 ---@return string[]? lines for the owner
 ---@return string? problem
 function sync.run(pair)
-  local refs, problem = pair.checkout:refs()
-  local found
-  if refs then
-    found, problem = survey.of(pair.checkout, refs)
-  end
+  local found, problem = survey_of(pair.checkout)
   if not found then
     return nil, problem
   end
