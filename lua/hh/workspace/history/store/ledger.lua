@@ -118,11 +118,11 @@ function Ledger:commit()
   return problem
 end
 
----Waits for the disk, and drops the outdated values if they have come to outweigh the others.
+---Waits for the disk, and drops the outdated values if they may have come to outweigh the others by far.
 ---@param is_passing? boolean much of what it holds is about to be deleted, so it is too soon for that
 function Ledger:sync(is_passing)
   local file = self.file
-  if file and not is_passing and file.size > 2 * self.live + SPARE_BYTES then
+  if file and not is_passing and file.size > 4 * self.live + SPARE_BYTES then
     self.file = file:replace(HEADER, function(new)
       return write(new, (read(file)))
     end) or file
