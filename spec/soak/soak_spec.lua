@@ -1,6 +1,7 @@
 -- Ten minutes (or HH_SOAK_SECONDS) of a busy room: a real `hh host` with Podman, ssh and browser guests
--- who come and go, terminals, floods, chat, and one long conversation with Goose.
--- Between rounds the room is at rest, and must hold no more.
+-- who come and go, editors, terminals, floods, chat, tries, and one long conversation with Goose.
+-- Between rounds the room is at rest, and must hold no more. Nor may it once its sandbox, and then the whole room,
+-- has slept and woken a few times.
 local Model = require("spec.support.model")
 local Socket = require("spec.support.websocket")
 local engines = require("spec.support.engines")
@@ -12,18 +13,23 @@ local net = require("hh.async.net")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
 local ssh = require("spec.support.ssh")
+local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 local wait = require("spec.support.wait")
 
 local SECONDS = tonumber(os.getenv("HH_SOAK_SECONDS")) or 600
-local WARM_ROUNDS = 120 -- in which the history, the scrollback and the 100 tasks that can be undone fill up
-local NAMES = 20
+local WARM_ROUNDS = 40 -- in which the chat, the 500 tasks that it remembers and the 100 that can be undone fill up
+local LEAST_ROUNDS = 20 -- after those
+local NAMES, STOPS, SLEEPS = 20, 4, 2
+local IDLE_SECONDS = 35 -- after which the gate has closed the spare connections of a Goose that has just started
 local SLACK = { descriptors = 0, handles = 0, fibers = 0, heap = 64, rss = 4096 } -- memory in KiB
 local ACCOUNTS_KIB = 0.2 -- for each round: every stay of a guest with no key takes a uid for good
 local REQUEST_COPIES = 4 -- malloc keeps what the gate freed, and each request holds the whole conversation
 local ROOM = [[return { name = %q, owner = "alice", web = "127.0.0.1:0",
-  sandbox = { backend = "podman", image = "hh-base" },
-  agents = { oracle = { host = %q, model = "m" } } }]]
+  sandbox = { backend = "podman", image = "hh-base", persist = true },
+  agents = { oracle = { host = %q, model = "m" }, sage = { provider = "rehearsal" },
+    hand = { provider = "rehearsal", drive = true } } }]]
+local SERVER = "exec python3 -u -m http.server --bind 127.0.0.1 8123"
 
 local function describe_vitals(vitals)
   return ("heap %d KiB, RSS %d KiB, %d descriptors, %d handles, %d fibers"):format(
@@ -87,6 +93,52 @@ local ACTS = {
     guest:expect({ _chat = "message", text = "hello from a page" })
   end,
 
+  function(door, _, round) -- a page whose line drops, with an answer on its way each time
+    local port, token = door.web:match(":(%d+)/#(.*)")
+    local hello = { name = named("tab", round), token = token, page = true, tab = "t" }
+    for attempt = 1, 4 do
+      hello.attempt = attempt
+      local page <close> = assert(Socket.join(tonumber(port), hello))
+      hello.ticket = page.ticket
+      assert.equal(attempt - 1, page:expect({ _room = "placed" }).heard)
+      page:send({ _sbx = "watch", term = "main" })
+      page:send({ _chat = "say", text = "/who", id = attempt, n = attempt })
+      page:expect({ _room = "heard", to = attempt })
+      if attempt == 4 then
+        page:send({ _room = "leave" })
+        page.stream:all(1 << 26)
+      end
+    end
+  end,
+
+  function(door, owner, round) -- an editor: a server that it starts, a tunnel to that, and an upload
+    local name = named("editor", round)
+    local screen <close> = ssh.frames(door, name)
+    screen:say("/who")
+    assert(owner:grant(name))
+    local login = { name = name, password = screen:say("/files").token }
+    local server <close> = ssh.spawn(door, login, { SERVER })
+    assert.matches("^Serving", server.stdout:line(200))
+    local tunnel = { name = name, password = login.password, options = { "-W", "localhost:8123" } }
+    assert.matches("^HTTP/1.0 200", ssh.run(door, tunnel, {}, "GET / HTTP/1.0\r\n\r\n").stdout)
+    local argv, env, host = ssh.command("scp", door, login)
+    assert(process.output(tables.join(argv, { paths.shipped("README.md"), host .. ":/home/" .. name }), { env = env }))
+  end,
+
+  function(_, owner, round)
+    for _ = 1, 10 do
+      assert.equal("ok", owner:ask("sage", "how are you?").status)
+    end
+    for _ = 1, 2 do
+      assert.equal("ok", owner:task("hand", "date +%N >now").status)
+    end
+    if round % 4 == 1 then
+      local try = owner:try("hand", "echo " .. round .. " >tried")
+      assert.equal("ok", try.status, try.text)
+      assert(round % 8 == 1 and owner:merge(try).merged or owner:drop(try))
+    end
+  end,
+
   function(_, owner, round)
     assert(owner:command(("/term new side seq %d"):format(5000 + round)))
     assert(owner:terminal("side"):expect(tostring(5000 + round)))
@@ -108,6 +160,58 @@ local ACTS = {
   end,
 }
 
+-- Opens the room in a process of its own. `sleep` closes it, and closing the result does so more quietly.
+local function open(folder)
+  local argv = { paths.program, "host", "--headless", "--json", "--listen", "127.0.0.1:0", folder .. "/room.lua" }
+  local host = assert(process.spawn(argv, { env = { XDG_CONFIG_HOME = folder } }))
+  local log = fiber.spawn(host.stderr.all, host.stderr, 1 << 26)
+  local door = frame.decode((assert(host.stdout:line(4096))))
+  local owner = assert(hh.connect(door.socket))
+  wait("the sandbox and the agent", function()
+    return owner.status.state == "ready" and owner:grant("oracle")
+  end, 300)
+  local function close()
+    host:kill()
+    local code = fiber.timeout(120, host.wait, host)
+    owner:close()
+    return code
+  end
+  local function sleep()
+    assert.equal(0, close())
+    assert.not_matches("stack traceback", log:join())
+  end
+  return setmetatable({ door = door, owner = owner, sleep = sleep }, {
+    __close = function()
+      fiber.shield(close)
+      log:close()
+      host:close()
+    end,
+  })
+end
+
+-- Waits until the guests have gone and the room holds no more than `most` did, and gives what it holds.
+local function at_rest(owner, most, growth)
+  return wait("the room to come to rest", function()
+    local vitals = frame.decode((assert(owner:command("/vitals"))))
+    for key, slack in pairs(most and SLACK or {}) do
+      if vitals[key] > most[key] + slack + (growth[key] or 0) then
+        local more = tables.filter(tables.keys(vitals.places), function(place)
+          return vitals.places[place] > (most.places[place] or 0)
+        end)
+        local words = "%s, up from %s; more fibers wait at: %s"
+        return nil, words:format(describe_vitals(vitals), describe_vitals(most), table.concat(more, " "))
+      end
+    end
+    return #owner.members == 4 and vitals, frame.encode(tables.pluck(owner.members, "name"))
+  end, 2 * IDLE_SECONDS)
+end
+
+-- What the room holds once all that lingers for up to so many seconds is over.
+local function settled(owner, seconds)
+  fiber.sleep(seconds)
+  return at_rest(owner)
+end
+
 describe("a busy room", function()
   it("keeps its memory, descriptors, handles and fibers flat", function()
     engines.podman():close()
@@ -116,52 +220,45 @@ describe("a busy room", function()
     assert(fs.write(folder.path .. "/room.lua", ROOM:format(name, model.host)))
     local plugins = assert(fs.mkdir(folder.path .. "/hh/plugins"))
     assert(fs.write(plugins .. "/vitals.lua", assert(fs.read(paths.shipped("spec/soak/vitals.lua")))))
-    local host <close> = assert(process.spawn({
-      paths.program,
-      "host",
-      "--headless",
-      "--json",
-      "--listen",
-      "127.0.0.1:0",
-      folder.path .. "/room.lua",
-    }, { env = { XDG_CONFIG_HOME = folder.path } }))
-    local log = fiber.spawn(host.stderr.all, host.stderr, 1 << 26)
     local _ <close> = fiber.defer(function()
-      host:kill()
-      fiber.timeout(60, host.wait, host)
       process.run({ paths.program, "rm", "--yes", name })
     end)
-    local door = frame.decode((assert(host.stdout:line(4096))))
-    local owner <close> = assert(hh.connect(name))
-    wait("the sandbox and the agent", function()
-      return owner.status.state == "ready" and owner:grant("oracle")
-    end, 300)
-
-    local round, deadline, warm, vitals = 0, fiber.now() + SECONDS, nil, nil
-    repeat
+    local room <close> = open(folder.path)
+    local owner, round, deadline, warm = room.owner, 0, fiber.now() + SECONDS, nil
+    local function play(playing)
       round = round + 1
       fiber.map(ACTS, function(act)
-        act(door, owner, round, model)
+        act(playing.door, playing.owner, round, model)
       end)
-      local growth = {
-        heap = (round - WARM_ROUNDS) * ACCOUNTS_KIB,
-        rss = #model.requests[1].raw / 1024 * REQUEST_COPIES,
-      }
-      wait("the room to come to rest", function()
-        vitals = frame.decode((assert(owner:command("/vitals"))))
-        for key, slack in pairs(warm and SLACK or {}) do
-          if vitals[key] > warm[key] + slack + (growth[key] or 0) then
-            return nil, ("%s, up from %s"):format(describe_vitals(vitals), describe_vitals(warm))
-          end
-        end
-        return #owner.members == 2
-      end)
-      print(("round %d: %s"):format(round, describe_vitals(vitals)))
-      warm = round == WARM_ROUNDS and vitals or warm
-    until fiber.now() > deadline and round > WARM_ROUNDS
+    end
+    local function check(what, seat, most, rounds)
+      local growth = { heap = rounds * ACCOUNTS_KIB, rss = #model.requests[1].raw / 1024 * REQUEST_COPIES }
+      print(("round %d%s: %s"):format(round, what, describe_vitals(at_rest(seat, most, growth))))
+    end
 
-    host:kill()
-    assert.equal(0, host:wait())
-    assert.not_matches("stack traceback", log:join())
+    repeat
+      play(room)
+      warm = round == WARM_ROUNDS and settled(owner, 10) or warm
+      check("", owner, warm, round - WARM_ROUNDS)
+    until fiber.now() > deadline and round >= WARM_ROUNDS + LEAST_ROUNDS
+
+    local first
+    for _ = 1, STOPS do
+      assert(owner:command("/sbx stop") and owner:command("/sbx restore"))
+      play(room)
+      first = first or settled(owner, IDLE_SECONDS)
+    end
+    check(", in a woken sandbox", owner, first, STOPS)
+    room.sleep()
+
+    for _ = 1, SLEEPS do
+      local woken <close> = open(folder.path)
+      assert.matches("\n" .. round .. "\n$", assert(woken.owner.sandbox:read("count")))
+      play(woken)
+      check(", in a woken room", woken.owner, warm, round - WARM_ROUNDS)
+      woken.sleep()
+    end
+    local left = assert(process.output({ "podman", "ps", "--all", "--format={{.Names}}", "--filter=name=" .. name }))
+    assert.matches("^%S+\n$", left)
   end)
 end)

@@ -4,10 +4,14 @@ local frame = require("hh.core.frame")
 local fs = require("hh.util.fs")
 local uv = require("luv")
 
-local function count_fibers(parent)
+-- `places` gets how many wait at each line outside hh.async, which shows where a leak is.
+local function count_fibers(parent, places)
+  local place = debug.traceback(parent.thread):gsub("[^\n]*/async/[^\n]*", ""):match("[%w_]+/[%w_]+%.lua:%d+")
+    or "a scope"
+  places[place] = (places[place] or 0) + 1
   local count = 1
   for child in pairs(parent.children) do
-    count = count + count_fibers(child)
+    count = count + count_fibers(child, places)
   end
   return count
 end
@@ -19,7 +23,7 @@ return function(plugin)
     run = function()
       collectgarbage()
       collectgarbage() -- what the first one finalised
-      local handles = 0
+      local handles, places = 0, {}
       uv.walk(function()
         handles = handles + 1
       end)
@@ -28,7 +32,8 @@ return function(plugin)
         rss = uv.resident_set_memory() // 1024,
         descriptors = #fs.list("/proc/self/fd"),
         handles = handles,
-        fibers = count_fibers(fiber.root()),
+        fibers = count_fibers(fiber.root(), places),
+        places = places,
       })
     end,
   })
