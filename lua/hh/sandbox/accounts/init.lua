@@ -38,7 +38,8 @@ guard() {
 }
 (umask 227 && cat >$rules.new && guard && mv -f $rules.new $rules) || { rm -f $rules; exit 1; }
 for file in $guards/*; do grep -q "^#${file##*/} " $rules || rm -f "$file"; done
-while [ $# -gt 0 ]; do
+# Arguments: the login, its uid, and its line.
+enter() {
   old=
   if grep -q "^$1:" /etc/passwd; then
     old=$(sed -n "s/^$1:x:\([0-9]*\):20000:.*/\1/p" /etc/passwd)
@@ -52,13 +53,17 @@ while [ $# -gt 0 ]; do
     [ ! -d "$homes/$1.$2" ] || [ -e "$homes/$1" ] || mv "$homes/$1.$2" "$homes/$1"
     sed -i "/^$1\.$2:/d" /etc/passwd
   fi
-  echo "$1:x:$2:20000:,,,,$3:$homes/$1:$shell" >>/etc/passwd
+  echo "$3" >>/etc/passwd
   if [ "$old" != "$2" ]; then
     [ ! -f /etc/shadow ] || grep -q "^$1:" /etc/shadow || echo "$1:*:::::::" >>/etc/shadow
     [ -d "$homes/$1" ] || cp -R /etc/skel "$homes/$1" 2>/dev/null || mkdir "$homes/$1"
     chown -hR "$2:20000" "$homes/$1"
     chmod 700 "$homes/$1"
   fi
+}
+while [ $# -gt 0 ]; do
+  line=$1:x:$2:20000:,,,,$3:$homes/$1:$shell
+  [ "$(grep -e "^$1:" -e "^$1\.$2:" /etc/passwd)" = "$line" ] || enter "$1" "$2" "$line" # a woken sandbox has it
   # ssh refuses files that the group can write, as the members' umask makes them. A default ACL overrides that.
   (cd "$homes/$1" && { [ -e .ssh ] || install -d -m 700 -o "$2" -g 20000 .ssh; } &&
     setfacl -P -d -m g::-,o::- .ssh) 2>/dev/null || true

@@ -16,10 +16,12 @@ local HOLD_SECONDS = 1 -- that typing waits for the file
 local OWN = [[
 name=$1 email=$2
 cd /
+new=$(printf "%s${GIT_CONFIG_SYSTEM:+[safe]\n\tdirectory = *\n}" "$4")
 if [ ! -e ~/.gitconfig ] && [ ! -e ~/.config/git/config ]; then # without git, whose lock a revoke could leave behind
-  printf "%s${GIT_CONFIG_SYSTEM:+[safe]\n\tdirectory = *\n}" "$4" >~/.gitconfig
+  printf '%s\n' "$new" >~/.gitconfig
   exit
 fi
+[ "$(cat ~/.gitconfig)" != "$new" ] || exit 0 # as at most wakings
 trust() { git config --global --replace-all safe.directory '*' '^[*]$'; }
 [ -z "$GIT_CONFIG_SYSTEM" ] || trap trust EXIT
 [ -n "$3" ] || ! git config --global user.email || exit 0
