@@ -33,7 +33,7 @@ local ESCAPES = { ["\n"] = "\\n", ["\t"] = "\\t", ['"'] = '\\"', ["\\"] = "\\\\"
 ---@field removed integer lines
 ---@field uncovered? { path: string, gap: hh.Gap }[]
 
-local diff = {}
+local diff = { MOST_FILES = 6000 } -- more than a patch or its list has room for
 
 ---@param paths? string[] files and folders, of which "." is the whole workspace; none is the same
 ---@return fun(path: string): boolean whether a path is among them, or in one
@@ -223,12 +223,13 @@ end
 ---@param changes hh.Change[]
 ---@param store hh.ContentStore
 ---@param hide_private boolean leave out the contents of files that not every member may read
+---@param beyond? integer further files, whose lines are not counted
 ---@return hh.Diff
-function diff.of(changes, store, hide_private)
+function diff.of(changes, store, hide_private, beyond)
   local files, share = file_diffs(changes), fiber.sharing()
   add_hunks(files, store, hide_private)
   local sections, room, list_room = {}, PATCH_BYTES, LIST_BYTES
-  local result = { files = {}, count = 0, added = 0, removed = 0 }
+  local result = { files = {}, count = beyond or 0, added = 0, removed = 0 }
   for index, file in ipairs(files) do
     local added, removed = count_lines(file.hunks or "", "+"), count_lines(file.hunks or "", "-")
     result.added, result.removed = result.added + added, result.removed + removed
@@ -247,7 +248,8 @@ function diff.of(changes, store, hide_private)
     end
     share()
   end
-  local rest = #files > #sections and ("Not shown: %s\n"):format(text.count(#files - #sections, "more file")) or nil
+  local unshown = #files - #sections + (beyond or 0)
+  local rest = unshown > 0 and ("Not shown: %s\n"):format(text.count(unshown, "more file")) or nil
   result.patch = table.concat(tables.join(sections, { rest }))
   return result
 end

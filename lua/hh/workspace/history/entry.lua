@@ -33,7 +33,7 @@ function entry.unpack(packed)
     return nil
   end
   local mode, uid, gid, flags, size, stamp, inode, born, at = FORMAT:unpack(packed)
-  local rest, content = packed:sub(at), entry.content(packed)
+  local content = entry.content(packed)
   return {
     packed = packed,
     kind = KINDS[mode & TYPE_BITS] or "special",
@@ -47,8 +47,14 @@ function entry.unpack(packed)
     fresh = flags & entry.FRESH ~= 0,
     private = flags & entry.PRIVATE ~= 0,
     content = content,
-    gap = not content and rest ~= "" and rest or nil,
+    gap = not content and at <= #packed and packed:sub(at) or nil,
   }
+end
+
+---@param packed string?
+---@return string? kind
+function entry.kind(packed)
+  return packed and (KINDS[string.unpack("<I4", packed) & TYPE_BITS] or "special")
 end
 
 ---@param packed string|false|nil
@@ -113,6 +119,9 @@ end
 ---@param b string|false|nil
 ---@return boolean
 function entry.same_packed(a, b)
+  if not (a and b) then
+    return not (a or b)
+  end
   return a == b or entry.same(entry.unpack(a), entry.unpack(b))
 end
 

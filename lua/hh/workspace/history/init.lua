@@ -77,6 +77,7 @@ function History.new(sandbox, capacity)
   self.tree = Tree.new(self.store, function(path, before, after)
     if self.loaded then
       self.ledger:set("f" .. path, after)
+      store.note_change(self, before, after)
       if self.before[path] == nil and self.base then
         self.before[path] = before or false
       end
@@ -179,7 +180,7 @@ end
 ---@param path string
 ---@param packed string|false what the workspace is taken to have started with there
 function History:set_origin(path, packed)
-  local is_same = entry.same(entry.unpack(packed), (self.tree:get(path)))
+  local is_same = entry.same_packed(packed, (self.tree:packed(path)))
   if is_same then
     self.origin[path] = nil
   else
@@ -219,12 +220,12 @@ end
 function History:absorb()
   local changes, share = {}, fiber.sharing()
   for path, packed in pairs(self.before) do
-    local before, after = entry.unpack(packed), self.tree:get(path)
+    local now = self.tree:packed(path)
     if not Record.repository_of(path) then
       self:set_origin(path, self.origin[path] == nil and packed or self.origin[path] or false)
     end
-    if not (entry.same(before, after) or self.job and self.job.paths[path]) then
-      changes[#changes + 1] = { path = path, before = before, after = after }
+    if not (self.job and self.job.paths[path] or entry.same_packed(packed, now)) then
+      changes[#changes + 1] = { path = path, before = entry.unpack(packed), after = entry.unpack(now) }
     end
     share()
   end
@@ -388,7 +389,7 @@ end
 ---@param record hh.TaskRecord
 function History:count(record)
   local counted = diff.of(record:changes(), self.store, self.hides_private)
-  record.added, record.removed = counted.added, counted.removed
+  record.added, record.removed, record.counted = counted.added, counted.removed, record.revision
   record:save()
   if not record:is_notable() then
     self.records = tables.without(self.records, record)
@@ -471,8 +472,19 @@ end
 ---@return string? problem
 function History:diff(record, paths)
   return self:locked(function()
-    return not record.failed and diff.of(record:changes(diff.within(paths)), self.store, self.hides_private) or nil,
-      record.failed
+    if record.failed then
+      return nil, record.failed
+    end
+    local files = record:summarize().files
+    if paths and paths[1] or record.counted ~= record.revision or #files <= diff.MOST_FILES then
+      return diff.of(record:changes(diff.within(paths)), self.store, self.hides_private)
+    end
+    -- The other files would be read only to count their lines again.
+    local first = record:changes(function(path)
+      return path <= files[diff.MOST_FILES]
+    end)
+    local shown = diff.of(first, self.store, self.hides_private, #files - diff.MOST_FILES)
+    return tables.merge(shown, { added = record.added, removed = record.removed })
   end)
 end
 

@@ -42,8 +42,9 @@ local KEPT_FIELDS = { "task", "agent", "serial", "open", "calls", "crowded", "si
 ---@field is_own? fun(uid: integer): boolean whether the task could make files of that account
 ---@field uid? integer an account that is the agent's alone
 ---@field undone_by? string who last undid any of it, in this opening
+---@field revision integer counts the changes to its edits
+---@field counted? integer the revision whose lines `added` and `removed` count
 ---@field private ledger hh.Ledger
----@field private revision integer counts the changes to its edits
 ---@field private summary? hh.RecordSummary
 local Record = {}
 Record.__index = Record
@@ -147,7 +148,7 @@ end
 ---@param path string
 ---@return string? prefix of the .git folder in which it lies, or which it is
 function Record.repository_of(path)
-  local at = ("/" .. path .. "/"):find("/.git/", 1, true)
+  local at = path:find(".git", 1, true) and ("/" .. path .. "/"):find("/.git/", 1, true)
   return at and path:sub(1, at + 3) .. "/"
 end
 

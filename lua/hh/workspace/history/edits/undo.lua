@@ -35,10 +35,10 @@ local function aim(history, edit, options)
   local changed = Record.unpack_edit(edit.path, Record.pack_edit(edit)) --[[@as hh.Edit]]
   for index = #changed.segments, 1, -1 do
     local segment = changed.segments[index]
-    local before, kept = entry.unpack(segment.before), entry.unpack(segment.kept)
     if not options.hunk then
       segment.kept = segment[options.redo and "after" or "before"]
-    elseif not entry.same(before, kept) then
+    elseif not entry.same_packed(segment.before, segment.kept) then
+      local before, kept = entry.unpack(segment.before), entry.unpack(segment.kept)
       local bytes, problem = diff.without_hunk(history.store, before, kept, options.hunk)
       local content
       if bytes and before and before.content and kept and kept.content then

@@ -88,7 +88,11 @@ end
 ---@param content string
 ---@return fun(): string? digests of its parts
 function Store.digests(content)
-  return content:gmatch(("."):rep(DIGEST_BYTES))
+  local at = 0
+  return function()
+    at = at + DIGEST_BYTES
+    return at <= #content and content:sub(at - DIGEST_BYTES + 1, at) or nil
+  end
 end
 
 ---@param content string

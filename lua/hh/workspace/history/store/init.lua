@@ -146,6 +146,20 @@ function store.sweep(history, most)
   return problem
 end
 
+---A file that the workspace gains is no garbage, and so brings no sweep nearer. One that it loses may be.
+---@param history hh.History
+---@param before string? packed
+---@param after string?
+function store.note_change(history, before, after)
+  local limit, old, new = history.sweep_at, entry.content(before), entry.content(after)
+  if limit and not (old and new) then
+    for digest in Store.digests(new or old or "") do
+      local sign = new and 1 or -1
+      limit.count, limit.size = limit.count + sign, limit.size + sign * history.store:cost_of(digest)
+    end
+  end
+end
+
 ---Sweeps when the store has doubled. Tiny files would fill hh's memory long before the disk, so their number counts too.
 ---@param history hh.History
 ---@param is_idle? boolean no task waits, so there is time for what earlier openings left

@@ -77,12 +77,20 @@ function Tree.split(path)
 end
 
 ---@param path string
----@return hh.FileEntry? entry
+---@return string? packed
 ---@return boolean placed whether the folder that would hold it is known
-function Tree:get(path)
+function Tree:packed(path)
   local prefix, name = Tree.split(path)
   local folder = self.folders[prefix]
-  return entry.unpack(folder and folder.entries[name]), folder ~= nil
+  return folder and folder.entries[name], folder ~= nil
+end
+
+---@param path string
+---@return hh.FileEntry? entry
+---@return boolean placed
+function Tree:get(path)
+  local packed, placed = self:packed(path)
+  return entry.unpack(packed), placed
 end
 
 ---@param path string

@@ -171,8 +171,8 @@ function Scan:check_ignored(listings)
   for _, listing in ipairs(listings) do
     local folder = listing.folder
     for name, record in pairs(folder.in_git and {} or listing.records) do
-      local old, kind = entry.unpack(folder.entries[name]), assert(entry.unpack(record)).kind
-      local is_new = not old or old.kind ~= kind or folder.reapply_ignores
+      local kind = entry.kind(record)
+      local is_new = entry.kind(folder.entries[name]) ~= kind or folder.reapply_ignores
       if is_new and name ~= ".git" and #folder.prefix + #name <= PATH_BYTES then
         candidates[#candidates + 1] = { folder = folder, name = name, is_folder = kind == "folder" }
       end
