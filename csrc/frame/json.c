@@ -20,16 +20,14 @@
 #define FILLER_KEY "\xff"
 #define FILLER "\"" FILLER_KEY "\":0"
 
-/* Copies one character, or U+FFFD for a broken one, and returns the bytes used. */
-static size_t add_character(luaL_Buffer *out, const char *at, const char *end) {
+/* Passes one character, and gives its bytes: those of U+FFFD for a broken one. */
+static const char *take_character(const char **at, const char *end, size_t *size) {
+  const char *start = *at;
   utf8proc_int32_t c;
-  utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)at, end - at, &c);
-  if (length < 0) {
-    luaL_addstring(out, REPLACEMENT);
-    return 1;
-  }
-  luaL_addlstring(out, at, (size_t)length);
-  return (size_t)length;
+  utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)start, end - start, &c);
+  *at += length < 0 ? 1 : length;
+  *size = length < 0 ? sizeof REPLACEMENT - 1 : (size_t)length;
+  return length < 0 ? REPLACEMENT : start;
 }
 
 /* Whether a \uD??? escape starts here, with one of `digits` after the D. */
@@ -65,7 +63,9 @@ static void push_mended(lua_State *L, const char *at, const char *end) {
       at += 6;
     } else {
       if (*at == '\\' && at + 1 < end) luaL_addchar(&out, *at++);
-      at += add_character(&out, at, end);
+      size_t size;
+      const char *character = take_character(&at, end, &size);
+      luaL_addlstring(&out, character, size);
     }
   }
   luaL_pushresult(&out);
@@ -141,29 +141,40 @@ int json_push_decoded(lua_State *L, const char *text, size_t size, bool keep_nul
   return 2;
 }
 
-/* The encoder appends pieces to a list at stack index 2, so that it can keep using the stack. */
-static void add_top(lua_State *L) {
-  lua_rawseti(L, 2, (lua_Integer)lua_rawlen(L, 2) + 1);
+/* What the encoder has written. A luaL_Buffer would not let it keep using the stack. Once the bytes
+ * outgrow their first place, they are a userdata at stack index 2, which an error leaves to Lua. */
+typedef struct {
+  lua_State *L;
+  char *bytes;
+  size_t size, room;
+} Output;
+
+static void add_bytes(Output *out, const char *bytes, size_t size) {
+  if (size > out->room - out->size) {
+    out->room = 2 * out->room + size;
+    out->bytes = memcpy(lua_newuserdatauv(out->L, out->room, 0), out->bytes, out->size);
+    lua_replace(out->L, 2);
+  }
+  memcpy(out->bytes + out->size, bytes, size);
+  out->size += size;
 }
 
-static void add(lua_State *L, const char *piece) {
-  lua_pushstring(L, piece);
-  add_top(L);
+static void add(Output *out, const char *piece) {
+  add_bytes(out, piece, strlen(piece));
 }
 
-static void add_string(lua_State *L, int index) {
+static void add_string(Output *out, int index) {
   size_t size;
-  const char *at = lua_tolstring(L, index, &size), *end = at + size;
-  luaL_Buffer out;
-  luaL_buffinit(L, &out);
-  luaL_addchar(&out, '"');
+  const char *at = lua_tolstring(out->L, index, &size), *end = at + size;
+  add(out, "\"");
   while (at < end) {
     const char *run = at;
     while (at < end && (signed char)*at >= 0x20 && *at != '"' && *at != '\\' && *at != 0x7f) at++;
-    luaL_addlstring(&out, run, (size_t)(at - run));
+    add_bytes(out, run, (size_t)(at - run));
     if (at == end) break;
     if (*at & 0x80) {
-      at += add_character(&out, at, end);
+      const char *character = take_character(&at, end, &size);
+      add_bytes(out, character, size);
       continue;
     }
     static const char plain[] = "\"\\\n\t\r", letters[] = "\"\\ntr";
@@ -171,15 +182,14 @@ static void add_string(lua_State *L, int index) {
     char escape[16];
     snprintf(escape, sizeof escape, known ? "\\%c" : "\\u%04x",
              known ? letters[known - plain] : *at);
-    luaL_addstring(&out, escape);
+    add(out, escape);
     at++;
   }
-  luaL_addchar(&out, '"');
-  luaL_pushresult(&out);
-  add_top(L);
+  add(out, "\"");
 }
 
-static void add_number(lua_State *L) {
+static void add_number(Output *out) {
+  lua_State *L = out->L;
   char digits[40];
   double number = lua_tonumber(L, -1);
   if (!isfinite(number)) luaL_error(L, "JSON has no infinity or NaN");
@@ -189,64 +199,61 @@ static void add_number(lua_State *L) {
     snprintf(digits, sizeof digits, "%.15g", number);
     if (strtod(digits, NULL) != number) snprintf(digits, sizeof digits, "%.17g", number);
   }
-  add(L, digits);
+  add(out, digits);
 }
 
-static void add_value(lua_State *L, int depth);
+static void add_value(Output *out, int depth);
 
 /* A table is an object if it has a string key or is empty and marked as one. */
-static void add_table(lua_State *L, int depth) {
+static void add_table(Output *out, int depth) {
+  lua_State *L = out->L;
   int table = lua_gettop(L), fields = 0;
   if (depth > MAX_DEPTH) luaL_error(L, "a table is nested too deep for JSON, or holds itself");
   luaL_checkstack(L, 8, NULL);
   for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
     if (lua_type(L, -2) != LUA_TSTRING) continue;
-    add(L, fields++ ? "," : "{");
-    add_string(L, -2);
-    add(L, ":");
-    add_value(L, depth + 1);
+    add(out, fields++ ? "," : "{");
+    add_string(out, -2);
+    add(out, ":");
+    add_value(out, depth + 1);
   }
   if (fields) {
-    add(L, "}");
+    add(out, "}");
     return;
   }
   lua_Unsigned count = lua_rawlen(L, table);
   bool marked = count == 0 && luaL_getmetafield(L, table, "__object") != LUA_TNIL;
-  add(L, marked ? "{" : "[");
+  add(out, marked ? "{" : "[");
   lua_settop(L, table);
   for (lua_Unsigned i = 1; i <= count; i++) {
-    if (i > 1) add(L, ",");
+    if (i > 1) add(out, ",");
     lua_rawgeti(L, table, (lua_Integer)i);
-    add_value(L, depth + 1);
+    add_value(out, depth + 1);
     lua_pop(L, 1);
   }
-  add(L, marked ? "}" : "]");
+  add(out, marked ? "}" : "]");
 }
 
-static void add_value(lua_State *L, int depth) {
+static void add_value(Output *out, int depth) {
+  lua_State *L = out->L;
   switch (lua_type(L, -1)) {
   case LUA_TLIGHTUSERDATA: /* cjson's null, and ours */
-  case LUA_TNIL: add(L, "null"); break;
-  case LUA_TBOOLEAN: add(L, lua_toboolean(L, -1) ? "true" : "false"); break;
-  case LUA_TNUMBER: add_number(L); break;
-  case LUA_TSTRING: add_string(L, -1); break;
-  case LUA_TTABLE: add_table(L, depth); break;
+  case LUA_TNIL: add(out, "null"); break;
+  case LUA_TBOOLEAN: add(out, lua_toboolean(L, -1) ? "true" : "false"); break;
+  case LUA_TNUMBER: add_number(out); break;
+  case LUA_TSTRING: add_string(out, -1); break;
+  case LUA_TTABLE: add_table(out, depth); break;
   default: luaL_error(L, "JSON cannot hold a %s", luaL_typename(L, -1));
   }
 }
 
 int json_encode(lua_State *L) {
-  lua_settop(L, 1);
-  lua_newtable(L);
+  char first[1024];
+  Output out = {.L = L, .bytes = first, .room = sizeof first};
+  lua_settop(L, 2);
   lua_pushvalue(L, 1);
-  add_value(L, 0);
-  luaL_Buffer out;
-  luaL_buffinit(L, &out);
-  for (lua_Unsigned i = 1, count = lua_rawlen(L, 2); i <= count; i++) {
-    lua_rawgeti(L, 2, (lua_Integer)i);
-    luaL_addvalue(&out);
-  }
-  luaL_pushresult(&out);
+  add_value(&out, 0);
+  lua_pushlstring(L, out.bytes, out.size);
   return 1;
 }
 
