@@ -104,6 +104,10 @@ describe("sandbox.build", function()
       assert.is_false(opened)
       has(problem, "building Dockerfile failed")
       has(problem, "no such 42")
+      if kind == "docker" then
+        write({ Dockerfile = "FROM " .. base .. "\nRUN --mount=type=cache,target=/a true\n" })
+        has(select(2, pcall(open, kind, "Dockerfile")), 'Use Podman, or network = "open"')
+      end
     end)
 
     it("gives a build with " .. kind .. " the room's allowlist, and no other way out", function()
@@ -162,6 +166,9 @@ describe("sandbox.build", function()
       "ADD https://example.org/a /a",
       "  add --chown=a:b \\\n# a comment\n  git@example.org:a.git /a",
       "ADD $ADDRESS /a",
+      "ADD a $ADDRESS $FOLDER/",
+      'ADD ["a", "$ADDRESS","/a/"]',
+      "ADD a $ADDRESS `",
       "ONBUILD ADD https://example.org/a /a",
       "RUN --mount=type=cache,target=/a --network=host true",
     }) do
@@ -169,6 +176,8 @@ describe("sandbox.build", function()
     end
     for _, instruction in ipairs({
       "ADD --chown=a:b a.tar /a",
+      "ADD . $APP_HOME",
+      "ADD a.tar \\\n  ${APP_HOME}/lib/",
       "# ADD https://example.org/a /a",
       "RUN --mount=type=cache,target=/a --network=none curl --silent https://example.org",
       "RUN apk \\\n  add --no-cache curl",

@@ -20,18 +20,23 @@ describe("rootless Podman on cgroup v2, with no controller delegated", function(
       user podman load --quiet
       cat >open.lua <<'END'
         require("hh.sandbox.programs").fetch = function() return nil, "this spec leaves it out" end
-        local sandbox = { backend = "podman", image = ..., limits = { cpus = 1, files = 300 } }
-        local room = require("hh").room({ sandbox = sandbox })
+        local sandbox = { backend = "podman", build = "Dockerfile", persist = true, limits = { cpus = 1, files = 300 } }
+        local room = require("hh").room({ name = "kept", sandbox = sandbox })
+        assert(room.sandbox:save("kept"))
         for _, entry in ipairs(room.chat) do print(entry.text) end
         print("files " .. room.sandbox:exec({ "sh", "-c", "ulimit -n" }).stdout)
 END
-      user /mnt/build/hh run open.lua %s
-      echo "left [$(user podman ps --all --quiet)]"
+      { echo FROM %s; echo 'RUN echo built >/built'; } >Dockerfile
+      user /mnt/build/hh run open.lua
+      echo "pod $(user podman pod ps --format '{{.Status}}')"
+      user /mnt/build/hh rm --yes kept
+      echo "left [$(user podman ps --all --quiet; user podman pod ps --quiet)]"
       echo 'return {}' >room.lua && user OLLAMA_HOST=127.0.0.1:0 /mnt/build/hh doctor room.lua]]
     local result = with_new_account(script:format(image), podman:output({ "podman", "save", image }))
     local said = result.stdout .. result.stderr
     has(said, "they do not hold: memory, processes, cpus.")
     has(said, "files 300\n")
+    has(said, "pod Created\n")
     has(said, "left []")
     has(said, "not enforced (cgroup v2): memory, pids, cpu")
   end)

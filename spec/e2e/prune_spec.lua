@@ -3,8 +3,10 @@ local engines = require("spec.support.engines")
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local process = require("hh.async.process")
+local prune = require("backends.container.prune")
 local sandboxes = require("spec.support.sandboxes")
 local tables = require("hh.util.tables")
+local uv = require("luv")
 
 local QUIET = { progress = function() end, notice = function() end }
 
@@ -70,6 +72,20 @@ describe("a sleeping container", function()
     assert(backend.engine:remove(instance.id))
     assert(backend.litter("spec")[1].remove())
     assert.equal("", (backend.engine:run({ "pod", "ps", "--quiet" })))
+  end)
+
+  it("gets no pod where that would cost it the user namespace that was asked for", function()
+    local function pod(...)
+      local backend = assert(require("backends.podman").configure({ run_flags = { ... } }))
+      return prune.pod_for(backend.engine, { name = "hh-kept", may_sleep = true })
+    end
+    assert.is_string(pod("--shm-size=8g"))
+    assert.is_nil(pod("--userns=auto") or pod("--subuidname", "alice"))
+    local _ <close> = fiber.defer(function()
+      uv.os_unsetenv("PODMAN_USERNS")
+    end)
+    uv.os_setenv("PODMAN_USERNS", "auto")
+    assert.is_nil(pod())
   end)
 
   it("outlasts Docker's, also once the daemon has restarted", function()

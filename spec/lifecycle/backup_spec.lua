@@ -28,6 +28,26 @@ local backend = tables.merge(host, {
 backend.sleep = nil
 return backend]]
 
+describe("a sandbox that could not be put away", function()
+  it("is still backed up", function()
+    local _ <close> = sandboxes.configure("backends/copying.lua", COPYING)
+    local clock <close> = bounds.clock()
+    local one <close> = Reviewed.open({ sandbox = { backend = "copying", persist = true } })
+    local lifecycle, backend = one.house.lifecycle, one.house.broker:current().backend
+    local save = backend.save
+    one:sh("echo home >~/note")
+    function backend.save()
+      return nil, "the disk is full"
+    end
+    sandboxes.has(select(2, lifecycle:stop({})), "could not be kept: the disk is full")
+    backend.save = save
+    clock:ring(300)
+    wait("the backup", function()
+      return lifecycle.record:current().snapshot
+    end)
+  end)
+end)
+
 describe("a sandbox that is lost while its room is open", function()
   it("comes back with the homes of its backup, and the workspace of its later checkpoint", function()
     local _ <close> = sandboxes.configure("backends/copying.lua", COPYING)

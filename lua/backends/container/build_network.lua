@@ -11,6 +11,7 @@ local text = require("hh.util.text")
 local NAMESERVER = "127.0.0.53"
 local INSTRUCTION_BYTES = 4096
 local ALONE_SECONDS = 120 -- after which the empty container removes itself, if hh was killed
+local NO_BUILDKIT = 'BuildKit cannot keep to the room\'s network rules. Use Podman, or network = "open"'
 
 local network = {}
 
@@ -50,10 +51,11 @@ function network.refusal(path)
   for index = #lines, 1, -1 do
     if not lines[index]:find("^%s*#") and lines[index]:find("%S") then
       local start = lines[index]:match("^(.*)[\\`]%s*$")
-      following = start and start .. following or lines[index]
+      -- An instruction's last word is never an address, so an ADD's destination may have a variable.
+      following = start and start .. following or lines[index]:gsub("%s[%w_./${}-]+%s*$", " .")
       -- What is cut off counts as an unknown flag, and as an address.
       following = #following > INSTRUCTION_BYTES and following:sub(1, INSTRUCTION_BYTES) .. " --:" or following
-      found = goes_around(following) and following or found
+      found = goes_around(following) and lines[index] or found
     end
   end
   local refusal = "%s has `%s`, which could go around the room's network rules. Fetch files with RUN and curl, or "
@@ -98,7 +100,8 @@ local function behind_the_gate(engine, spec, context, build)
     end
     local join = is_podman and { ("--network=ns:/proc/%d/ns/net"):format(ok.State.Pid), "--dns=" .. NAMESERVER }
       or { "--network=container:" .. name } -- which BuildKit cannot
-    return build({ flags = tables.join(join, proxy_flags(variables)), env = { DOCKER_BUILDKIT = "0" } })
+    local built, said = build({ flags = tables.join(join, proxy_flags(variables)), env = { DOCKER_BUILDKIT = "0" } })
+    return built, said and said:find("requires BuildKit") and said .. "\n" .. NO_BUILDKIT or said
   end)
   return building:join()
 end

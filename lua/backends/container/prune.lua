@@ -9,7 +9,8 @@ local ownership = require("hh.backend").ownership
 local tables = require("hh.util.tables")
 local text = require("hh.util.text")
 
-local NOT_IN_A_POD = { "^%-%-pod", "^%-%-userns", "^%-%-[ug]idmap" } -- Podman refuses these flags there
+-- Podman refuses these flags in a pod, and ignores PODMAN_USERNS there.
+local NOT_IN_A_POD = { "^%-%-pod", "^%-%-userns", "^%-%-[ug]idmap", "^%-%-sub[ug]idname" }
 
 local prune = {}
 
@@ -24,9 +25,10 @@ end
 ---@param spec hh.SandboxSpec
 ---@return string? name for a new container's pod, if it needs one
 function prune.pod_for(engine, spec)
-  local conflict = tables.first(engine.options.run_flags or {}, function(flag)
-    return text.fits(flag, NOT_IN_A_POD)
-  end)
+  local conflict = (os.getenv("PODMAN_USERNS") or "") ~= ""
+    or tables.first(tables.join(engine.run_flags, engine.options.run_flags or {}), function(flag)
+      return text.fits(flag, NOT_IN_A_POD)
+    end)
   return spec.may_sleep and not (conflict or prune.idles(engine)) and ("%s-%s"):format(spec.name, text.token(4)) or nil
 end
 

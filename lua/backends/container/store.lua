@@ -100,7 +100,7 @@ function store.commit(engine, id, name, labels, how)
       return engine:try(tables.join({ "commit", "--pause=" .. tostring(pauses) }, changes, { id, draft }), options)
     end
     ok, problem = commit(how ~= "running")
-    if not ok and tostring(problem):find("cgroup") then -- rootless Podman cannot pause on cgroup v1
+    if not ok and text.fits(tostring(problem), { "cgroup", "pausing container" }) then -- none can, without a cgroup
       ok, problem = commit(false)
     end
   end

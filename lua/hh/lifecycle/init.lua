@@ -25,7 +25,6 @@ local words = require("hh.lifecycle.words")
 ---@field private repo hh.Repo
 ---@field private starter hh.Starter
 ---@field private unfinished? { backend: string, place?: table } a launch during which hh died
----@field package backing_up? hh.Fiber
 ---@field private turn hh.Mutex held while a sandbox is being put away
 local Lifecycle = {}
 Lifecycle.__index = Lifecycle
@@ -64,7 +63,7 @@ function Lifecycle.new(room, broker, repo, terminals, record)
   broker.events:on("launched", function(sandbox)
     local backend = sandbox.backend
     if record.id and backend.save and not (backend.sleep or backend.save_restarts) then
-      self.backing_up = sandbox.saves:spawn(backup, record, sandbox, terminals)
+      sandbox.saves:spawn(backup, record, sandbox, terminals)
     end
   end)
   return self
@@ -153,10 +152,8 @@ function Lifecycle:put_away(aside)
   elseif sandbox then
     Workspace.of(sandbox):save_history()
   end
+  local _ <close> = sandbox and not sandbox.backend.sleep and sandbox.saving:lock() or nil -- keeps a backup out
   if sandbox and not sandbox.backend.sleep then
-    if self.backing_up then
-      self.backing_up:close()
-    end
     local copied, problem = storage.copy(record, kept, sandbox)
     if not copied then
       return false, ("The sandbox could not be kept: %s. It is left in place."):format(problem)
