@@ -275,7 +275,7 @@ end
 ---@param address string
 function Visit:run(connection, address)
   local _ <close> = fiber.defer(function()
-    if self.connection.opened and not self.farewell or self.house.room.closing then
+    if self.connection.opened or self.house.room.closing then -- ssh drops an exit status that a disconnect overtakes
       fiber.timeout(CLOSING_SECONDS, connection.ended, connection)
     end
     connection:close(self.farewell)
