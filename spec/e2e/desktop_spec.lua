@@ -155,6 +155,7 @@ describe("the desktop", function()
       page:run([[
         const canvas = page.locator(".desktop canvas");
         const scale = (await canvas.boundingBox()).width / 1280;
+        await page.waitForTimeout(400); // or the xterm counts these with the last clicks, and selects from there
         await canvas.click({ position: { x: 70 * scale, y: 200 * scale }, clickCount: 3 });]])
       local copied = hosted.house.desktop:clipboard(nil, 1024).stdout
       return copied == "picked-word\n", copied

@@ -103,7 +103,7 @@ describe("an engine elsewhere", function()
         sh(room, "rm note")
         assert(room.sandbox:load("./far.tar", { backend = sandbox.backend }))
         io.write(sh(room, "cat note; head -n 1 /data/Dockerfile", { user = "root" }))]]
-      local behind_the_gate = "RUN getent hosts deb.debian.org | grep '^127'\n" -- hh's name server answers that
+      local behind_the_gate = "RUN env | grep -i '^http_proxy=http://127'\n"
       project:write("built/Dockerfile", "FROM localhost/hh-base\nCOPY Dockerfile /data/\n" .. behind_the_gate)
       local built = tables.merge(sandbox[kind], { build = "built/Dockerfile" })
       built.image = nil

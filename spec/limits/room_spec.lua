@@ -134,7 +134,7 @@ describe("a room's bounds", function()
   it("keep 1,000 periods of agents' typing", function()
     local typed = Typed.new(stage.room, stage.house.terminals, stage.house.broker)
     for index = 1, 1001 do
-      typed:note({ kind = "agent", name = "agent" .. index })
+      typed:note({ kind = "agent", name = "agent" .. index }, "a")
     end
     assert.same({ 1000, "agent2" }, { #typed.turns, typed.turns[1].agent })
   end)

@@ -72,6 +72,7 @@ function refs.examine(pair, fetched)
     elseif item.kind == "wip" and item.name == "wip" then
       item.untouched = git:run({ "rev-parse", item.commit .. "^{tree}" }) == pair.known.tree
     end
+    return true
   end, Git.AT_ONCE)
   return failure
 end
