@@ -49,6 +49,14 @@ function collector.for_large_heap()
   return hold("large")
 end
 
+---Call this for each short-lived handle. At the pace for a large heap a finalizer waits for 800 bytes to be allocated,
+---which is more than a timer brings, so with timers alone the garbage would grow for ever.
+function collector.note_handle()
+  if holders.large > 0 then
+    collectgarbage("step", 2) -- as if it took so many KiB
+  end
+end
+
 ---Going back to the usual pace takes one whole round at once, which is short only if the garbage has gone. So the
 ---last to hold the pace for a large heap calls this first.
 ---@param share fun() is called between the steps
