@@ -2,7 +2,9 @@
 local History = require("hh.workspace.history")
 local Workspace = require("hh.workspace")
 local bounds = require("spec.support.bounds")
+local diff = require("hh.workspace.history.diff")
 local engines = require("spec.support.engines")
+local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local hh = require("hh")
 local job = require("hh.workspace.history.edits.job")
@@ -157,6 +159,54 @@ describe("a merge", function()
     assert.is_nil(ours.history:find(7))
     sh(OURS, "rm ../filler")
     assert.same({ "a", "big", "gone" }, assert(merge()).paths)
+  end)
+
+  it("is taken back whole on a full disk, wherever its time runs out", function()
+    fork("echo 1 >a; echo 1 >b")
+    sh(THEIRS, "echo 2 >a; echo 2 >b; seq 100000 >big")
+    sh(OURS, "cat /dev/zero >../filler || truncate -s -20K ../filler")
+    local before, sharing, turns = sh(OURS, STATE), fiber.sharing, 0
+    local clock <close> = bounds.clock()
+    local _ <close> = fiber.defer(function()
+      fiber.sharing = sharing
+    end)
+    repeat
+      turns = turns + 1
+      local left, has_begun = turns, false
+      function fiber.sharing()
+        local is_jobs = debug.getinfo(2, "S").source:find("/job%.lua$") or debug.getinfo(2, "S").source:find("/lists%.")
+        return function()
+          has_begun = has_begun or ours.history.job ~= nil
+          left = left - (has_begun and is_jobs and 1 or 0)
+          if left == 0 then
+            left = -1
+            clock:ring(120)
+          end
+        end
+      end
+      assert.is_nil((merge()))
+      fiber.sharing = sharing
+      assert(ours.history:save())
+      assert.equal(before, sh(OURS, STATE), "at turn " .. turns)
+      assert.same({}, (ours.history:find(7) or {}).edits or {}, "at turn " .. turns)
+    until left > 0
+    assert.is_true(turns > 10)
+  end)
+
+  it("is counted rightly in a long diff, when a part of it was undone and more came", function()
+    local most = diff.MOST_FILES
+    local _ <close> = fiber.defer(function()
+      diff.MOST_FILES = most
+    end)
+    diff.MOST_FILES = 2
+    fork("true")
+    sh(THEIRS, "echo 1 >a; echo 1 >b; echo 1 >c")
+    assert(merge())
+    assert(undo.run(ours.history, ours.history:find(7), { paths = { "a", "c" } }))
+    sh(THEIRS, "echo 1 >d")
+    assert(merge())
+    local shown = assert(ours.history:diff(ours.history:find(7)))
+    assert.same({ 2, { "b", "d" } }, { shown.count, tables.pluck(shown.files, "path") })
   end)
 
   it("is finished at the next opening if hh died in it, and so is its undo", function()

@@ -389,7 +389,8 @@ end
 ---@param record hh.TaskRecord
 function History:count(record)
   local counted = diff.of(record:changes(), self.store, self.hides_private)
-  record.added, record.removed, record.counted = counted.added, counted.removed, record.revision
+  record.added, record.removed = counted.added, counted.removed
+  record.counted = counted.count == #record:summarize().files and record.revision or nil
   record:save()
   if not record:is_notable() then
     self.records = tables.without(self.records, record)

@@ -43,7 +43,7 @@ local KEPT_FIELDS = { "task", "agent", "serial", "open", "calls", "crowded", "si
 ---@field uid? integer an account that is the agent's alone
 ---@field undone_by? string who last undid any of it, in this opening
 ---@field revision integer counts the changes to its edits
----@field counted? integer the revision whose lines `added` and `removed` count
+---@field counted? integer the revision whose lines `added` and `removed` count, if each of its files is in its diff
 ---@field private ledger hh.Ledger
 ---@field private summary? hh.RecordSummary
 local Record = {}

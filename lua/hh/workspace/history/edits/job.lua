@@ -195,7 +195,8 @@ function job.finish(history, files)
   end
   local result = conclude(history, failures)
   if current.kind == "merge" and result.left[1] then
-    local back = lists.map(current.steps, function(step)
+    -- No job is under way now, so a time-out here would leave half a merge for good.
+    local back = fiber.shield(lists.map, current.steps, function(step)
       local now = history.tree:get(step.path)
       local is_taken = not failures[step.path] or not now and removes(step)
       return is_taken and { path = step.path, before = now, after = step.before, edit = step.was } or nil
@@ -210,12 +211,10 @@ function job.finish(history, files)
   return result
 end
 
----@param history hh.History freshly scanned
----@param files hh.Files
+---Makes a job the one under way. Any checkpoint may then take all its steps, so the record must have them all.
+---@param history hh.History
 ---@param given hh.Job
----@return hh.JobResult?
----@return string? problem
-function job.run(history, files, given)
+local function begin(history, given)
   local record, share = given.task and history:find(given.task), fiber.sharing()
   history.job, given.paths = given, {}
   history.ledger:set("j", json.encode({ kind = given.kind, task = given.task }))
@@ -230,6 +229,15 @@ function job.run(history, files, given)
     given.paths[step.path] = true
     share()
   end
+end
+
+---@param history hh.History freshly scanned
+---@param files hh.Files
+---@param given hh.Job
+---@return hh.JobResult?
+---@return string? problem
+function job.run(history, files, given)
+  fiber.shield(begin, history, given)
   local problem = history:commit(true)
   if problem then -- nothing is begun that could not be finished after a crash
     conclude(history, setmetatable({}, { __index = tostring }))
