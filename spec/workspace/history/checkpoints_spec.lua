@@ -417,6 +417,17 @@ while True: exchange(-100, b"dir", -100, b"link", 2)]]
     assert.same({ "file" }, run("echo 2 >file").files)
   end)
 
+  it("forget the large contents of files that have shrunk", function()
+    assert(checkpoints:save())
+    for number = 1, 8 do
+      person("head -c 5000000 /dev/urandom >log" .. number)
+      assert(checkpoints:save())
+      person(": >log" .. number)
+      assert(checkpoints:save())
+      assert.is_true(checkpoints.store.size < 17 << 20, checkpoints.store.size)
+    end
+  end)
+
   it("forget tiny contents that nothing needs, and none that a task or a running one does", function()
     person("echo 0 >ours; echo first >slow")
     local records, most = {}, 0

@@ -146,17 +146,24 @@ function store.sweep(history, most)
   return problem
 end
 
----A file that the workspace gains is no garbage, and so brings no sweep nearer. One that it loses may be.
+---@param history hh.History
+---@param packed string?
+---@param sign 1|-1
+local function move_limit(history, packed, sign)
+  local limit = assert(history.sweep_at)
+  for digest in Store.digests(entry.content(packed) or "") do
+    limit.count, limit.size = limit.count + sign, limit.size + sign * history.store:cost_of(digest)
+  end
+end
+
+---A content that the workspace gains is no garbage, and so brings no sweep nearer. One that it loses may be.
 ---@param history hh.History
 ---@param before string? packed
 ---@param after string?
 function store.note_change(history, before, after)
-  local limit, old, new = history.sweep_at, entry.content(before), entry.content(after)
-  if limit and not (old and new) then
-    for digest in Store.digests(new or old or "") do
-      local sign = new and 1 or -1
-      limit.count, limit.size = limit.count + sign, limit.size + sign * history.store:cost_of(digest)
-    end
+  if history.sweep_at then
+    move_limit(history, before, -1)
+    move_limit(history, after, 1)
   end
 end
 
