@@ -84,6 +84,12 @@ describe("a try", function()
     end
   end
 
+  it("counts more files than a diff lists", function()
+    local _ <close> = bounds.lowered("hh.workspace.history.diff", "LIST_BYTES", 128 << 10, 1)
+    room:try("oracle", "touch a b c")
+    assert.equal(3, room.tries:list()[1].files)
+  end)
+
   it("changes nothing until a merge, which keeps a person's edit and can be undone", function()
     local try = room:try("oracle", "sed -i s/1/one/ f")
     assert.same({ "ok", true, 0, { "f" } }, { try.status, try.try, try.check.code, try.files })

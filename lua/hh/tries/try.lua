@@ -240,7 +240,7 @@ function Try:measure(sandbox)
   if not diff then
     return nil, problem
   end
-  self.notes.files, self.notes.added, self.notes.removed = #diff.files, diff.added, diff.removed
+  self.notes.files, self.notes.added, self.notes.removed = diff.count, diff.added, diff.removed
   return check.stamp(history, self.tries.room.config.sandbox.check)
 end
 
