@@ -16,6 +16,7 @@ local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local hh = require("hh")
 local mcp = require("hh.gates.tools.mcp")
+local refs = require("hh.workspace.git.outward.refs")
 local sandboxes = require("spec.support.sandboxes")
 local sets = require("hh.gates.egress.sets")
 local tables = require("hh.util.tables")
@@ -209,6 +210,24 @@ describe("an MCP call", function()
     local calling = fiber.spawn(tool.call, nil, {}, {})
     clock:ring(300)
     has(select(2, calling:join()), "timed out after 300 s")
+  end)
+end)
+
+describe("a fetch", function()
+  it("checks 4 refs at once", function()
+    local git, fetched, running, most = {}, {}, 0, 0
+    function git.run()
+      running = running + 1
+      most = math.max(most, running)
+      fiber.sleep(0)
+      running = running - 1
+      return "2"
+    end
+    for index = 1, 6 do
+      fetched[index] = { kind = "branch", commit = "abc" }
+    end
+    assert.is_nil(refs.examine({ checkout = { git = git } }, fetched))
+    assert.same({ 4, { 2, 2, 2, 2, 2, 2 } }, { most, tables.pluck(fetched, "ahead") })
   end)
 end)
 

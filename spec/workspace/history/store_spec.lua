@@ -42,6 +42,20 @@ describe("a history's files", function()
     ledger:close()
   end)
 
+  it("let the ledger grow to 4 times its values and 1 MiB, and no further", function()
+    local folder <close> = fs.scratch()
+    local path, ledger, sizes = folder.path .. "/ledger", Ledger.new(), {}
+    assert(ledger:open(path))
+    for round = 1, 7 do
+      ledger:set("key", ("x"):rep(2 << 20))
+      assert.is_nil(ledger:commit())
+      ledger:sync()
+      sizes[round] = size_of(path) >> 20
+    end
+    ledger:close()
+    assert.same({ 2, 4, 6, 8, 2, 4, 6 }, sizes)
+  end)
+
   it("keep each content that was written whole, and refuse a later format", function()
     local folder <close> = fs.scratch()
     local store, path = Store.new(), folder.path .. "/contents"
