@@ -143,6 +143,42 @@ describe("a room's journal", function()
     assert(house.handle.sandbox:stop({ discard = true }))
   end)
 
+  it("lets a guest steer a task in an earlier opening's conversation only with the owner's yes", function()
+    local _ <close> = sandboxes.configure(
+      "harness/steered.lua",
+      [[return {
+        run = function(work)
+          local added = work.text == "stork" and ""
+          work.on_steer(function(words) added = words end)
+          while not added do require("hh").sleep(0.01) end
+          return "ok", "got " .. added
+        end,
+      }]]
+    )
+    local oracle = { provider = "rehearsal", harness = "steered", drive = true }
+    local file = { sandbox = { backend = "local" }, agents = { oracle = oracle } }
+    reopen(file)
+    ask("!stork")
+    reopen(file)
+    local owner, dave, answers = join(), join({ name = "dave", auth = "password" }), { false, true }
+    assert(room:command("/grant dave"))
+    local _ <close> = room.events:on("ask", function(question)
+      local answer = { _room = "answer", id = question.id, yes = table.remove(answers, 1) }
+      room.scope:spawn(owner.client.send, owner.client, answer)
+    end)
+    assert(room:command("/ai !wait"))
+    local task = house.agents.open[1]
+    wait("the task's harness", function()
+      return task.steer
+    end)
+    local _, refusal = room:command("/ai steer refused", dave.client)
+    has(refusal, "Refused: the conversation has tasks that dave may not see, and the owner said no.")
+    assert(room:command("/ai steer allowed", dave.client))
+    task.fiber:ended()
+    assert.same({ "got allowed", {} }, { task.result.text, answers })
+    assert(house.handle.sandbox:stop({ discard = true }))
+  end)
+
   it("holds no secret, even one that a model says in two pieces", function()
     local secret = ("s3cr3t"):rep(12)
     reopen({ sandbox = { env = { DEPLOY_TOKEN = secret } } })
