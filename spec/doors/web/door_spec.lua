@@ -1,4 +1,5 @@
 -- The browser door, with no browser: its checks, links, seats, limits and files.
+local Assets = require("hh.doors.web.assets")
 local Hosted = require("spec.support.hosted")
 local Socket = require("spec.support.websocket")
 local fiber = require("hh.async.fiber")
@@ -63,8 +64,11 @@ describe("the browser door", function()
     end, "web.url must be an address such as")
   end)
 
-  it("says why the page's packages cannot be fetched", function()
-    local hosted <close> = Hosted.open()
+  it("says that it fetches the page's packages, unless it has them, and why it cannot", function()
+    local hosted <close>, told = Hosted.open(), {}
+    hosted.room.events:on("aside", function(aside)
+      table.insert(told, aside.text)
+    end)
     local cache <close> = fs.scratch()
     local usual = process.output
     function process.output(argv)
@@ -76,6 +80,9 @@ describe("the browser door", function()
     local _, reply = hosted:try("/invite web")
     process.output = usual
     assert.matches("^There is no link: .*npm could not fetch.*registry setting%.$", reply)
+    assert(Assets.load(function() end))
+    hosted:run("/invite bob")
+    assert.same({ "Fetching @xterm/xterm with npm, for the browser's page. This happens once." }, told)
   end)
 
   it("asks before it opens to the network, and a no keeps it here", function()

@@ -37,7 +37,7 @@ describe("the browser door, on a network", function()
   local DOOR = ("http://%s:4174/"):format(LAN)
 
   setup(function()
-    assert(Assets.load()) -- nothing can be fetched from inside
+    assert(Assets.load(function() end)) -- nothing can be fetched from inside
   end)
 
   it("opens after a yes to /invite web lan, and takes the previews along", function()

@@ -202,7 +202,9 @@ function Door:open()
     return true
   end
   local room = self.house.room
-  local assets, problem = Assets.load()
+  local assets, problem = Assets.load(function(line)
+    room:tell_owner("info", line)
+  end)
   if not assets then
     return nil, "cannot serve the page: " .. tostring(problem):gsub("%.$", "")
   end
