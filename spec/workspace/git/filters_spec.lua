@@ -89,6 +89,31 @@ gits.describe("a filter's files", function(project)
     assert.equal("2\nTYPED again", project:home("cat code db.secret"))
   end)
 
+  it("come home if the room only took them from another of the owner's commits", function()
+    project:home([[
+      git-crypt init 2>/dev/null; echo '*.secret filter=git-crypt' >.gitattributes; echo one >db.secret; commit one
+      echo two >db.secret; commit two]])
+    project:open()
+    project:inside("git revert --no-edit HEAD")
+    local fetched = project:fetch()
+    assert.same({}, fetched.unfiltered)
+    project:obey("home", fetched.text, "merge %S+/main")
+    assert.equal("one", project:home("cat db.secret"))
+  end)
+
+  it("stay out of later fetches once the owner has added them, even if the filter changed nothing", function()
+    project:home("git config filter.strip.clean cat; echo 'book filter=strip' >.gitattributes; commit rules")
+    project:open()
+    project:inside("echo 1 >code; echo text >book; git add .; git commit -qm one")
+    project:obey("home", project:fetch().text, "merge %S+/main")
+    project:home("echo text >book; commit book")
+    project:inside("echo 2 >code; git commit -qam two")
+    local said = project:fetch().text
+    has(said, "main has 1 new commit")
+    project:home(("git merge -q --no-edit %s/main"):format(project.remote))
+    assert.equal("2\ntext", project:home("cat code book"))
+  end)
+
   it("are not advised for a merge if hh cannot look at them within 120 s", function()
     project:open()
     project:inside("git commit -qm x --allow-empty")

@@ -16,6 +16,7 @@ local VERSION = 1
 ---@field pending? hh.HostState one that the room's branch could not move to
 ---@field told? table<string, true> digests of the remarks that the owner has had about it
 ---@field fetched? table<string, string> commits by name, from the last fetch
+---@field withheld? string[] blobs that a fetch left out, since they skipped their filter
 
 ---@class hh.Pair
 ---@field sandbox hh.Sandbox

@@ -111,6 +111,7 @@ local function fetch_one(pair, accepted)
   if not kept then
     return nil, fault
   end
+  filters.remember(pair, filtered.raw)
   local fetched = { folder = pair.checkout.top, branches = {}, others = {}, kept = kept, left = {}, warnings = {} }
   fetched.unfiltered, fetched.nested = unfiltered, {}
   fetched.dirty, fetched.unborn = pair.known.dirty == true, not commit

@@ -5,9 +5,11 @@ local fiber = require("hh.async.fiber")
 local lfs = require("hh.workspace.git.lfs")
 local refs = require("hh.workspace.git.outward.refs")
 local tables = require("hh.util.tables")
+local text = require("hh.util.text")
 local withhold = require("hh.workspace.git.outward.withhold")
 
 local SECONDS, WITHHOLD_SECONDS = 120, 120
+local MOST_REMEMBERED = 1000
 
 local filters = {}
 
@@ -130,6 +132,36 @@ function filters.withhold(pair, fetched, raw)
   end)
 end
 
+---@param pair hh.Pair
+---@param raw hh.ChangedFile[] those that a fetch has left out, and so each later one must
+function filters.remember(pair, raw)
+  if raw[1] then
+    pair:remember({ withheld = tables.pluck(tables.head(raw, MOST_REMEMBERED), "blob") })
+  end
+end
+
+---The room may have moved a file that the owner's git made, or taken it from another commit, as a revert does.
+---One that was left out before stays out, even if the owner has it by now, or its commits would come again with other ids.
+---@param pair hh.Pair
+---@param files hh.ChangedFile[]
+---@return hh.ChangedFile[] those that the room wrote
+local function written_in_room(pair, files)
+  local git, withheld = pair.checkout.git, tables.set(pair.known.withheld or {})
+  local function without(listing, pattern)
+    local own = tables.set(text.matches(listing, pattern))
+    return tables.filter(files, function(file)
+      return withheld[file.blob] or not own[file.blob]
+    end)
+  end
+  files = without(files[1] and git:run({ "ls-files", "-zs" }), "%d+ (%x+) 0\t[^\0]*")
+  local paths = tables.map(files, function(file)
+    return not (withheld[file.blob] or file.path:find("[\r\n]")) and ":(literal)" .. file.path or nil
+  end)
+  local history = { "rev-list", "--objects", "--full-history", "--exclude=refs/remotes/hh-*", "--all", "--stdin" }
+  local stdin = "--\n" .. Git.lines(tables.keys(tables.set(paths)))
+  return without(paths[1] and fiber.timeout(SECONDS, git.run, git, history, stdin), "(%x+)[^\n]*")
+end
+
 ---@class hh.Filtered
 ---@field raw hh.ChangedFile[] those that did not pass through their filter
 ---@field lacking string[] LFS files whose content did not come
@@ -161,19 +193,16 @@ function filters.check(pair, fetched)
   if not pointers then
     return nil, cause
   end
-  local large, raw, lacking, own = {}, {}, {}, {}
-  for blob in (changed[1] and git:run({ "ls-files", "-zs" }) or ""):gmatch("%d+ (%x+) 0\t[^\0]*") do
-    own[blob] = true -- the owner's git made it, and the room may have moved it
-  end
+  local large, raw, lacking = {}, {}, {}
   for _, file in ipairs(changed) do
     large[#large + 1] = pointers[file.blob]
-    raw[#raw + 1] = not (pointers[file.blob] or own[file.blob] or untouched[file.commit]) and file or nil
+    raw[#raw + 1] = not (pointers[file.blob] or untouched[file.commit]) and file or nil
   end
   problem = lfs.fetch(pair, large)
   for _, file in ipairs(changed) do
     lacking[file.path] = lacking[file.path] or pointers[file.blob] and not lfs.has(git, pointers[file.blob]) or nil
   end
-  return { raw = raw, lacking = tables.keys(lacking), problem = problem }
+  return { raw = written_in_room(pair, raw), lacking = tables.keys(lacking), problem = problem }
 end
 
 return filters
