@@ -21,6 +21,7 @@ return acp.harness(tables.merge(acp.ADAPTER, {
   needs = { harness.NODE, { name = "claude", title = "Claude Code", fetch = paths.shipped("tools/fetch-claude.sh") } },
   mode = "default",
   takes_instructions = true,
+  session_files = { ".claude", ".claude.json" },
 
   start = function(place)
     local profile, lease = place.profile, place.lease

@@ -59,6 +59,7 @@ return acp.harness(tables.merge(acp.ADAPTER, {
   has_tools = true,
   takes_instructions = true,
   stops_at_refusal = true,
+  session_files = { ".codex" },
   own_processes = { "/codex%-code%-mode%-host " },
 
   start = function(place, instructions)

@@ -33,6 +33,7 @@ end
 return {
   needs = kept.needs,
   alias = kept.alias,
+  session_files = kept.session_files,
 
   run = function(work)
     local remark, instructions = config.remark(), work.project():instructions(kept.agent.reads)

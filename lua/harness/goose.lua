@@ -104,6 +104,7 @@ local goose = acp.harness({
   remark = config.remark,
   own_words = own_words,
   resume = resume,
+  session_files = { ".local/share/goose/sessions", ".local/state/goose" }, -- its logs have each request
 
   start = function(place, instructions)
     return invocation(place, { "acp" }, "approve", instructions)

@@ -45,6 +45,7 @@ return acp.harness({
   title = "opencode",
   held = true,
   takes_instructions = true,
+  session_files = { ".local/share/opencode", ".local/state/opencode" },
   needs = { { name = "opencode", fetch = paths.shipped("tools/fetch-opencode.sh") } },
 
   start = function(place, instructions)

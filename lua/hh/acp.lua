@@ -32,6 +32,7 @@ local CHANGED = "The project's instructions are now as follows, in place of any 
 ---@field capabilities? table the client's
 ---@field meta? fun(place: hh.Place, instructions: string): table the `_meta` of a session
 ---@field own_processes? string[] as a harness has them
+---@field session_files? string[] the same
 ---@field mode? string the one that each session is put in
 ---@field stops_at_refusal? boolean a no ends its prompt, so the reason goes into the next
 ---@field cwd? fun(place: hh.Place): string where the session works; the workspace by default
@@ -381,6 +382,7 @@ function acp.harness(agent)
       return open(agent, place)
     end,
     own_processes = agent.own_processes,
+    session_files = agent.session_files,
     session = function(client)
       return client.session, client.is_resumed
     end,

@@ -4,6 +4,7 @@ local bounds = require("spec.support.bounds")
 local fiber = require("hh.async.fiber")
 local hh = require("hh")
 local sandboxes = require("spec.support.sandboxes")
+local tables = require("hh.util.tables")
 local wait = require("spec.support.wait")
 
 describe("a kept conversation", function()
@@ -22,6 +23,7 @@ describe("a kept conversation", function()
           return given.open()
         end,
         stale = function() return given.stale end,
+        session_files = { "sessions" },
         run = function(work)
           given.runs = given.runs + 1
           return "ok", given.run and given.run(work) or "ran"
@@ -80,6 +82,21 @@ describe("a kept conversation", function()
     clock:skip(3601)
     assert.same({ 2, 8192, true }, sizes())
     assert.is_true(require("hh.model").sees(room.house.agents.bridges["local"].profile))
+  end)
+
+  it("keeps its files through a change of harness, and loses them with /ai reset", function()
+    local bridge = room.house.agents.bridges.oracle
+    local function home_after_task()
+      assert.equal("ok", room:task("oracle", "true").status)
+      return sandboxes.sh(room, "echo $(ls ~)", { member = "oracle" })
+    end
+    assert(room:grant("oracle"))
+    assert.equal("", home_after_task())
+    sandboxes.sh(room, "cd; mkdir sessions; touch own sessions/1; chmod 500 sessions", { member = "oracle" })
+    bridge:use(tables.merge(bridge.profile, { harness = "simple" }))
+    assert.equal("own sessions", home_after_task())
+    assert(room:command("/ai reset"))
+    assert.equal("own", home_after_task())
   end)
 
   it("fails a task with its harness's words if it cannot start, and tries again at the next", function()

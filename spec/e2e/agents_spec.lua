@@ -264,6 +264,19 @@ for _, agent in ipairs(AGENTS) do
       assert.not_matches("may not reach", fixture:chat())
     end)
 
+    it("leaves nothing of a conversation in its home after /ai reset", function()
+      local function traces()
+        return sandboxes.sh(room, "grep -rlE 'kestrel|osprey2' ~ || :", { member = name })
+      end
+      task(name, "remember kestrel", { shell("echo osprey$((1 + 1)); echo mine >~/own"), "Noted." })
+      wait("its session's files", function()
+        return traces() ~= ""
+      end)
+      assert(room:command("/ai reset " .. name))
+      task(name, "what bird?", { "None." })
+      assert.same({ "", "mine" }, { traces(), sandboxes.sh(room, "cat ~/own", { member = name }) })
+    end)
+
     if name ~= "goose" then -- which mcp_spec.lua has
       it("passes an attached image on to its model", function()
         assert(room.sandbox:write("dot.png", mcp.PNG))

@@ -10,6 +10,7 @@ local frame = require("hh.core.frame")
 local log = require("hh.util.log")
 local model = require("hh.model")
 local new_place = require("hh.agent.place")
+local process = require("hh.async.process")
 local programs = require("hh.sandbox.programs")
 local reaper = require("hh.agent.reaper")
 local tables = require("hh.util.tables")
@@ -21,6 +22,11 @@ local debug = log.new("conversations")
 local START_SECONDS, SESSION_BYTES = 120, 256
 local IDLE_SECONDS = 30 * 60 -- an agent's program holds 100 MB or more
 local AUDIT_SECONDS = 1 -- after a task, before the engine is asked what still runs; that is slow, and another may follow
+
+-- Its arguments are paths in the home, which a task may have made unwritable.
+local REMOVE = [[
+remove() { cd && rm -rf -- "$@"; }
+remove "$@" 2>/dev/null || { chmod -R u+rwX "$HOME" 2>/dev/null; remove "$@"; }]]
 
 ---Why a conversation ended, if nobody asked for that. After "refused" a task gets advice, and after "unusable" it
 ---gets another harness.
@@ -45,6 +51,7 @@ local AUDIT_SECONDS = 1 -- after a task, before the engine is asked what still r
 ---@field private basis string what its session depends on
 ---@field private sizes? string of its model, as its program was told them, unless those were a guess
 ---@field private session? string its id
+---@field private files string[] in the agent's home: where its programs may have written of what it remembers
 ---@field private ready? boolean
 ---@field private task? hh.Task the one that is running
 ---@field private audit? hh.Fiber
@@ -134,11 +141,26 @@ end
 ---@param id string?
 function Conversation:note_session(id)
   local sessions = self.sandbox.notes.sessions or frame.object()
-  if id or sessions[self.agent] then
-    self.sandbox.notes.sessions, sessions[self.agent] =
-      sessions, id and { id = id, basis = self.basis, sizes = self.sizes }
-    self.sandbox:save_notes()
+  self.sandbox.notes.sessions = sessions
+  sessions[self.agent] = { id = id, basis = self.basis, sizes = self.sizes, files = self.files }
+  self.sandbox:save_notes()
+end
+
+---Removes the files of conversations that the agent has forgotten, or a task could read them.
+---@private
+---@return string? problem
+function Conversation:remove_forgotten()
+  local earlier = tables.at(self.sandbox.notes, "sessions", self.agent) or { basis = "" }
+  local own = self.harness.session_files or {}
+  self.files = tables.keys(tables.set(tables.join(own, earlier.files or {})))
+  if earlier.basis:match("^%S*") == self.basis:match("^%S*") or not self.files[1] then -- each starts with a memory's id
+    return nil
   end
+  local argv = tables.join({ "sh", "-c", REMOVE, "sh" }, self.files)
+  local options = { member = self.agent, plain = true, cwd = "/", timeout = START_SECONDS }
+  local done, problem = process.succeeded(self.sandbox:exec(argv, options))
+  self.files = own
+  return not done and ("the files of an earlier conversation could not be removed (%s)"):format(problem) or nil
 end
 
 ---From now on the agent's next conversation resumes this one.
@@ -196,7 +218,10 @@ function Conversation:serve()
     return self:close("the sandbox is paused", "refused")
   end
   local account, problem = self:install()
-  if not account then
+  if account then
+    problem = self:remove_forgotten()
+  end
+  if problem or not account then
     return self:close(tostring(problem), "refused")
   end
   self.account = account

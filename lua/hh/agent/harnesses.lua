@@ -30,6 +30,7 @@ local QUESTION_BYTES = 400 -- of an answer's end, where choices may follow the q
 ---@field alias? string a name by which its program may call the model; the gate puts the real one back
 ---@field open? fun(place: hh.Place): any, string?, string? starts a process that outlives tasks; or nil, a status and a text
 ---@field session? fun(conversation: any): string?, boolean? an id for a later `open`; whether it is `place.session`, resumed
+---@field session_files? string[] in the agent's home: all that its program writes of a conversation
 ---@field own_processes? string[] patterns of commands that its program needs. If a task's end kills one, the next resumes.
 ---@field stale? fun(conversation: any): string? why what `open` gave cannot serve the next task
 
