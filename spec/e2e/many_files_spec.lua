@@ -27,7 +27,7 @@ describe("a task that makes 15,000 files", function()
     local owner <close> = assert(hh.connect(house.doors.control.socket))
     sandboxes.sh(owner, "echo '*.pyc' >.gitignore")
 
-    local _ <close> = loop.watch()
+    local _ <close> = loop.watch(1 / 15)
     local result = owner:task("oracle", MAKE)
     assert.same({ "ok", "made/xaaaa" }, { result.status, result.files[1] })
     assert.equal("15000 files, +15000 −0", assert(owner.changes:of(result.task)).counts)

@@ -25,9 +25,12 @@ function loop.clock()
   })
 end
 
-function loop.watch()
+-- A fast machine may do a case within the limit although it takes no turns at all. With `share`, no turn may take more
+-- than that part of the whole case either, which holds at any speed.
+function loop.watch(share)
   local clock, each_turn = loop.clock(), assert(uv.new_prepare())
-  local last, longest = clock(), 0
+  local first = clock()
+  local last, longest = first, 0
   local function note()
     local now = clock()
     last, longest = now, math.max(longest, now - last)
@@ -39,9 +42,10 @@ function loop.watch()
       local _ <close> = clock
       note()
       each_turn:close()
-      if longest > loop.SECONDS and not failure then
-        local words = "one turn of the event loop took %.2f s of CPU time, and the limit is %g s. See fiber.sharing."
-        error(words:format(longest, loop.SECONDS), 0)
+      local limit = math.min(loop.SECONDS, share and share * (last - first) or math.huge)
+      if longest > limit and not failure then
+        local words = "one turn of the event loop took %.2f s of CPU time, and the limit is %.2g s. See fiber.sharing."
+        error(words:format(longest, limit), 0)
       end
     end,
   })

@@ -39,7 +39,17 @@ describe("the check on the event loop", function()
     end
   end)
 
-  it("passes the same work in pieces", function()
+  it("fails a short turn that is too large a share of the whole", function()
+    assert.error_matches(function()
+      local _ <close> = loop.watch(1 / 15)
+      local clock <close> = loop.clock()
+      local enough = clock() + loop.SECONDS / 10
+      repeat
+      until clock() > enough
+    end, "one turn of the event loop took .* the limit is 0.00")
+  end)
+
+  it("passes long work in pieces", function()
     assert.is_true(pcall(watched, work, fiber.sharing()))
   end)
 
