@@ -225,10 +225,16 @@ describe("a task on the local backend", function()
 
   it("runs with no checkpoint only after a yes", function()
     sh(room, "head -c 2000000 /dev/zero | tr '\\0' x >.gitignore")
-    local answers = { false, true }
+    local answers = { "stop", false, true }
     local _ <close> = room:on("ask", function()
-      return table.remove(answers, 1)
+      local answer = table.remove(answers, 1)
+      if answer ~= "stop" then
+        return answer
+      end
+      room:command("/ai cancel")
     end)
+    assert.equal("cancelled", run("echo stopped >file").status)
+    has(refusal(room, "/undo"), "No task has changed a file")
     has(run("echo refused >file").text, "could not have been undone (the workspace's ignore files are too large)")
     assert.same({}, model.requests)
     has(refusal(room, "/undo"), "No task has changed a file")

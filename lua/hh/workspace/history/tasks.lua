@@ -138,12 +138,17 @@ function Tasks:go_without(task, record)
     cause
   )
   if not (task.sandbox.fork or self.accepted[task.sandbox] == cause) then -- a try harms only its own fork
-    local yes, reason = task:ask(words .. " Run it, and later tasks, all the same?")
+    local yes, reason
+    local _ <close> = fiber.defer(function() -- it may also be stopped while it asks
+      if not yes then
+        history:locked(function()
+          record.failed = nil
+          history:count(record) -- which forgets it
+        end)
+      end
+    end)
+    yes, reason = task:ask(words .. " Run it, and later tasks, all the same?")
     if not yes then
-      history:locked(function()
-        record.failed = nil
-        history:count(record) -- which forgets it
-      end)
       task:stop("failed", ("It did not run, since it could not have been undone (%s), and %s."):format(cause, reason))
       fiber.forever()
     end
