@@ -91,13 +91,14 @@ describe("random edits", function()
   end
 
   random.it("are all in the next checkpoint, whatever else the watches say, and if the helper is killed", function()
-    local kinds = { "mv -T P ../out", "mv -T ../out P", "ln -f P Q", "cp -a P Q", "mv P ../t && mv Q P; mv -T ../t Q" }
+    local kinds = { "mv -T P ../out", "mv -T ../out P", "cp -a P Q", "mv P ../t && mv Q P; mv -T ../t Q" }
     table.move(EDITS, 1, #EDITS, #kinds + 1, kinds)
     start()
     local _, history <close> = open(OURS)
     assert(history:save())
     for _ = 1, 15 do
-      local script, during = edits("edit", 8, kinds), math.random(8)
+      -- A new hard link comes last: no watch can tell of one that is made, written to and removed between two looks.
+      local script, during = edits("edit", 8, kinds) .. "\n" .. edits("edit", 1, { "ln -f P Q" }), math.random(8)
       local editing = fiber.spawn(sh, OURS, script)
       if during == 1 then
         history:save()
