@@ -32,4 +32,16 @@ describe("the collector, at its pace for a large heap,", function()
       assert.is_true(most < 3 * start, ("%.0f KiB grew to %.0f"):format(start, most))
     end)
   end
+
+  it("keeps up with a script that never waits", function()
+    local _ <close> = collector.for_large_heap()
+    chores.await_turn()
+    chores.await_turn()
+    local start, most = collectgarbage("count"), 0
+    for round = 1, 5000 do
+      assert(("x"):rep(100 * 1024 + round))
+      most = math.max(most, collectgarbage("count"))
+    end
+    assert.is_true(most < 3 * (start + 64 * 1024), ("%.0f KiB grew to %.0f"):format(start, most))
+  end)
 end)

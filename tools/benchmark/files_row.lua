@@ -3,51 +3,51 @@ local Stage = require("tools.benchmark.stage")
 local Viewer = require("tools.benchmark.viewer")
 local fiber = require("hh.async.fiber")
 local hh = require("hh")
+local paths = require("hh.util.paths")
+local process = require("hh.async.process")
 local report = require("tools.benchmark.report")
 local sandboxes = require("spec.support.sandboxes")
 
 local MANY, FEW, ROUNDS, KEY_SECONDS, IDLE_KEYS = 30000, 3000, 3, 0.005, 100
 local PROJECT = [[git init -q; printf 'log\n*.pyc\n' >.gitignore; git add -A
   git -c user.name=a -c user.email=a@b commit -qm first]]
--- Half of them are in one folder, and the rest in folders of 100. No two have the same line.
-local MAKE = [[mkdir -p made/flat && cd made && seq %d | split -l 1 -a 4 - flat/ &&
-  for n in $(seq %d); do mkdir $n && seq -f "$n %%g" 100 | split -l 1 - $n/; done]]
 
-local function make(owner, count)
-  local result = owner:task("oracle", MAKE:format(count // 2, count // 200))
-  assert(result.status == "ok", result.text)
-  local counts = assert(owner.changes:of(result.task)).counts
-  assert(counts == ("%d files, +%d −0"):format(count, count), counts)
-  local patch = assert(owner.changes:diff(result.task))
-  local shown = select(2, patch:gsub("\nnew file mode ", ""))
-  assert(shown + tonumber(patch:match("Not shown: (%d+) more files\n$") or 0) == count, "the diff lacks files")
-  return result.task
+-- In a process of its own, since reading 30,000 names would hold up the one that times the keys.
+local function run(stage, step, number)
+  local argv = { paths.program, "run", paths.shipped("tools/benchmark/many_files.lua"), stage.socket, step, number }
+  return assert(process.output(argv))
 end
 
-local function undo(owner, task)
-  assert(owner:undo(task, "yes")) -- with a typist at work, every file is uncertain
-  assert(sandboxes.sh(owner, "test ! -e made && git status --porcelain") == "", "the undo left files")
+local function make(stage, count)
+  return run(stage, "make", tostring(count))
+end
+
+local function undo(stage, task)
+  run(stage, "undo", task)
 end
 
 -- Calls `measure` in a new room, whose agent and history have started.
 local function in_room(measure)
   local stage <close> = Stage.hh("podman", { agents = { oracle = { provider = "rehearsal", drive = true } } })
+  do
+    local owner <close> = assert(hh.connect(stage.socket))
+    sandboxes.sh(owner, PROJECT)
+    assert(owner:task("oracle", "true").status == "ok")
+  end
+  local figures = measure(stage)
   local owner <close> = assert(hh.connect(stage.socket))
-  sandboxes.sh(owner, PROJECT)
-  assert(owner:task("oracle", "true").status == "ok")
-  local figures = measure(stage, owner)
   assert(owner.sandbox:stop({ discard = true }))
   return figures
 end
 
-local function echoes(stage, owner)
+local function echoes(stage)
   local function echo()
     fiber.sleep(KEY_SECONDS)
     return Viewer.race(stage.viewers, "Z", "Z")[1]
   end
   local function worst_during(work, ...)
     stage:clear()
-    local job, worst = fiber.spawn(work, owner, ...), 0
+    local job, worst = fiber.spawn(work, stage, ...), 0
     repeat
       worst = math.max(worst, echo())
     until job.done
@@ -70,9 +70,9 @@ local function files()
 
   report.heading("A task that makes 30,000 files", "3,000")
   local many, few = report.alternate(ROUNDS, { MANY, FEW }, function(count)
-    return in_room(function(stage, owner)
+    return in_room(function(stage)
       local before = report.cpu_seconds(stage.pid)
-      undo(owner, make(owner, count))
+      undo(stage, make(stage, count))
       return { cpu = report.cpu_seconds(stage.pid) - before }
     end)
   end)

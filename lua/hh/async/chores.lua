@@ -1,6 +1,5 @@
 -- Work that can wait, such as drawing for a crowd. One chore runs at each turn of the event loop, oldest
 -- first, so a keystroke that arrives meanwhile waits for one at most.
-local collector = require("hh.util.collector")
 local fiber = require("hh.async.fiber")
 local uv = require("luv")
 
@@ -25,7 +24,6 @@ function chores.add(chore)
   queue[last] = chore
   if not idle then
     idle = assert(uv.new_idle())
-    collector.note_handle()
     idle:start(run_next)
   end
 end

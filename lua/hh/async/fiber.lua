@@ -1,6 +1,5 @@
 -- Straight-line code over luv. Fibers are coroutines in a tree: a fiber that ends, for any reason,
 -- first runs its `<close>` variables, then cancels its children and waits for them.
-local collector = require("hh.util.collector")
 local sys = require("hh.core.sys")
 local tables = require("hh.util.tables")
 local uv = require("luv")
@@ -371,7 +370,6 @@ end
 function fiber.sleep(seconds)
   fiber.wait(function(wake)
     local timer = assert(uv.new_timer())
-    collector.note_handle()
     uv.update_time()
     timer:start(math.ceil(math.min(math.max(seconds, 0), 1e9) * 1000), 0, wake)
     return function()
@@ -389,7 +387,6 @@ function fiber.sharing()
     if fiber.now() - since > 0.001 then
       fiber.wait(function(wake)
         local idle = assert(uv.new_idle())
-        collector.note_handle()
         idle:start(wake)
         return function()
           idle:close()

@@ -1,21 +1,59 @@
 -- The pace of Lua's collector. Nearly all garbage is chunks of output, which die young.
+local uv = require("luv")
+
+local SLICE_NANOSECONDS = 1e6
+local CREDIT_KIB = 64 * 1024 -- that one turn of the loop may allocate before Lua's own steps begin again
+
 local collector = {}
 
 local holders = { bulk = 0, large = 0 }
+local stop_slicing ---@type fun()?
+
+---Collects in slices, between the turns of the loop. Lua's own step is as long as the last allocation was large, and a
+---large table grows by megabytes at once.
+---@return fun() stop
+local function start_slicing()
+  local each_turn, awake = assert(uv.new_prepare()), assert(uv.new_idle())
+  local kept = collectgarbage("count")
+  each_turn:start(function()
+    if awake:is_active() or collectgarbage("count") > kept * (holders.bulk > 0 and 3 or 1.6) then
+      local deadline, has_ended = uv.hrtime() + SLICE_NANOSECONDS, false
+      while not has_ended and uv.hrtime() < deadline do
+        has_ended = collectgarbage("step", 0)
+      end
+      if has_ended then
+        kept = collectgarbage("count")
+        awake:stop()
+      else
+        awake:start(function() end)
+      end
+    end
+    collectgarbage("restart") -- which drops the last turn's credit
+    collectgarbage("step", -CREDIT_KIB)
+  end)
+  each_turn:unref()
+  awake:unref()
+  return function()
+    each_turn:close()
+    awake:close()
+  end
+end
 
 ---Sets the pace that those who hold one need. With none, it is the usual one.
 function collector.save_memory()
+  if holders.large > 0 then
+    collectgarbage("incremental", 160, 100, 10)
+    stop_slicing = stop_slicing or start_slicing()
+    return
+  elseif stop_slicing then
+    stop_slicing()
+    stop_slicing = nil
+  end
   -- The heap may grow by `young` percent between looks at what is young, and by `all` between looks at all of it.
   local young, all = holders.bulk > 0 and 60 or 20, holders.bulk > 0 and 200 or 40
-  if holders.large > 0 then
-    -- A step is as long as the last allocation was large, and a large table grows by megabytes at once. So each byte
-    -- buys the least work that Lua allows.
-    collectgarbage("incremental", 120 + all, 1, 10)
-  else
-    collectgarbage("generational", young, all)
-    ---@diagnostic disable-next-line: param-type-mismatch
-    collectgarbage("setpause", 100 + all) -- after a full look that freed little, Lua goes by this alone
-  end
+  collectgarbage("generational", young, all)
+  ---@diagnostic disable-next-line: param-type-mismatch
+  collectgarbage("setpause", 100 + all) -- after a full look that freed little, Lua goes by this alone
 end
 
 ---@param kind "bulk"|"large"
@@ -47,14 +85,6 @@ end
 ---@return table
 function collector.for_large_heap()
   return hold("large")
-end
-
----Call this for each short-lived handle. At the pace for a large heap a finalizer waits for 800 bytes to be allocated,
----which is more than a timer brings, so with timers alone the garbage would grow for ever.
-function collector.note_handle()
-  if holders.large > 0 then
-    collectgarbage("step", 2) -- as if it took so many KiB
-  end
 end
 
 ---Going back to the usual pace takes one whole round at once, which is short only if the garbage has gone. So the

@@ -2,12 +2,14 @@
 -- a function in a value travels as a number, by which the other end calls it.
 local Events = require("hh.async.events")
 local Mutex = require("hh.async.mutex")
+local chores = require("hh.async.chores")
 local fiber = require("hh.async.fiber")
 local sys = require("hh.core.sys")
 
 local PART_BYTES = 600 * 1024 -- as base64 it fits a frame, and it holds the longest task
 local ANSWER_PART_BYTES = 48 * 1024 -- an answer may have many parts, and keystrokes wait for one
 local GUEST_VALUES = 1024
+local LONG_LIST = 2000 -- items, after which keystrokes get a turn: a task may have 50,000 files
 local FORMATS = { s = "<s4", i = "<i8", d = "<d", f = "<i8", b = "<B", n = "" }
 local TAGS = { string = "s", integer = "i", float = "d", ["function"] = "f", boolean = "b" }
 
@@ -49,8 +51,11 @@ function Peer:pack(value, out)
   if type(value) == "table" then
     table.insert(out, "{")
     for key, item in pairs(value) do
-      if type(item) == "string" and math.type(key) == "integer" then -- in one step: a task may have 50,000 files
+      if type(item) == "string" and math.type(key) == "integer" then
         out[#out + 1] = string.pack("<c1i8c1s4", "i", key, "s", item)
+        if key % LONG_LIST == 0 then
+          chores.await_turn()
+        end
       else
         self:pack(item, self:pack(key, out))
       end
