@@ -31,7 +31,10 @@ return {
     elseif options.web and not net.split(options.web) then
       return nil, ("--web takes ADDR:PORT, such as 127.0.0.1:4174, not %q"):format(options.web)
     elseif options.headless or line then
-      return require("hh.cli.host.server").run(options, line)
+      collectgarbage("stop") -- nearly all that loading makes is kept
+      local server = require("hh.cli.host.server")
+      collectgarbage("restart")
+      return server.run(options, line)
     elseif options.json or options.require_sandbox then
       return nil, (options.json and "--json" or "--require-sandbox") .. " goes with --headless"
     elseif not console.available() then

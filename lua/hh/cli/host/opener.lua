@@ -1,12 +1,9 @@
 -- The terminal's side of `hh host`: it starts the process that holds the room, and shows its screen.
 -- That process shares the terminal until the room is open, so it reports its own start-up errors.
 local Stream = require("hh.async.stream")
-local attach = require("hh.doors.attach")
 local confirm = require("hh.cli.shared.confirm")
 local console = require("hh.ui.console")
-local control = require("hh.doors.control")
 local frame = require("hh.core.frame")
-local frames = require("hh.doors.frames")
 local output = require("hh.cli.host.output")
 local paths = require("hh.util.paths")
 local process = require("hh.async.process")
@@ -35,7 +32,7 @@ end
 ---Asks whether to return to a room that is open already.
 ---@return string? room the one chosen
 function opener.offer()
-  local open = control.rooms()
+  local open = require("hh.doors.control").rooms()
   if not open[1] then
     return nil
   end
@@ -61,6 +58,7 @@ end
 ---@return integer status
 ---@return string? open the project's room, if another process holds it
 local function show(line, holder)
+  local attach, frames = require("hh.doors.attach"), require("hh.doors.frames") -- while the room's process starts
   local greeting = frame.decode(line:line(GREETING_BYTES) or "")
   if not greeting or greeting.open then
     return (holder:wait()), greeting and greeting.open
