@@ -279,6 +279,9 @@ describe("checkpoints", function()
     assert.same({ "a/b/f", "old/b/f" }, run("echo 3 >a/b/f; echo 3 >old/b/f").files)
     assert.same({ "c/two", "one" }, run("rm -f one; echo 1 >one; chmod 664 one; ln one c/two; echo 2 >c/two").files)
     assert.same({ "c/two", "one" }, run("echo 3 >c/two").files)
+    assert.same({ "c/f", "fresh/f" }, run("mkdir fresh; ln c/f fresh/f; echo 5 >fresh/f").files)
+    assert.same({ "a/b/f", "c/two" }, run("ln -f a/b/f c/two; echo 6 >c/two").files)
+    person("rm -r fresh c/two")
     local flood = "for n in $(seq $(cat /proc/sys/fs/inotify/max_queued_events)); do : >x; : >y; done; rm x y"
     assert.same({ "c/f" }, run(flood .. "; echo 2 >c/f").files)
 

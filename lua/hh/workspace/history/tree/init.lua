@@ -35,6 +35,7 @@ local MOVED_TO, CREATE, MOVE_OR_DELETE, OVERFLOW, WATCH_GONE, IS_FOLDER = 0x80, 
 ---@field rewritten table<string, true> paths that were made and then replaced, as `sed -i` does
 ---@field ignored table<string, hh.Folder> by path
 ---@field linked table<string, hh.Folder> files with another name, a write by which brings no event
+---@field new_link? boolean a file has got a second name, and the first had no event
 ---@field new_rules? boolean they have changed since they were applied to all
 ---@field new_index? boolean an index has changed since the ignored names were looked up in it
 ---@field private watches table<integer, hh.Folder>

@@ -33,7 +33,7 @@ local RULE_FILES = { exclude = ".git/info/exclude", gitignore = ".gitignore" }
 ---@field package ignore hh.Ignore
 ---@field package keep fun(bytes: string): string?, string?
 ---@field package share fun()
----@field package new_link? boolean a file has got a second name, and the first had no event
+---@field package is_first boolean it lists every folder anyway
 local Scan = {}
 Scan.__index = Scan
 
@@ -247,8 +247,8 @@ function Scan:apply(listings, is_ignored)
       new[#new + 1] = tree:set(folder, name, record .. (gap or ""), self.share)
     elseif not is_held then
       unread[#unread + 1] = { folder = folder, name = name, found = found }
-      self.new_link = self.new_link
-        or folder.seen and not folder.in_git and entry.is_linked(record) and not tree.linked[path]
+      local was_linked = tree.linked[path] and old and old.inode == found.inode
+      tree.new_link = tree.new_link or entry.is_linked(record) and not (was_linked or folder.in_git or self.is_first)
     elseif old and old.stamp ~= found.stamp then
       tree:set(folder, name, record .. old.content)
     end
@@ -373,7 +373,8 @@ function Scan:follow_up()
     self.share()
   end
   tree.new_index = nil
-  if self.new_link then
+  if tree.new_link then
+    tree.new_link = nil
     tree:distrust()
     return listed(tree.unwatched)
   end
@@ -436,6 +437,7 @@ end
 function scan.run(tree, files, keep, reapply_ignores)
   local ignore <close> = Ignore.new()
   local self = setmetatable({ tree = tree, files = files, keep = keep, ignore = ignore, share = fiber.sharing() }, Scan)
+  self.is_first = not tree.folders[""].seen
   return select(2, scan.drain(tree, files)) or self:run(reapply_ignores)
 end
 
