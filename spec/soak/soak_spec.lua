@@ -23,7 +23,8 @@ local LEAST_ROUNDS = 20 -- after those
 local NAMES, STOPS, SLEEPS = 20, 4, 2
 local IDLE_SECONDS = 35 -- after which the gate has closed the spare connections of a Goose that has just started
 local SLACK = { descriptors = 0, handles = 0, fibers = 0, heap = 64, rss = 4096 } -- memory in KiB
-local ACCOUNTS_KIB = 0.2 -- for each round: every stay of a guest with no key takes a uid for good
+-- Each of a round's five guests with no key takes a uid for good, and the history lists old contents until its next sweep.
+local ROUND_KIB = 1
 local REQUEST_COPIES = 4 -- malloc keeps what the gate freed, and each request holds the whole conversation
 local ROOM = [[return { name = %q, owner = "alice", web = "127.0.0.1:0",
   sandbox = { backend = "podman", image = "hh-base", persist = true },
@@ -232,7 +233,7 @@ describe("a busy room", function()
       end)
     end
     local function check(what, seat, most, rounds)
-      local growth = { heap = rounds * ACCOUNTS_KIB, rss = #model.requests[1].raw / 1024 * REQUEST_COPIES }
+      local growth = { heap = rounds * ROUND_KIB, rss = #model.requests[1].raw / 1024 * REQUEST_COPIES }
       print(("round %d%s: %s"):format(round, what, describe_vitals(at_rest(seat, most, growth))))
     end
 
