@@ -10,6 +10,12 @@ local uv = require("luv")
 ---@class hh.LocalInstance: hh.Instance
 ---@field folder string
 
+---@param name string a sandbox's
+---@return string
+local function folder_of(name)
+  return paths.state("local", (name:gsub("^hh%-", "")))
+end
+
 ---@type hh.Backend
 return {
   isolation = "none",
@@ -25,7 +31,7 @@ return {
     end
     -- Programs are looked for, never fetched: a shell on the host should not cost a large download.
     local programs = cached_programs(context) -- the only wait, so a launch that is called off leaves no folder
-    local folder = paths.state("local", (spec.name:gsub("^hh%-", "")))
+    local folder = folder_of(spec.name)
     local resumed = fs.exists(folder)
     local ok, problem
     if resumed then
@@ -71,6 +77,13 @@ return {
   -- A fork is one more folder. It has other paths, and the host's ports.
   fork_base = function()
     return { whole = { "workspace", "home" } }
+  end,
+
+  -- hh may have died between making a folder and marking it, and `instances` lists only marked ones.
+  release_fork = function(name)
+    if not fs.exists(folder_of(name) .. "/lock") then
+      fs.remove(folder_of(name))
+    end
   end,
 
   size = function(folder)
