@@ -16,7 +16,17 @@ local function count_fibers(parent, places)
   return count
 end
 
+-- Lua's table of strings doubles by 128 KiB at 16,384 of them, and the room has about so many. This gets that over with.
+local function widen_string_table()
+  local strings = {}
+  for number = 1, 16384 do
+    strings[number] = "string " .. number
+  end
+  return strings
+end
+
 return function(plugin)
+  widen_string_table()
   plugin:command({
     name = "vitals",
     summary = "Memory, descriptors, handles and fibers.",
