@@ -20,7 +20,7 @@ local wait = require("spec.support.wait")
 local SECONDS = tonumber(os.getenv("HH_SOAK_SECONDS")) or 600
 local WARM_ROUNDS = 40 -- in which the chat, the 500 tasks that it remembers and the 100 that can be undone fill up
 local LEAST_ROUNDS = 20 -- after those
-local NAMES, STOPS, SLEEPS = 20, 4, 2
+local NAMES, STOPS, SLEEPS, ROUNDS_PER_TRY = 20, 4, 2, 4
 local IDLE_SECONDS = 35 -- after which the gate has closed the spare connections of a Goose that has just started
 local SLACK = { descriptors = 0, handles = 0, fibers = 0, heap = 64, rss = 4096 } -- memory in KiB
 -- Each of a round's five guests with no key takes a uid for good, and the history lists old contents until its next sweep.
@@ -133,10 +133,10 @@ local ACTS = {
     for _ = 1, 2 do
       assert.equal("ok", owner:task("hand", "date +%N >now").status)
     end
-    if round % 4 == 1 then
+    if round % ROUNDS_PER_TRY == 1 then
       local try = owner:try("hand", "echo " .. round .. " >tried")
       assert.equal("ok", try.status, try.text)
-      assert(round % 8 == 1 and owner:merge(try).merged or owner:drop(try))
+      assert(round % (2 * ROUNDS_PER_TRY) == 1 and owner:merge(try).merged or owner:drop(try))
     end
   end,
 
@@ -246,6 +246,7 @@ describe("a busy room", function()
     local first
     for _ = 1, STOPS do
       assert(owner:command("/sbx stop") and owner:command("/sbx restore"))
+      round = round + -round % ROUNDS_PER_TRY -- each gets a try, since a sandbox holds one more fiber from its first
       play(room)
       first = first or settled(owner, IDLE_SECONDS)
     end
