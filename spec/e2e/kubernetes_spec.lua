@@ -48,6 +48,25 @@ describe("kubectl's failure", function()
   end)
 end)
 
+describe("a container that fails to start", function()
+  it("ends the wait for a new pod, but not for one that has run, since its node tries again", function()
+    local hopeless = require("backends.kubernetes.trouble").hopeless
+    local function pod(name, state)
+      local statuses = { { name = name, state = state } }
+      return { metadata = {}, spec = { containers = { { image = "i" } } }, status = { containerStatuses = statuses } }
+    end
+    for _, found in ipairs({
+      pod(manifest.SANDBOX, { waiting = { reason = "RunContainerError", message = "no running task" } }),
+      pod(manifest.SETUP, { waiting = { reason = "CreateContainerError", message = "no running task" } }),
+      pod(manifest.SETUP, { terminated = { reason = "StartError", exitCode = 128, message = "no running task" } }),
+    }) do
+      has(hopeless(found), "cannot run i: no running task")
+      assert.is_nil(hopeless(found, true))
+    end
+    has(hopeless(pod(manifest.SANDBOX, { waiting = { reason = "ErrImagePull" } }), true), "cannot pull i")
+  end)
+end)
+
 describe("hh image", function()
   it("refuses a name with no registry, a backend with no images, and its own result", function()
     local project <close> = Project.new({ ["room.lua"] = 'return { sandbox = { image = "example.org/hh" } }' })
@@ -285,8 +304,12 @@ while True: os.write(file, bytes(1 << 20))']]
 
     it("has its files and still no network after its node has lost all its containers, as in a restart", function()
       local ctr = cluster.folder .. "/bin/ctr --namespace k8s.io"
-      local line = "for id in $(%s containers list --quiet 'labels.\"io.kubernetes.pod.name\"==%s'); do "
-        .. "%s tasks kill --signal KILL $id || true; done"
+      -- The kubelet is down in a restart too. Else it could start one container again before the next is killed.
+      local line = [[
+        kill -STOP $(cat kubelet.pid); trap 'kill -CONT $(cat kubelet.pid)' EXIT
+        for id in $(%s containers list --quiet 'labels."io.kubernetes.pod.name"==%s'); do
+          %s tasks kill --signal KILL $id || true
+        done]]
       local address = pod_of(room).status.podIP
       cluster:on_node(line:format(ctr, room.status.name, ctr))
       await_words(room, "The sandbox died", 2)

@@ -7,6 +7,7 @@
 #   bin/        kubectl, and ctr for use on the node
 #   node        a pid whose namespaces are the node's, for nsenter
 #   api.pid     the API server's pid on the node; it is started again whenever it ends
+#   kubelet.pid the kubelet's
 #
 # The programs are unpacked into the cache, not installed. Without root, it needs passwordless sudo.
 source "$(dirname "$0")/../../tools/lib.sh"
@@ -130,6 +131,7 @@ be_node() {
     --root-ca-file pki/ca.crt --service-account-private-key-file pki/sa.key &>controllers.log &
   kube-scheduler --kubeconfig scheduler.conf --leader-elect=false &>scheduler.log &
   kubelet --config kubelet.yaml --kubeconfig kubelet.conf --node-ip $node_address &>kubelet.log &
+  echo $! >kubelet.pid
   await kubectl wait --for condition=Ready node/node
   await kubectl get serviceaccount default
   sed "s/$node_address:6443/127.0.0.1:$api_port/" "$KUBECONFIG" >admin.conf

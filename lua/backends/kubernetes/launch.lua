@@ -98,8 +98,8 @@ local function predecessor(cluster, name, context)
       .. "name. If there is none, the cluster has yet to notice a lost connection: try again in a few minutes."
     return nil, refusal:format(name)
   end
-  local has_run = trouble.status(found, manifest.SANDBOX).containerID
-  if not gone and has_run and not found.metadata.annotations["hh/loading"] then
+  pod.has_run = trouble.status(found, manifest.SANDBOX).containerID ~= nil
+  if not gone and pod.has_run and not found.metadata.annotations["hh/loading"] then
     return pod
   elseif gone then
     context.notice("warn", ("This room's last sandbox cannot be taken over: %s."):format(gone))

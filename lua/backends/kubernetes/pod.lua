@@ -23,6 +23,7 @@ exec "$@"]]
 ---@field name string
 ---@field id string
 ---@field found table as the cluster last described it
+---@field has_run? boolean its sandbox had started before this hh came to it
 ---@field restarts? integer of its container, when hh got in
 local Pod = {}
 Pod.__index = Pod
@@ -117,7 +118,7 @@ function Pod:watch(test, context)
     end
     for line in next_line do
       self.found = json.decode(line) or self.found
-      local hopeless = trouble.hopeless(self.found)
+      local hopeless = trouble.hopeless(self.found, self.has_run)
       if hopeless then
         return nil, hopeless
       elseif test(self.found) then

@@ -97,15 +97,23 @@ end
 ---@param found table a pod
 ---@param status table one of its containers'
 ---@return string?
-local function cannot_start(found, status)
+local function cannot_pull(found, status)
   local waiting, image = status.state.waiting or {}, found.spec.containers[1].image
-  local ended = status.state.terminated or tables.at(status, "lastState", "terminated")
   if waiting.reason == "ErrImageNeverPull" then
     return ("the cluster has no image %s. `hh image --push REF` puts it where the cluster finds it"):format(image)
   elseif tables.find(CANNOT_PULL, waiting.reason) and not quote(waiting.message):find("QPS") then
     local advice = "Check its name, and sandbox.options.pull_secret if it is private"
     return ("the cluster cannot pull %s: %s. %s"):format(image, quote(waiting.message), advice)
-  elseif tables.find(CANNOT_RUN, waiting.reason) then
+  end
+end
+
+---@param found table a pod
+---@param status table one of its containers'
+---@return string?
+local function cannot_run(found, status)
+  local waiting, image = status.state.waiting or {}, found.spec.containers[1].image
+  local ended = status.state.terminated or tables.at(status, "lastState", "terminated")
+  if tables.find(CANNOT_RUN, waiting.reason) then
     return ("the cluster cannot run %s: %s"):format(image, quote(waiting.message))
   elseif status.name == manifest.SETUP and ended and has_failed(ended) and not status.ready then
     local cause = quote(ended.message or ("%s, exit code %d"):format(ended.reason, ended.exitCode))
@@ -116,11 +124,16 @@ end
 
 ---Why waiting for a pod is of no use.
 ---@param found table a pod
+---@param has_run? boolean then a start that fails is its node's trouble, as after a restart, and the node tries again
 ---@return string?
-function trouble.hopeless(found)
-  return trouble.gone(found)
-    or cannot_start(found, trouble.status(found, manifest.SETUP))
-    or cannot_start(found, trouble.status(found, manifest.SANDBOX))
+function trouble.hopeless(found, has_run)
+  local cause = trouble.gone(found)
+  for _, name in ipairs({ manifest.SETUP, manifest.SANDBOX }) do
+    cause = cause
+      or cannot_pull(found, trouble.status(found, name))
+      or not has_run and cannot_run(found, trouble.status(found, name))
+  end
+  return cause or nil
 end
 
 ---Why no node has taken a pod yet.
