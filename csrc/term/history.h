@@ -1,12 +1,10 @@
-/* The lines that scrolled off a screen, packed to about a byte for each character. */
+/* The lines that scrolled off a screen. */
 #ifndef HH_TERM_HISTORY_H
 #define HH_TERM_HISTORY_H
 
-#include "line.h"
+#include "packed.h"
 
 enum { MAX_HISTORY_BYTES = 16 << 20 };
-
-typedef struct Packed Packed;
 
 /* All zeros but for `limit` is an empty one, which holds no memory. */
 typedef struct {

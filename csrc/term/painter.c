@@ -10,9 +10,21 @@ enum {
   SMALL_PAINT = 64, /* bytes after which the cursor is hidden, so that it does not flicker */
 };
 
+/* A row of the terminal. Every viewer has a screenful, so its cells are packed. */
+typedef struct {
+  Packed *cells;   /* NULL if it is empty */
+  uint64_t source; /* the stamp of the line that it was painted from */
+  bool wrapped;
+  bool spoiled; /* every cell must be painted again */
+} Row;
+
 struct Painter {
   int colours;
-  Screen *shown; /* each line's `source` is the stamp that it was painted from */
+  int rows, cols; /* 0 until the first paint */
+  Row *shown;
+  Line *line; /* the row that is being painted, unpacked */
+  Modes modes;
+  bool wrap;
   int y, x;
   Style pen;
   char *bytes;
@@ -21,18 +33,28 @@ struct Painter {
 
 Painter *painter_new(int colours) {
   Painter *p = term_alloc(NULL, sizeof *p);
-  *p = (Painter){.colours = colours};
+  *p = (Painter){.colours = colours, .line = line_new()};
   return p;
 }
 
+static void erase_from(Painter *p, int y) {
+  for (; y < p->rows; y++) {
+    free(p->shown[y].cells);
+    p->shown[y] = (Row){0};
+  }
+}
+
 void painter_forget(Painter *p) {
-  screen_free(p->shown);
-  p->shown = NULL;
+  erase_from(p, 0);
+  p->rows = p->cols = 0;
+  p->modes = (Modes){0};
 }
 
 void painter_free(Painter *p) {
   if (!p) return;
-  painter_forget(p);
+  erase_from(p, 0);
+  free(p->shown);
+  line_free(p->line);
   free(p->bytes);
   free(p);
 }
@@ -140,8 +162,8 @@ static void set_mode(Painter *p, unsigned mode, bool *shown, bool wanted) {
  * without it they would join the character before. */
 static void write_cell(Painter *p, Cell cell) {
   bool usual = cell.text < 0x300 || (cell.text >= 0x2500 && cell.text < 0x25a0);
-  bool last = p->x + (cell.text & WIDE ? 2 : 1) == p->shown->cols;
-  if (!usual) set_mode(p, 7, &p->shown->wrap, last && (cell.text & ~WIDE) > CHAR_MASK);
+  bool last = p->x + (cell.text & WIDE ? 2 : 1) == p->cols;
+  if (!usual) set_mode(p, 7, &p->wrap, last && (cell.text & ~WIDE) > CHAR_MASK);
   set_pen(p, cell.style);
   char *out = reserve(p, CELL_BYTES);
   p->size += cell_utf8(cell, out);
@@ -181,20 +203,24 @@ static int text_length(const Line *line, int cols, bool wraps) {
 }
 
 static void paint_line(Painter *p, int y, const Line *line) {
-  Line *old = p->shown->lines[y];
-  bool wraps = old->wrapped;
-  int used = text_length(line, p->shown->cols, wraps);
+  Row *row = &p->shown[y];
+  Line *old = p->line;
+  if (row->cells)
+    packed_read(row->cells, old);
+  else
+    line_clear(old, BLANK);
+  int used = text_length(line, p->cols, row->wrapped);
   bool joined = false; /* a joiner has been sent, so its second letter must follow */
   for (int x = 0; x < used; x++) {
     Cell cell = painter_cell(line, x);
-    if (!cell.text || (!joined && cell_same(cell, line_at(old, x)))) continue;
+    if (!cell.text || (!joined && !row->spoiled && cell_same(cell, line_at(old, x)))) continue;
     if (y == p->y) bridge(p, line, x);
     move(p, y, x);
     joined = ends_in_joiner(cell);
     if (joined) emit(p, "\033[2X"); /* that letter may never reach its own column */
     write_cell(p, cell);
   }
-  if (old->length > used) {
+  if ((row->spoiled ? p->cols : old->length) > used) {
     move(p, y, used);
     set_pen(p, 0);
     emit(p, "\033[K");
@@ -202,8 +228,7 @@ static void paint_line(Painter *p, int y, const Line *line) {
   line_clear(old, BLANK);
   Cell *cells = line_open(old, 0, used);
   for (int x = 0; x < used; x++) cells[x] = painter_cell(line, x);
-  old->wrapped = wraps;
-  old->source = line->stamp;
+  *row = (Row){.cells = packed_from(old, row->cells), .source = line->stamp, .wrapped = row->wrapped};
 }
 
 /* Whether the text of row `y` runs up to the edge, and goes on in the next. */
@@ -216,36 +241,34 @@ static bool goes_on(const Screen *s, int y) {
   return gap == 0 || (gap == 1 && line_at(next, 0).text & WIDE);
 }
 
-/* Has every cell of a row painted again. */
-static void spoil(Line *line, int cols) {
-  Cell *cells = line_open(line, 0, cols);
-  for (int x = 0; x < cols; x++) cells[x] = (Cell){'\n', 0};
+static void spoil(Row *row) {
+  row->spoiled = true;
+  row->source = 0;
 }
 
 /* A terminal copies and searches two rows as one line only once it has wrapped between them, and
  * until the second is erased. Either spoils what they show, so this comes before they are painted.
  */
 static void paint_wrap(Painter *p, int y, bool wraps) {
-  Screen *shown = p->shown;
-  if (shown->lines[y]->wrapped == wraps) return;
+  if (p->shown[y].wrapped == wraps) return;
   set_pen(p, 0);
   if (wraps) {
-    set_mode(p, 7, &shown->wrap, true);
-    move(p, y, shown->cols - 1);
+    set_mode(p, 7, &p->wrap, true);
+    move(p, y, p->cols - 1);
     emit(p, "  ");
     p->y = p->x = UNKNOWN;
-    spoil(shown->lines[y + 1], shown->cols);
+    spoil(&p->shown[y + 1]);
   } else {
     move(p, y + 1, 0);
     emit(p, "\033[J");
-    screen_erase(shown, y + 1, shown->rows);
+    erase_from(p, y + 1);
   }
-  spoil(shown->lines[y], shown->cols);
-  shown->lines[y]->wrapped = wraps;
+  spoil(&p->shown[y]);
+  p->shown[y].wrapped = wraps;
 }
 
 static void paint_modes(Painter *p, const Modes *wanted) {
-  Modes *shown = &p->shown->modes;
+  Modes *shown = &p->modes;
   set_mode(p, 1, &shown->application_cursor, wanted->application_cursor);
   set_mode(p, 1004, &shown->focus, wanted->focus);
   set_mode(p, 1006, &shown->sgr_mouse, wanted->sgr_mouse);
@@ -262,10 +285,13 @@ static void paint_modes(Painter *p, const Modes *wanted) {
 }
 
 static void start(Painter *p, const Screen *s) {
-  if (p->shown && p->shown->modes.shape) emit(p, "\033[0 q");
+  if (p->modes.shape) emit(p, "\033[0 q");
   painter_forget(p);
-  p->shown = screen_new(s->rows, s->cols, 0);
-  p->shown->modes.cursor = false;
+  size_t size = (size_t)s->rows * sizeof(Row);
+  p->shown = memset(term_alloc(p->shown, size), 0, size);
+  p->rows = s->rows;
+  p->cols = s->cols;
+  p->wrap = true;
   p->pen = 0;
   p->y = p->x = 0;
   emit(p, "\033[?25l\033[?1l\033>\033[?1000l\033[?1002l\033[?1003l\033[?1004l\033[?1006l"
@@ -274,14 +300,14 @@ static void start(Painter *p, const Screen *s) {
 
 const char *painter_paint(Painter *p, const Screen *s, size_t *size) {
   p->size = 0;
-  if (!p->shown || p->shown->rows != s->rows || p->shown->cols != s->cols) start(p, s);
+  if (p->rows != s->rows || p->cols != s->cols) start(p, s);
   for (int y = 0; y < s->rows; y++) {
     paint_wrap(p, y, goes_on(s, y));
-    if (p->shown->lines[y]->source == s->lines[y]->stamp) continue;
-    if (p->size > SMALL_PAINT) set_mode(p, 25, &p->shown->modes.cursor, false);
+    if (p->shown[y].source == s->lines[y]->stamp) continue;
+    if (p->size > SMALL_PAINT) set_mode(p, 25, &p->modes.cursor, false);
     paint_line(p, y, s->lines[y]);
   }
-  set_mode(p, 7, &p->shown->wrap, true);
+  set_mode(p, 7, &p->wrap, true);
   set_pen(p, 0);
   move(p, s->cursor.y, clamp(s->cursor.x, 0, s->cols - 1));
   paint_modes(p, &s->modes);
@@ -291,9 +317,11 @@ const char *painter_paint(Painter *p, const Screen *s, size_t *size) {
 
 static void scroll(Painter *p) {
   set_pen(p, 0);
-  move(p, p->shown->rows - 1, 0);
+  move(p, p->rows - 1, 0);
   emit(p, "\n");
-  screen_scroll(p->shown, 0, 1, false);
+  free(p->shown[0].cells);
+  memmove(p->shown, p->shown + 1, (size_t)(p->rows - 1) * sizeof(Row));
+  p->shown[p->rows - 1] = (Row){0};
 }
 
 const char *painter_history(Painter *p, const Screen *s, size_t *size) {

@@ -50,7 +50,7 @@ function collector.save_memory()
     stop_slicing = nil
   end
   -- The heap may grow by `young` percent between looks at what is young, and by `all` between looks at all of it.
-  local young, all = holders.bulk > 0 and 60 or 20, holders.bulk > 0 and 200 or 40
+  local young, all = holders.bulk > 0 and 60 or 20, holders.bulk > 0 and 200 or 28
   collectgarbage("generational", young, all)
   ---@diagnostic disable-next-line: param-type-mismatch
   collectgarbage("setpause", 100 + all) -- after a full look that freed little, Lua goes by this alone
