@@ -114,6 +114,16 @@ gits.describe("a filter's files", function(project)
     assert.equal("2\ntext", project:home("cat code book"))
   end)
 
+  it("are all left out, also past the 1,000 that are remembered", function()
+    project:open()
+    project:inside("echo '*.key filter=vault' >.gitattributes; echo 1 >a.key; echo 2 >b.key; git add .; git commit -qm x")
+    local _ <close> = bounds.lowered("hh.workspace.git.outward.filters", "MOST_REMEMBERED", 1000, 1)
+    for _ = 1, 2 do
+      assert.same({ "a.key", "b.key" }, project:fetch().unfiltered.vault)
+    end
+    assert.equal(1, #require("hh.workspace.git.pair").notes(project.sandbox.notes, "").withheld)
+  end)
+
   it("are not advised for a merge if hh cannot look at them within 120 s", function()
     project:open()
     project:inside("git commit -qm x --allow-empty")
