@@ -1,61 +1,42 @@
 -- Runs the rows named on the command line, or all of them. tools/bench starts it.
+--
+-- Each row gets a process of its own. Some hold their room there, and a process takes the longer to start a program
+-- the more memory it has, so what one row has loaded would slow the next.
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
 local paths = require("hh.util.paths")
-local tables = require("hh.util.tables")
 local uv = require("luv")
 
 package.path = paths.shipped("?.lua;") .. package.path
-local report = require("tools.benchmark.report")
+local gently = require("spec.support.gently")
 
-local ORDER = {
-  "echo",
-  "beside",
-  "flood",
-  "crowd",
-  "talk",
-  "storm",
-  "tabs",
-  "interrupt",
-  "rest",
-  "web",
-  "model",
-  "gate",
-  "exec",
-  "steward",
-  "launch",
-  "goose",
-  "agents",
-  "checkpoint",
-  "files",
-  "repo",
-  "sleep",
-  "wake",
-  "fork",
-  "forking",
-  "journal",
-  "download",
-  "cluster",
+-- Each file, and its rows.
+local FILES = {
+  { "terminal_rows", "echo", "beside", "flood", "crowd", "interrupt", "rest" },
+  { "crowd_rows", "talk", "storm", "tabs" },
+  { "web_row", "web" },
+  { "model_row", "model" },
+  { "gate_row", "gate" },
+  { "sandbox_rows", "exec", "steward", "launch", "goose", "checkpoint", "download" },
+  { "agents_row", "agents" },
+  { "files_row", "files" },
+  { "repo_row", "repo" },
+  { "sleep_row", "sleep", "wake" },
+  { "fork_row", "fork", "forking" },
+  { "journal_row", "journal" },
+  { "cluster_row", "cluster" },
 }
-local rows = tables.merge(
-  require("tools.benchmark.terminal_rows"),
-  require("tools.benchmark.crowd_rows"),
-  require("tools.benchmark.web_row"),
-  require("tools.benchmark.agents_row"),
-  require("tools.benchmark.cluster_row"),
-  require("tools.benchmark.model_row"),
-  require("tools.benchmark.files_row"),
-  require("tools.benchmark.repo_row"),
-  require("tools.benchmark.sleep_row"),
-  require("tools.benchmark.fork_row"),
-  require("tools.benchmark.journal_row"),
-  require("tools.benchmark.gate_row"),
-  (require("tools.benchmark.sandbox_rows"))
-)
+
+local all, file_of = {}, {}
+for _, entry in ipairs(FILES) do
+  for _, name in ipairs({ table.unpack(entry, 2) }) do
+    all[#all + 1], file_of[name] = name, entry[1]
+  end
+end
 
 for _, name in ipairs(arg) do
-  if not rows[name] then
-    io.stderr:write(("There is no row %q. The rows are: %s.\n"):format(name, table.concat(ORDER, ", ")))
+  if not file_of[name] then
+    io.stderr:write(("There is no row %q. The rows are: %s.\n"):format(name, table.concat(all, ", ")))
     return 2
   end
 end
@@ -67,8 +48,17 @@ uv.os_setenv("XDG_STATE_HOME", home.path .. "/state")
 uv.fs_symlink(paths.parent(paths.data()) .. "/containers", assert(fs.mkdir(home.path .. "/data")) .. "/containers")
 uv.os_setenv("XDG_DATA_HOME", home.path .. "/data")
 
-report.begin()
-for _, name in ipairs(arg[1] and arg or ORDER) do
-  fiber.spawn(rows[name]):join()
+local cpus, started, counts = uv.cpu_info(), fiber.now(), { met = 0, MISSED = 0 }
+print(("%d x %s, Linux %s, load %.2f"):format(#cpus, cpus[1].model, uv.os_uname().release, (uv.loadavg())))
+for _, name in ipairs(arg[1] and arg or all) do
+  local argv = { paths.program, "run", paths.shipped("tools/benchmark/row.lua"), file_of[name], name }
+  local result = gently.run(argv, {})
+  io.write(result.stdout, result.stderr):flush()
+  if result.code ~= 0 then
+    return result.code
+  end
+  for verdict, count in pairs(counts) do
+    counts[verdict] = count + select(2, result.stdout:gsub(" " .. verdict .. "\n", ""))
+  end
 end
-report.finish()
+print(("\n%d targets met, %d missed, in %.0f s"):format(counts.met, counts.MISSED, fiber.now() - started))

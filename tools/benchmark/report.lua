@@ -1,13 +1,10 @@
 -- Takes samples in turns, and prints their medians beside the targets.
 local fiber = require("hh.async.fiber")
 local fs = require("hh.util.fs")
-local uv = require("luv")
 
 local LINE = "%-46s %11s %11s %8s  %s"
 
 local report = {}
-
-local started, met, missed = fiber.now(), 0, 0
 
 function report.median(samples)
   local sorted = table.move(samples, 1, #samples, 1, {})
@@ -71,7 +68,6 @@ function report.percent(value)
 end
 
 local function verdict(target, holds)
-  met, missed = met + (holds and 1 or 0), missed + (holds and 0 or 1)
   return ("%-10s %s"):format(target, holds and "met" or "MISSED")
 end
 
@@ -95,15 +91,6 @@ end
 -- A figure with no peer, and whether it meets its target, if it has one.
 function report.alone(work, shown, target, holds)
   print(LINE:format(work, shown, "", "", target and verdict(target, holds) or ""))
-end
-
-function report.begin()
-  local cpus = uv.cpu_info()
-  print(("%d x %s, Linux %s, load %.2f"):format(#cpus, cpus[1].model, uv.os_uname().release, (uv.loadavg())))
-end
-
-function report.finish()
-  print(("\n%d targets met, %d missed, in %.0f s"):format(met, missed, fiber.now() - started))
 end
 
 return report
