@@ -39,7 +39,7 @@ void history_add(History *h, const Line *line) {
     __builtin_prefetch(*slot(h, 0), 1);
     __builtin_prefetch((*slot(h, 0))->bytes + PACKED_SLACK - 1, 1);
   }
-  while (h->bytes > MAX_HISTORY_BYTES) free(take_oldest(h));
+  while (h->count > 1 && h->bytes > MAX_HISTORY_BYTES) free(take_oldest(h));
 }
 
 Line *history_line(const History *h, int back) {

@@ -228,7 +228,8 @@ static void paint_line(Painter *p, int y, const Line *line) {
   line_clear(old, BLANK);
   Cell *cells = line_open(old, 0, used);
   for (int x = 0; x < used; x++) cells[x] = painter_cell(line, x);
-  *row = (Row){.cells = packed_from(old, row->cells), .source = line->stamp, .wrapped = row->wrapped};
+  *row =
+      (Row){.cells = packed_from(old, row->cells), .source = line->stamp, .wrapped = row->wrapped};
 }
 
 /* Whether the text of row `y` runs up to the edge, and goes on in the next. */

@@ -129,11 +129,10 @@ end
 function trouble.hopeless(found, has_run)
   local cause = trouble.gone(found)
   for _, name in ipairs({ manifest.SETUP, manifest.SANDBOX }) do
-    cause = cause
-      or cannot_pull(found, trouble.status(found, name))
-      or not has_run and cannot_run(found, trouble.status(found, name))
+    local status = trouble.status(found, name)
+    cause = cause or cannot_pull(found, status) or not has_run and cannot_run(found, status) or nil
   end
-  return cause or nil
+  return cause
 end
 
 ---Why no node has taken a pod yet.

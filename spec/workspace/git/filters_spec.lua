@@ -116,7 +116,9 @@ gits.describe("a filter's files", function(project)
 
   it("are all left out, also past the 1,000 that are remembered", function()
     project:open()
-    project:inside("echo '*.key filter=vault' >.gitattributes; echo 1 >a.key; echo 2 >b.key; git add .; git commit -qm x")
+    project:inside(
+      "echo '*.key filter=vault' >.gitattributes; echo 1 >a.key; echo 2 >b.key; git add .; git commit -qm x"
+    )
     local _ <close> = bounds.lowered("hh.workspace.git.outward.filters", "MOST_REMEMBERED", 1000, 1)
     for _ = 1, 2 do
       assert.same({ "a.key", "b.key" }, project:fetch().unfiltered.vault)
