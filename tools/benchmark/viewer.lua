@@ -41,7 +41,8 @@ function Viewer:read()
     if self.sign and chunk:find(self.sign, 1, true) then
       self.sign = nil
       self.on_sign(arrived)
-    elseif not self.sign then
+    end
+    if not self.sign then
       self.changed:notify()
     end
   end
