@@ -85,7 +85,13 @@ describe("Goose's task in Podman", function()
     local replies =
       { { shell = "sed -i s/^2$/agent/ a" }, { shell = "touch started; until [ -e go ]; do sleep 0.05; done" } }
     fixture.model:script(function()
-      local _ = #replies == 1 and sh(room, "sed -i s/^10$/person/ a")
+      if #replies == 1 then
+        -- Goose asks its model again without waiting for hh, to which a write before its checkpoint is uncertain.
+        wait("the checkpoint after the first call", function()
+          return select(2, next(room.house.checkpoints.watched)).record.calls == 0
+        end, 60)
+        sh(room, "sed -i s/^10$/person/ a")
+      end
       return table.remove(replies, 1) or "Done."
     end)
     local running = fiber.spawn(room.task, room, "oracle", "do it")
