@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(hh VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "A room where people and AI agents share a chat and a sandboxed terminal")
 

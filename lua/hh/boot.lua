@@ -16,6 +16,7 @@ end
 package.path = ("%s/lua/?.lua;%s/lua/?/init.lua;%s"):format(root, root, absolute_only(package.path))
 package.cpath = absolute_only(package.cpath)
 
-require("hh.util.collector").save_memory()
 require("hh.util.paths").root = root
+require("hh.modules.compiled").use()
+require("hh.util.collector").save_memory()
 return require("hh.async.fiber").main(require("hh.cli").main, argv)

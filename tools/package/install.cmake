@@ -9,10 +9,19 @@ add_custom_command(
   COMMENT "Writing the man page and shell completions")
 add_custom_target(manual ALL DEPENDS ${HH_MANUAL}/man/man1/hh.1)
 
+set(HH_COMPILER ${CMAKE_CURRENT_LIST_DIR}/compile.lua)
+add_custom_target(compile ALL COMMAND hh run --builtin ${HH_COMPILER} ${CMAKE_BINARY_DIR}/compiled
+                  COMMENT "Compiling hh's Lua")
+
 set(HH_EXECUTABLE OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 install(TARGETS hh DESTINATION bin)
 install(TARGETS hh-helper DESTINATION libexec/hh)
 install(DIRECTORY lua DESTINATION share/hh)
+install(CODE "set(compile \"$<TARGET_FILE:hh>\" run --builtin \"${HH_COMPILER}\")")
+install(CODE [[
+  get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}" REALPATH)
+  execute_process(COMMAND ${compile} "$ENV{DESTDIR}${prefix}/libexec/hh/compiled" "${prefix}/share/hh"
+                  COMMAND_ERROR_IS_FATAL ANY)]])
 install(DIRECTORY web DESTINATION share/hh)
 # tools/package/deb puts the page's packages there. Without them, hh fetches them when the door first opens.
 install(DIRECTORY ${CMAKE_BINARY_DIR}/web/npm DESTINATION share/hh/web OPTIONAL)

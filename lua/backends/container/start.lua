@@ -16,6 +16,7 @@ local text = require("hh.util.text")
 ---@field pod? string
 ---@field prepared_as? string the image to cache it as
 ---@field recipe? string
+---@field has_other_lock? boolean a script or another release made it, whose lock each start must take too
 ---@field is_fork? boolean
 ---@field has_fork_base? boolean
 
@@ -97,6 +98,7 @@ local function take_over(engine, spec, found, context)
     pod = labels["hh.pod"],
     base = labels["hh.base"],
     resumed = true,
+    has_other_lock = lock ~= spec.lock,
     made = { network = labels["hh.network"] },
     provision = not is_prepared,
     env = image_variables(found.Config),
@@ -275,7 +277,7 @@ end
 ---@param context hh.BackendContext
 ---@return hh.ContainerInstance?
 ---@return string? problem
-return function(engine, spec, context)
+local function find_or_create(engine, spec, context)
   local there = (spec.wake or spec.build) and engine:inspect("container", spec.name)
   if there then
     return take_over(engine, spec, there, context)
@@ -301,4 +303,35 @@ return function(engine, spec, context)
   local config = origin.config
   instance.env, instance.labels, instance.user = image_variables(config), config.Labels, config.User
   return instance
+end
+
+---The usual waking, with no `inspect`. The memo names the very container that this room stopped, and on this
+---machine's own engine the room's lock has kept every other hh out of it.
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@return hh.ContainerInstance?
+local function wake_from_memo(engine, spec)
+  local memo = spec.prepared and not (engine.remote or prune.idles(engine)) and spec.memo
+  if memo and memo.lock == spec.lock and memo.network == spec.network and engine:try({ "start", memo.id }) then
+    return { id = memo.id, pod = memo.pod, base = memo.base, env = memo.env, labels = memo.labels, resumed = true }
+  end
+end
+
+---@param engine hh.Engine
+---@param spec hh.SandboxSpec
+---@param context hh.BackendContext
+---@return hh.ContainerInstance?
+---@return string? problem
+return function(engine, spec, context)
+  local instance, problem = wake_from_memo(engine, spec), nil
+  if not instance then
+    instance, problem = find_or_create(engine, spec, context)
+  end
+  if instance and not instance.has_other_lock then
+    instance.memo = { lock = spec.lock, network = spec.network }
+    for _, field in ipairs({ "id", "pod", "base", "env", "labels" }) do
+      instance.memo[field] = instance[field]
+    end
+  end
+  return instance, problem
 end

@@ -1,5 +1,6 @@
 -- `hh host`: opens a room. With --headless this process holds it. Otherwise a second one does, which
 -- outlives the terminal, and this one shows its screen.
+local collector = require("hh.util.collector")
 local console = require("hh.ui.console")
 local net = require("hh.async.net")
 local opener = require("hh.cli.host.opener")
@@ -31,10 +32,8 @@ return {
     elseif options.web and not net.split(options.web) then
       return nil, ("--web takes ADDR:PORT, such as 127.0.0.1:4174, not %q"):format(options.web)
     elseif options.headless or line then
-      collectgarbage("stop") -- nearly all that loading makes is kept
-      local server = require("hh.cli.host.server")
-      collectgarbage("restart")
-      return server.run(options, line)
+      collector.put_off()
+      return require("hh.cli.host.server").run(options, line)
     elseif options.json or options.require_sandbox then
       return nil, (options.json and "--json" or "--require-sandbox") .. " goes with --headless"
     elseif not console.available() then

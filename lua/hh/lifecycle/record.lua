@@ -22,6 +22,7 @@ local VERSION = 1
 ---@field network hh.Network
 ---@field settings? table<string, string> the room file's when it was made; see hh.lifecycle.settings
 ---@field recipe? string what it was last provisioned with
+---@field memo? table its backend's
 ---@field notes? table
 ---@field used number when it last started or stopped
 ---@field running? boolean it has not been stopped: it is in use, or its room or its link was lost

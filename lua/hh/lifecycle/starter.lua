@@ -102,7 +102,7 @@ function Starter:enrol(sandbox, name, kept)
   kept.listed, kept.place = instance.name ~= "" and instance.name or sandbox.prefix, sandbox.backend.place
   kept.machine, kept.network, kept.recipe = ownership.machine(), sandbox.network, sandbox.recipe
   kept.notes, kept.running, kept.used, kept.fetched, kept.unfetched = sandbox.notes, true, Starter.now(), nil, nil
-  kept.settings.network, kept.lost, record.starting = config.network, nil, nil
+  kept.memo, kept.settings.network, kept.lost, record.starting = instance.memo, config.network, nil, nil
   local saved, problem = record:save()
   if not saved then
     return ("the room's record cannot be written: %s"):format(problem)
@@ -328,6 +328,7 @@ function Starter:wake(kept, asked)
     bound = backend,
     wake = true,
     recipe = not kept.running and kept.recipe or nil,
+    memo = kept.memo,
     snapshot = snapshot and tables.merge(snapshot, { optional = true }),
     resume = snapshot ~= nil,
   })

@@ -20,6 +20,7 @@
 ---@field may_sleep? boolean its room keeps sandboxes, which a script's does not
 ---@field wake? boolean hh expects one of this name to be there, so look before you make one
 ---@field prepared? boolean that one was stopped cleanly, and has today's helper and toolchain
+---@field memo? table that one's, from its last start
 ---@field options? table the room file's `sandbox.options`, if this is the room file's backend
 ---@field image? string only if the user named one
 ---@field build? hh.Build an image to make, in place of that; only for a backend that `builds`
@@ -59,6 +60,7 @@
 ---@field labels? table<string, string> its image's, where a dev container's features describe themselves
 ---@field user? string its image's
 ---@field gateway? string the host's name on an open network
+---@field memo? table JSON, which hh keeps for the spec that wakes it
 ---@field ignored? string the engine's own words on limits that it does not enforce
 
 ---Whose a sandbox is: an open room's on this machine, nobody's, or another machine's, which hh leaves alone.

@@ -26,6 +26,7 @@ local DEFAULT_LIMITS = { memory = "4g", processes = 2048, files = 16384 }
 ---@field may_sleep? boolean
 ---@field wake? boolean it is there already
 ---@field recipe? string what it was provisioned with, if it was then stopped cleanly
+---@field memo? table its instance's
 ---@field bound? hh.Backend the backend that reaches it, in place of the room's
 ---@field on_new? fun() is called as soon as the backend has made a sandbox, and not resumed one
 ---@field accept? fun(sandbox: hh.Sandbox): string? runs before anyone has access. A problem ends the launch
@@ -102,6 +103,7 @@ function launch.start(room, request, plan, context)
     may_sleep = request.may_sleep,
     wake = request.wake,
     prepared = request.recipe == stamp,
+    memo = request.memo,
     image = request.image,
     build = not (request.image or request.snapshot) and wanted or nil,
     snapshot = snapshot and tables.merge(snapshot, { label = snapshot.key }),

@@ -3,6 +3,7 @@ local uv = require("luv")
 
 local SLICE_NANOSECONDS = 1e6
 local CREDIT_KIB = 64 * 1024 -- that one turn of the loop may allocate before Lua's own steps begin again
+local OPENING_KIB = 10 * 1024 -- about what a room allocates until its sandbox is starting
 
 local collector = {}
 
@@ -54,6 +55,11 @@ function collector.save_memory()
   collectgarbage("generational", young, all)
   ---@diagnostic disable-next-line: param-type-mismatch
   collectgarbage("setpause", 100 + all) -- after a full look that freed little, Lua goes by this alone
+end
+
+---Has a room open without a collection, since most of what that makes is kept.
+function collector.put_off()
+  collectgarbage("step", -OPENING_KIB)
 end
 
 ---@param kind "bulk"|"large"

@@ -60,14 +60,18 @@ function paths.is_own_source(source)
   return source:sub(1, #own) == own
 end
 
+---Something that is built with the program, and lies beside it until it is installed.
+---@param name string
+---@return string
+function paths.built(name)
+  local folder = paths.parent(paths.program)
+  return uv.fs_stat(folder .. "/" .. name) and folder .. "/" .. name or folder .. "/../libexec/hh/" .. name
+end
+
 ---The static program that runs inside sandboxes.
 ---@return string
 function paths.helper()
-  local built = paths.parent(paths.program) .. "/hh-helper"
-  if uv.fs_stat(built) then
-    return built
-  end
-  return paths.parent(paths.program) .. "/../libexec/hh/hh-helper"
+  return paths.built("hh-helper")
 end
 
 ---@param path string

@@ -13,11 +13,11 @@ local uv = require("luv")
 -- then the host's time zone, and the text of git-guard. stdin is the shared shell's start-up file.
 local SETTINGS = [[
 set -e
-mkdir -p "$1/bin" "$1/guard" "$2"
+[ -d "$1/guard" ] && [ -d "$2" ] || mkdir -p "$1/guard" "$2"
 cat >"$1/bashrc"
 [ -n "$3" ] || exit 0
 printf %s "$7" >"$1/guard/git"
-chmod 755 "$1" "$1/bin" "$1/guard" "$1/guard/git"
+chmod 755 "$1" "$1/guard" "$1/guard/git"
 grep -qs ":$3:" /etc/group || echo "hh:x:$3:" >>/etc/group
 chgrp "$3" "$2"
 chmod 2775 "$2"
@@ -58,10 +58,9 @@ local function time_zone()
 end
 
 ---@param sandbox hh.Sandbox
----@param scripts hh.Scripts
 ---@return boolean? ok
 ---@return string? problem
-local function write_files(sandbox, scripts)
+local function write_files(sandbox)
   local group = sandbox.backend.accounts and tostring(Accounts.GID) or ""
   local proxy, nameserver = sandbox:proxy_variables().http_proxy or "", sandbox.nameserver or ""
   local argv = { "sh", "-c", SETTINGS, "sh", sandbox.prefix, sandbox.workspace, group, proxy, nameserver, time_zone() }
@@ -74,7 +73,7 @@ local function write_files(sandbox, scripts)
   if not done then
     return nil, ("cannot set the sandbox up, for which its image needs sh and the core utilities: %s"):format(problem)
   end
-  return scripts:follow(sandbox)
+  return true
 end
 
 ---@param sandbox hh.Sandbox
@@ -84,7 +83,11 @@ end
 return function(sandbox, scripts)
   local syncing <close> = fiber.spawn(sandbox.accounts.sync, sandbox.accounts)
   local preparing <close> = fiber.spawn(steward.prepare, sandbox)
-  local written, problem = write_files(sandbox, scripts)
+  local installing <close> = fiber.spawn(scripts.follow, scripts, sandbox)
+  local written, problem = write_files(sandbox)
+  if written then
+    written, problem = installing:join()
+  end
   if not written then
     return nil, problem
   end
