@@ -55,6 +55,7 @@ local PROXY_PORT, GATE_PORT, API_PORT = 3128, 3129, 3130
 ---@field keep? boolean it is not to be removed when hh lets go of it
 ---@field touched? boolean someone has typed, run or copied something in it, so it may hold work
 ---@field programs table<hh.SandboxProcess, string> commands and members' programs on no terminal, with whose they are
+---@field own_jobs table<hh.SandboxProcess, true> the others on no terminal: hh's own, and those that only read
 ---@field recipe? string names all that it was provisioned with, if that went well
 ---@field paused? boolean set by hh.sandbox.pauses alone
 ---@field saves hh.Fiber their parent, which ends before the sandbox is removed
@@ -88,6 +89,7 @@ function Sandbox.new(room, launch, instance, servers)
     helper = prefix .. "/helper",
     ports = {},
     programs = setmetatable({}, { __mode = "k" }),
+    own_jobs = setmetatable({}, { __mode = "k" }),
     notes = {},
     saves = fiber.scope(),
     saving = Mutex.new(),
@@ -298,7 +300,10 @@ function Sandbox:spawn(argv, options)
     rows = options.rows,
     cols = options.cols,
   }))
-  if running and not (is_own_job or options.only_reads or options.rows) then
+  if running and (is_own_job or options.only_reads) and not options.rows then
+    self.own_jobs[running] = true
+    self.room.events:emit("own job", running)
+  elseif running and not options.rows then
     self.programs[running] = options.member
   end
   return running, failure

@@ -121,6 +121,13 @@ describe("Goose's task in Podman", function()
     end
   end)
 
+  it("is not uncertain for a job of hh's own in a person's account", function()
+    local argv = { "sh", "-c", "sleep 600 & wait" }
+    local _ <close> = assert(room.house.broker:current():spawn(argv, { member = "dora", plain = true }))
+    sh(room, "echo 1 >shared")
+    assert.same({}, room.changes:of(run("echo 2 >shared")).uncertain)
+  end)
+
   it("may be seen by anyone, and undone by drivers alone", function()
     run("echo hi >file")
     local bob <close> = assert(room:join("bob"))

@@ -2,6 +2,7 @@
 local wire = require("hh.sandbox.link.wire")
 
 ---@class hh.SandboxProcess: hh.Running, hh.OnTerminal
+---@field pid integer in the sandbox, as the helper says; it leads a session
 ---@field private channel hh.Channel
 ---@field private closed? boolean
 local SandboxProcess = {}
@@ -13,6 +14,7 @@ SandboxProcess.__index = SandboxProcess
 function SandboxProcess.new(channel, stderr)
   local stream = channel.stream
   local self = { channel = channel, stream = stream, stdin = stream, stdout = stream, stderr = stderr }
+  self.pid = channel.opened
   return setmetatable(self, SandboxProcess)
 end
 

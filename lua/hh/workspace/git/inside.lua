@@ -80,13 +80,11 @@ with() { ! has "$1" || given "$1" | { shift && "$@"; }; }
 
 local inside = { GONE = "there is no repository any more" }
 
-inside.MARK = "# hh-git" -- by which a list of processes shows such a script
-
 ---@param script string
 ---@param args? string[]
 ---@return string[] argv
 function inside.command(script, args)
-  return tables.join({ "sh", "-c", inside.MARK .. "\n" .. PRELUDE .. script, "sh" }, args or {})
+  return tables.join({ "sh", "-c", PRELUDE .. script, "sh" }, args or {})
 end
 
 ---@param lists table<string, string[]> lines by name
