@@ -311,7 +311,8 @@ end
 ---@param spec hh.SandboxSpec
 ---@return hh.ContainerInstance?
 local function wake_from_memo(engine, spec)
-  local memo = spec.prepared and not (engine.remote or prune.idles(engine)) and spec.memo
+  local may_be_shared = engine.remote or engine.options.engine_flags or os.getenv("CONTAINER_HOST")
+  local memo = spec.prepared and not (may_be_shared or prune.idles(engine)) and spec.memo
   if memo and memo.lock == spec.lock and memo.network == spec.network and engine:try({ "start", memo.id }) then
     return { id = memo.id, pod = memo.pod, base = memo.base, env = memo.env, labels = memo.labels, resumed = true }
   end

@@ -20,7 +20,7 @@
 ---@field may_sleep? boolean its room keeps sandboxes, which a script's does not
 ---@field wake? boolean hh expects one of this name to be there, so look before you make one
 ---@field prepared? boolean that one was stopped cleanly, and has today's helper and toolchain
----@field memo? table that one's, from its last start
+---@field memo? table the `memo` of that one's instance, from its last start
 ---@field options? table the room file's `sandbox.options`, if this is the room file's backend
 ---@field image? string only if the user named one
 ---@field build? hh.Build an image to make, in place of that; only for a backend that `builds`
