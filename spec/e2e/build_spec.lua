@@ -96,7 +96,17 @@ describe("sandbox.build", function()
       assert.equal(first, (launch()))
       assert.is_nil(litter())
       write({ note = "two" })
+      local usual = backend.engine.argv
+      local _ <close> = fiber.defer(function()
+        backend.engine.argv = usual
+      end)
+      function backend.engine.argv(argv, arguments) -- as when another program removes an image at a bad moment
+        local lost = "Error: checking if cached image exists from a previous build: layer not known"
+        local once = '[ -e "$0" ] || { : >"$0"; echo "' .. lost .. '" >&2; exit 125; }; exec "$@"'
+        return arguments[1] == "build" and tables.join({ "sh", "-c", once, folder.path .. "/failed" }, argv) or argv
+      end
       assert.matches("^here two", (launch()))
+      assert(uv.fs_stat(folder.path .. "/failed"))
       assert(litter().remove())
 
       write({ Dockerfile = "FROM " .. base .. "\nRUN echo no such $((40 + 2)) && exit 1\n" })

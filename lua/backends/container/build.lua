@@ -17,7 +17,7 @@ local uv = require("luv")
 local CLI = "@devcontainers/cli@0.91.0"
 local CLI_SHA256 = "d83e2291a799818ea8abfba634f0bb699f05a8df21376feefb07bb631844f41f"
 local CLI_DRAFT = "dev_container_feature_content_temp" -- its one name for every build's features
-local LOG_LINES, STOP_SECONDS = 12, 5
+local LOG_LINES, STOP_SECONDS, TRIES = 12, 5, 3
 
 -- All of hh's environment that the CLI gets: what finds the engine, a registry's login, and the network.
 local PASSED = { "^PATH$", "^HOME$", "^XDG_", "^DBUS_", "^DOCKER_", "^CONTAINERS?_", "^REGISTRY_AUTH_FILE$" }
@@ -98,6 +98,24 @@ local function follow(argv, options, title, context)
   return nil, ("%s failed:\n%s"):format(title:gsub("^%u", string.lower), cause or table.concat(log, "\n"))
 end
 
+---Podman's search of its cache fails if anyone removes an image meanwhile, and is then tried again.
+---@param argv string[]
+---@param options hh.SpawnOptions
+---@param title string
+---@param context hh.BackendContext
+---@return boolean? ok
+---@return string? problem
+local function run_build(argv, options, title, context)
+  local ok, problem
+  for _ = 1, TRIES do
+    ok, problem = follow(argv, options, title, context)
+    if not tostring(problem):find("checking if cached image exists[^\n]* not known") then
+      break
+    end
+  end
+  return ok, problem
+end
+
 ---@return { path: string } on a disk, where /tmp may be in memory
 local function scratch_folder()
   return fs.scratch(paths.resolve(os.getenv("TMPDIR") or "/var/tmp"))
@@ -146,7 +164,7 @@ local function from_dockerfile(engine, spec, name, context)
   local _ <close> = images.await_turn(engine, name, context)
   return network.provide(engine, spec, context, function(joined)
     local argv = engine:command(tables.join(build_arguments(spec, joined), arguments))
-    return follow(argv, { env = joined.env }, "Building " .. wanted.dockerfile:match("[^/]*$"), context)
+    return run_build(argv, { env = joined.env }, "Building " .. wanted.dockerfile:match("[^/]*$"), context)
   end)
 end
 
@@ -246,7 +264,8 @@ local function add_features(engine, spec, from, name, context)
   context.progress("Fetching the dev container's features")
   return network.provide(engine, spec, context, function(joined)
     assert(fs.write(program, engine_script(engine, spec, joined), tonumber("700", 8)))
-    return follow(argv, { env = tables.merge(cli_environment(scratch.path), joined.env) }, "Adding features", context)
+    local env = tables.merge(cli_environment(scratch.path), joined.env)
+    return run_build(argv, { env = env }, "Adding features", context)
   end)
 end
 
