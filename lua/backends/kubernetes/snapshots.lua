@@ -15,7 +15,8 @@ local trouble = require("backends.kubernetes.trouble")
 local uv = require("luv")
 
 -- kubectl may end well although its stream was cut, so both scripts end by printing their argument.
--- When kubectl has gone, tar would wait for ever to write, so the end of stdin ends it.
+-- When kubectl has gone, tar would wait for ever to write, so the end of stdin ends it. Until then the script stays,
+-- since a command's end can cut its stream before kubectl has read all.
 -- GNU tar exits with 1 if a file changed while it was read.
 local PACK = [[
 exec 3<&0
@@ -28,7 +29,7 @@ cd / && tar --version | grep -q GNU && find . -maxdepth 0 -cnewer . >/dev/null |
     -o ! -type s -cnewer opt/hh/entered -print0
   find ./workspace ./home -xdev ! -type s -print0
 } | tar --create --numeric-owner --sparse --ignore-failed-read --no-recursion --null --files-from=-
-[ $? -le 1 ] && printf %s "$1"]]
+[ $? -le 1 ] && printf %s "$1" && wait]]
 -- kubectl hangs if a command leaves its input unread.
 local UNPACK = [[
 trap 'cat >/dev/null' EXIT
